@@ -1,0 +1,1 @@
+"""The rules of state, with no I/O and no Trio."""
