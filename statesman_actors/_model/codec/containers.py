@@ -1,0 +1,175 @@
+"""Hooks for lists, tuples, sets, deques and mappings."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import GenericAlias
+from typing import Any
+
+import msgspec
+
+from .hooks import Hooks, Mismatch, Part, expected
+
+
+def array_hooks(cls: type, item: Hooks) -> Hooks:
+    if cls is deque:
+        return _deque_hooks(array_hooks(list, item))
+    if cls in (set, frozenset):
+        return _set_hooks(cls, array_hooks(list, item))
+    encode_items = _each(item.encode, item)
+    decode_items = _each(item.decode, item)
+
+    def encode(value: Any) -> object:
+        if type(value) is cls:
+            return encode_items(value)
+        raise expected(cls.__name__, value)
+
+    def decode(data: Any, _: object = None) -> object:
+        if type(data) is not list:
+            raise expected("list", data)
+        return decode_items(data) if cls is list else tuple(decode_items(data))
+
+    def parts(items: Any) -> Iterator[Part]:
+        if type(items) in (cls, list):
+            yield from ((f"[{index}]", item, each) for index, each in enumerate(items))
+
+    arguments = (item.plain,) if cls is list else (item.plain, ...)
+    return Hooks(encode, decode, parts, parts, item.plain and GenericAlias(cls, arguments))
+
+
+def _each(convert: Callable[[Any], object], item: Hooks) -> Callable[[Any], list[Any]]:
+    if item.plain:
+        return _native(GenericAlias(list, item.plain))
+    return lambda items: list(map(convert, items))
+
+
+def _native(plain: Any) -> Callable[[Any], Any]:
+    """Check a whole subtree in msgspec, which caches its analysis of a type only for a Struct."""
+    holder: Any = msgspec.defstruct("Holder", [("content", plain)], array_like=True)
+    return lambda content: msgspec.convert((content,), holder).content
+
+
+def _set_hooks(cls: type, as_list: Hooks) -> Hooks:
+    def encode(value: Any) -> object:
+        if type(value) not in (set, frozenset):
+            raise expected(cls.__name__, value)
+        items = as_list.encode(list(value))
+        natural = set(map(type, items)) in ({int}, {float}, {str})
+        return sorted(items, key=None if natural else msgspec.json.encode)
+
+    def decode(data: Any, _: object = None) -> object:
+        value = cls(as_list.decode(data))
+        if len(value) != len(data):
+            raise Mismatch("a set holds the same item twice")
+        return value
+
+    def value_parts(value: Any) -> Iterator[Part]:
+        if type(value) in (set, frozenset):
+            yield from (("[...]", *part[1:]) for part in as_list.value_parts(list(value)))
+
+    return Hooks(encode, decode, value_parts, as_list.data_parts)
+
+
+def _deque_hooks(as_list: Hooks) -> Hooks:
+    """A deque is a list, or `{"maxlen": n, "items": [...]}` if it is bounded."""
+
+    def items_of(value: Any) -> list[Any]:
+        if type(value) is deque:
+            return list(value)
+        raise expected("deque", value)
+
+    def encode(value: Any) -> object:
+        items = as_list.encode(items_of(value))
+        return items if value.maxlen is None else {"maxlen": value.maxlen, "items": items}
+
+    def split(data: Any) -> tuple[Any, int | None]:
+        if type(data) is not dict or data.keys() != {"maxlen", "items"}:
+            return data, None
+        items, maxlen = data["items"], data["maxlen"]
+        if type(maxlen) is not int or (type(items) is list and len(items) > maxlen):
+            raise Mismatch("maxlen must be an int no less than the number of items")
+        return items, maxlen
+
+    def decode(data: Any, _: object = None) -> object:
+        items, maxlen = split(data)
+        return deque(as_list.decode(items), maxlen)
+
+    return Hooks(
+        encode,
+        decode,
+        lambda value: [("", as_list, items_of(value))],
+        lambda data: [("", as_list, split(data)[0])],
+    )
+
+
+def row_hooks(items: Sequence[Hooks]) -> Hooks:
+    def pairs(row: Any, cls: type) -> Iterator[tuple[Hooks, Any]]:
+        if type(row) is not cls:
+            raise expected(cls.__name__, row)
+        if len(row) != len(items):
+            raise Mismatch(f"expected {len(items)} items, found {len(row)}")
+        return zip(items, row, strict=True)
+
+    def parts(row: Any, cls: type) -> Iterator[Part]:
+        return ((f"[{index}]", *pair) for index, pair in enumerate(pairs(row, cls)))
+
+    plains = tuple(item.plain for item in items)
+    return Hooks(
+        lambda value: [hooks.encode(each) for hooks, each in pairs(value, tuple)],
+        lambda data, _=None: tuple([hooks.decode(each) for hooks, each in pairs(data, list)]),
+        lambda value: parts(value, tuple),
+        lambda data: parts(data, list),
+        GenericAlias(tuple, plains) if plains and all(plains) else None,
+    )
+
+
+def table_hooks(cls: type, key: Hooks, item: Hooks) -> Hooks:
+    plain = GenericAlias(dict, (str, item.plain)) if key.plain is str and item.plain else None
+    encode_entries = _native(plain) if plain else _entries(key.encode, item.encode)
+    decode_entries = _native(plain) if plain else _entries(key.decode, item.decode)
+
+    def encode(value: Any) -> object:
+        if type(value) is dict:
+            return encode_entries(value)
+        if isinstance(value, Mapping):
+            return encode_entries(dict(value.items()))
+        raise expected(cls.__name__, value)
+
+    def decode(data: Any, _: object = None) -> object:
+        if type(data) is not dict:
+            raise expected("dict", data)
+        return decode_entries(data) if cls is dict else cls(decode_entries(data))
+
+    def parts(table: Any) -> Iterator[Part]:
+        # Keys are data, so they stay out of the path.
+        if isinstance(table, Mapping):
+            for name, each in table.items():
+                yield "[key]", key, name
+                yield "[...]", item, each
+
+    return Hooks(encode, decode, parts, parts, plain if cls is dict else None)
+
+
+def _entries(key: Callable[[Any], Any], item: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def convert(table: dict[Any, Any]) -> dict[Any, Any]:
+        converted = {key(name): item(each) for name, each in table.items()}
+        if len(converted) != len(table):
+            raise Mismatch("two keys mean the same")
+        return converted
+
+    return convert
+
+
+def as_json_text(key: Hooks) -> Hooks:
+    """JSON keys are strings, so a key that is not always one is written as its JSON text."""
+
+    def decode(text: str, _: object = None) -> object:
+        try:
+            data = msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            raise Mismatch("not a key of the declared type") from None
+        return key.decode(data)
+
+    def encode(value: object) -> str:
+        return msgspec.json.encode(key.encode(value)).decode()
+
+    return Hooks(encode, decode, key.value_parts)

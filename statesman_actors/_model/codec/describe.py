@@ -1,0 +1,75 @@
+"""What can be said about a type without a value of it."""
+
+import enum
+
+from .nodes import (
+    ANY,
+    Array,
+    Choice,
+    Member,
+    Node,
+    Record,
+    Row,
+    Scalar,
+    Table,
+    label,
+    members,
+    walk,
+)
+from .parse import parse
+from .scalars import stored_forms
+
+
+def is_immutable(tp: object) -> bool:
+    """Whether every decoded value of `tp` is deeply immutable. False when in doubt."""
+    try:
+        return all(map(_is_immutable_itself, walk(parse(tp), set())))
+    except RecursionError:
+        return False
+
+
+def _is_immutable_itself(member: Member) -> bool:
+    match member:
+        case Scalar() | Choice() | Row():
+            return member != ANY
+        case Array(cls):
+            return cls in (tuple, frozenset)
+        case Record():
+            return member.frozen
+    return False
+
+
+def shape(tp: object) -> object:
+    """Describe `tp` as JSON data that is the same in every process and names no module."""
+    try:
+        return _shape(parse(tp), set())
+    except RecursionError:
+        return "too deeply nested"
+
+
+def _shape(node: Node, seen: set[Member]) -> object:
+    shapes = [_member_shape(member, seen) for member in members(node)]
+    return shapes[0] if len(shapes) == 1 else {"union": shapes}
+
+
+def _member_shape(member: Member, seen: set[Member]) -> object:
+    """A type with parts is spelled out where it first occurs, and named after that."""
+    if member in seen:
+        return label(member)
+    seen.add(member)
+    match member:
+        case Scalar(cls) if issubclass(cls, enum.Enum):
+            return {"enum": cls.__name__, "members": dict(sorted(stored_forms(cls).items()))}
+        case Array(cls, item):
+            return {cls.__name__: _shape(item, seen)}
+        case Row(items):
+            return {"row": [_shape(item, seen) for item in items]}
+        case Table(cls, key, value):
+            return {cls.__name__: [_shape(key, seen), _shape(value, seen)]}
+        case Record():
+            fields = {
+                field.name: {"type": _shape(field.node, seen), "default": field.has_default}
+                for field in sorted(member.fields, key=lambda field: field.name)
+            }
+            return {"class": label(member), "fields": fields}
+    return label(member)

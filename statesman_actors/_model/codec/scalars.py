@@ -1,0 +1,211 @@
+"""Hooks for types with no parts, and for plain JSON."""
+
+import enum
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from types import NoneType
+from typing import Annotated, Any
+from uuid import UUID
+
+import attrs
+import msgspec
+
+from .hooks import Hooks, Mismatch, Part, expected
+from .nodes import JSON_SCALARS, Choice, class_name, label
+
+_NOT_FINITE = "NaN and infinities cannot be stored"
+_FINITE = msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)
+_DATE = r"\d{4}-\d\d-\d\d"
+_TIME = r"\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d(:\d\d(\.\d{6})?)?)?"
+_DECIMAL = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
+
+
+def _exact(cls: type) -> Hooks:
+    def check(value: object, _: object = None) -> object:
+        if type(value) is cls:
+            return value
+        raise expected(class_name(cls), value)
+
+    return Hooks(check, check, plain=cls)
+
+
+def _float(value: Any, _: object = None) -> float:
+    if type(value) is float:
+        if math.isfinite(value):
+            return value
+        raise Mismatch(_NOT_FINITE)
+    if type(value) is not int:
+        raise expected("float", value)
+    if abs(value) > sys.float_info.max:
+        raise Mismatch("too large for a float")
+    return float(value)
+
+
+def _textual(cls: type, write: Callable[[Any], str], read: Callable[[str], object]) -> Hooks:
+    def encode(value: object) -> str:
+        if type(value) is cls:
+            return write(value)
+        raise expected(cls.__name__, value)
+
+    def decode(data: object, _: object = None) -> object:
+        if type(data) is not str:
+            raise expected(f"{cls.__name__} as a string", data)
+        try:
+            return read(data)
+        except (ValueError, ArithmeticError):
+            raise Mismatch(f"the string is not a valid {cls.__name__}") from None
+
+    return Hooks(encode, decode)
+
+
+def _by_msgspec(cls: type) -> Hooks:
+    return _textual(cls, msgspec.to_builtins, lambda text: _convert(text, cls))
+
+
+def _convert(text: str, cls: type) -> object:
+    try:
+        return msgspec.convert(text, cls)
+    except msgspec.ValidationError:
+        raise ValueError from None
+
+
+def _matching(pattern: str, read: Callable[[str], object]) -> Callable[[str], object]:
+    """The standard library's parsers guess at much that they never write."""
+    matches = re.compile(pattern, re.ASCII).fullmatch
+
+    def strict(text: str) -> object:
+        if not matches(text):
+            raise ValueError
+        return read(text)
+
+    return strict
+
+
+def _write_decimal(value: Decimal) -> str:
+    if not value.is_finite():
+        raise Mismatch(_NOT_FINITE)
+    return str(value)
+
+
+def _write_time(value: time) -> str:
+    if value.tzinfo is not None and value.utcoffset() is None:
+        raise Mismatch("a time's zone must have a fixed offset")
+    return value.isoformat()
+
+
+def _check_json(value: Any) -> object:
+    cls = type(value)
+    if cls is dict:
+        for key, item in value.items():
+            if type(key) is not str:
+                raise expected("str keys", key)
+            _check_json(item)
+    elif cls is list:
+        for item in value:
+            _check_json(item)
+    elif cls is float:
+        _float(value)
+    elif cls not in JSON_SCALARS:
+        raise expected("plain JSON (declare the type to store anything else)", value)
+    return value
+
+
+def _json_parts(value: Any) -> Iterator[Part]:
+    if type(value) is dict:
+        yield from (("[...]", SCALARS[object], item) for item in value.values())
+    elif type(value) is list:
+        yield from ((f"[{index}]", SCALARS[object], item) for index, item in enumerate(value))
+
+
+SCALARS: dict[type, Hooks] = {
+    **{cls: _exact(cls) for cls in (NoneType, bool, int, str)},
+    **{cls: _by_msgspec(cls) for cls in (bytes, UUID, timedelta)},
+    float: Hooks(_float, _float, plain=Annotated[float, _FINITE]),
+    Decimal: _textual(Decimal, _write_decimal, _matching(_DECIMAL, Decimal)),
+    date: _textual(date, date.isoformat, _matching(_DATE, date.fromisoformat)),
+    time: _textual(time, _write_time, _matching(_TIME, time.fromisoformat)),
+    datetime: _textual(
+        datetime, datetime.isoformat, _matching(f"{_DATE}T{_TIME}", datetime.fromisoformat)
+    ),
+    object: Hooks(_check_json, lambda data, _=None: data, _json_parts),
+}
+
+
+def scalar_hooks(cls: type) -> Hooks:
+    if issubclass(cls, enum.Flag):
+        return _flag_hooks(cls)
+    return _enum_hooks(cls) if issubclass(cls, enum.Enum) else SCALARS[cls]
+
+
+def scalar_kinds(cls: type) -> set[type]:
+    """The JSON types that this scalar is written as."""
+    if issubclass(cls, enum.Flag):
+        return {int}
+    if issubclass(cls, enum.Enum):
+        return set(map(type, stored_forms(cls).values()))
+    return {cls if cls in JSON_SCALARS else str}
+
+
+def stored_forms(cls: type[enum.Enum]) -> dict[str, object]:
+    """Members are stored by value if JSON can hold all the values, and otherwise by name."""
+    by_value = all(
+        math.isfinite(member.value)
+        if type(member.value) is float
+        else type(member.value) in JSON_SCALARS
+        for member in cls
+    )
+    return {member.name: member.value if by_value else member.name for member in cls}
+
+
+def _enum_hooks(cls: type[enum.Enum]) -> Hooks:
+    forms = stored_forms(cls)
+    by_form = {(type(form), form): cls[name] for name, form in forms.items()}
+
+    def encode(value: enum.Enum) -> object:
+        if type(value) is cls:
+            return forms[value._name_]
+        raise expected(cls.__name__, value)
+
+    def decode(data: object, _: object = None) -> object:
+        try:
+            return by_form[type(data), data]
+        except (KeyError, TypeError):
+            raise Mismatch(f"not a member of {cls.__name__}") from None
+
+    return Hooks(encode, decode)
+
+
+def _flag_hooks(cls: type[enum.Flag]) -> Hooks:
+    def encode(value: enum.Flag) -> object:
+        if type(value) is cls:
+            return value.value
+        raise expected(cls.__name__, value)
+
+    def decode(data: object, _: object = None) -> object:
+        if type(data) is not int:
+            raise expected(f"{cls.__name__} as an int", data)
+        if type(flag := cls(data)) is not cls or flag.value != data:
+            raise Mismatch(f"not a combination of {cls.__name__}")
+        return flag
+
+    return Hooks(encode, decode)
+
+
+def choice_hooks(node: Choice) -> Hooks:
+    base, allowed, reason = scalar_hooks(node.cls), node.values, f"expected {label(node)}"
+
+    def check(value: object) -> object:
+        if type(value) is node.cls and value in allowed:
+            return value
+        raise Mismatch(reason)
+
+    return attrs.evolve(
+        base,
+        encode=lambda value: base.encode(check(value)),
+        decode=lambda data, _=None: check(base.decode(data)),
+        plain=None,
+    )

@@ -1,0 +1,158 @@
+"""Hooks for unions.
+
+A member is written bare if its JSON type identifies it. Where members share a JSON type, the one
+that is that type (`str` for a string, `list` for an array) stays bare and the others are tagged:
+a class as `{"$type": name, **fields}`, anything else as `{"$type": name, "$value": ...}`. Once
+one member is tagged, every member that is written as an object is tagged too.
+"""
+
+import typing
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from .hooks import Hooks, Mismatch, Part, expected
+from .nodes import Array, Choice, Member, Record, Row, Scalar, Table, Unsupported, class_name, label
+from .scalars import scalar_kinds
+
+_TYPE, _VALUE = "$type", "$value"
+# What a member accepts when no member has the value's own class.
+_STAND_INS: dict[type, type] = {int: float, set: frozenset, frozenset: set}
+
+
+def json_kinds(member: Member) -> set[type]:
+    """The JSON types that a member is written as."""
+    match member:
+        case Scalar(cls) | Choice(cls):
+            return scalar_kinds(cls)
+        case Array(cls) | Row(cls=cls):
+            return {list, dict} if cls is deque else {list}
+    return {dict}
+
+
+def _class_of(member: Member) -> type:
+    assert not isinstance(member, Unsupported)
+    return dict if isinstance(member, Record) and member.style == "typeddict" else member.cls
+
+
+def tag_names(members: Sequence[Member]) -> list[str]:
+    """Class names, with type arguments only where those are needed to tell members apart."""
+    short = [m.name if isinstance(m, Unsupported) else class_name(m.cls) for m in members]
+    return [
+        name if short.count(name) == 1 else label(m) for name, m in zip(short, members, strict=True)
+    ]
+
+
+def _needing_tags(members: Sequence[Member]) -> set[Member]:
+    claims = Counter(kind for member in members for kind in json_kinds(member))
+    classes = Counter(map(_class_of, members))
+
+    def is_bare(member: Member) -> bool:
+        kinds, cls = json_kinds(member), _class_of(member)
+        native = kinds == {cls} and cls is not dict and classes[cls] == 1
+        return native or all(claims[kind] == 1 for kind in kinds)
+
+    tagged = {member for member in members if not is_bare(member)}
+    return tagged and tagged | {member for member in members if dict in json_kinds(member)}
+
+
+def _tagged(member: Member, name: str, hooks: Hooks) -> Hooks:
+    inline = isinstance(member, Record) and all(f.name != _TYPE for f in member.fields)
+
+    def encode(value: object) -> object:
+        data = hooks.encode(value)
+        return {_TYPE: name, **data} if inline else {_TYPE: name, _VALUE: data}
+
+    def content(data: dict[str, Any]) -> object:
+        rest = data.copy()
+        del rest[_TYPE]
+        if inline:
+            return rest
+        if rest.keys() != {_VALUE}:
+            raise Mismatch(f'expected only "{_VALUE}" beside "{_TYPE}"')
+        return rest[_VALUE]
+
+    return Hooks(
+        encode,
+        lambda data, _=None: hooks.decode(content(data)),
+        lambda value: [("", hooks, value)],
+        lambda data: [("", hooks, content(data))],
+    )
+
+
+def _first_that_fits(candidates: list[Hooks], wanted: str) -> Hooks:
+    """For members whose values have one class, such as `list[int] | list[str]`."""
+    if len(candidates) == 1:
+        return candidates[0]
+
+    def encode(value: object) -> object:
+        for hooks in candidates:
+            try:
+                return hooks.encode(value)
+            except RecursionError:
+                raise
+            except Exception:
+                continue
+        raise Mismatch(f"the {type(value).__name__} fits no member of {wanted}")
+
+    return attrs.evolve(candidates[0], encode=encode, value_parts=lambda _: ())
+
+
+def union_hooks(members: Sequence[Member], build: Callable[[Member], Hooks]) -> Hooks:
+    tagged = _needing_tags(members)
+    writers: dict[type, list[Hooks]] = {}
+    by_kind: dict[type, Hooks] = {}
+    by_tag: dict[str, Hooks] = {}
+    # A TypedDict is tried before a mapping, which would accept nearly all that it does.
+    named = zip(members, tag_names(members), strict=True)
+    for member, name in sorted(named, key=lambda pair: isinstance(pair[0], Table)):
+        hooks = build(member)
+        if member in tagged:
+            hooks = by_tag[name] = _tagged(member, name, hooks)
+        else:
+            by_kind.update(dict.fromkeys(json_kinds(member), hooks))
+        writers.setdefault(_class_of(member), []).append(hooks)
+    if Scalar(float) in members:
+        by_kind.setdefault(int, by_kind[float])
+    wanted = " | ".join(map(label, members))
+    by_class = {cls: _first_that_fits(hooks, wanted) for cls, hooks in writers.items()}
+    return attrs.evolve(_dispatch(by_class, by_kind, by_tag, wanted), plain=_plain(members, build))
+
+
+def _plain(members: Sequence[Member], build: Callable[[Member], Hooks]) -> object:
+    plains = tuple(isinstance(member, Scalar) and build(member).plain for member in members)
+    return typing.Union[plains] if all(plains) else None  # noqa: UP007
+
+
+def _dispatch(
+    by_class: dict[type, Hooks], by_kind: dict[type, Hooks], by_tag: dict[str, Hooks], wanted: str
+) -> Hooks:
+    def stand_in(value: object) -> Hooks:
+        cls = dict if isinstance(value, Mapping) else _STAND_INS.get(type(value))
+        if cls is None or cls not in by_class:
+            raise expected(wanted, value)
+        return by_class[cls]
+
+    def named(data: Any) -> Hooks:
+        if type(data) is not dict or not by_tag:
+            raise expected(wanted, data)
+        tag = data.get(_TYPE)
+        if type(tag) is not str or tag not in by_tag:
+            raise Mismatch(f'expected "{_TYPE}" to be one of {", ".join(by_tag)}')
+        return by_tag[tag]
+
+    def encode(value: object) -> object:
+        return (by_class.get(type(value)) or stand_in(value)).encode(value)
+
+    def decode(data: object, _: object = None) -> object:
+        return (by_kind.get(type(data)) or named(data)).decode(data)
+
+    def value_parts(value: object) -> list[Part]:
+        return [("", by_class.get(type(value)) or stand_in(value), value)]
+
+    def data_parts(data: object) -> list[Part]:
+        return [("", by_kind.get(type(data)) or named(data), data)]
+
+    return Hooks(encode, decode, value_parts, data_parts)
