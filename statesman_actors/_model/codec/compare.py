@@ -2,11 +2,16 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Set
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
+from enum import Enum
+from numbers import Number
 from typing import Any
+from uuid import UUID
 
 from .content import field_names, fields_of, instant
 from .hashing import digest
+
+_ATOMS = (str, bytes, bytearray, Number, date, time, timedelta, UUID, Enum)
 
 
 def difference(original: object, decoded: object) -> str | None:
@@ -34,7 +39,7 @@ def _difference(left: Any, right: Any, path: str) -> str | None:
         return None
     if isinstance(left, datetime):
         return None if instant(left) is not None and instant(left) == instant(right) else path
-    return _field_difference(left, right, path)
+    return path if isinstance(left, _ATOMS) else _field_difference(left, right, path)
 
 
 def _equal(left: object, right: object) -> bool:
@@ -49,8 +54,6 @@ def _first(pairs: Iterable[tuple[Any, Any, str]]) -> str | None:
 
 
 def _field_difference(left: object, right: object, path: str) -> str | None:
-    if hasattr(type(left), "__float__") and field_names(type(left)) is None:
-        return path  # Unequal numbers differ, even two NaNs with the same content.
     ours, theirs = fields_of(left), fields_of(right)
     if ours is None or theirs is None:
         return path

@@ -102,7 +102,7 @@ def _deque_hooks(as_list: Hooks) -> Hooks:
 
 
 def row_hooks(items: Sequence[Hooks]) -> Hooks:
-    def pairs(row: Any, cls: type) -> Iterator[tuple[Hooks, Any]]:
+    def pairs(row: Any, cls: type[Sequence[Any]]) -> Iterator[tuple[Hooks, Any]]:
         if type(row) is not cls:
             raise expected(cls.__name__, row)
         if len(row) != len(items):

@@ -42,7 +42,7 @@ class Hooks:
     encode: Callable[[Any], Any]
     """From a value to plain JSON data."""
     decode: Callable[..., Any]
-    """The reverse, leaving the data unchanged. It ignores a second argument, which cattrs passes."""
+    """The reverse, leaving the data unchanged. It ignores the second argument cattrs passes."""
     value_parts: Parts = no_parts
     """The parts of a value. May raise `Mismatch` if the value as a whole is wrong."""
     data_parts: Parts = no_parts

@@ -97,7 +97,11 @@ Node: TypeAlias = Member | Union | Alias
 
 ANY = Scalar(object)
 JSON_SCALARS = (NoneType, bool, int, float, str)
-_JSON = (*map(Scalar, JSON_SCALARS), Array(list, ANY), Table(dict, Scalar(str), ANY))
+_JSON: tuple[Member, ...] = (
+    *map(Scalar, JSON_SCALARS),
+    Array(list, ANY),
+    Table(dict, Scalar(str), ANY),
+)
 
 
 def class_name(cls: type) -> str:

@@ -50,7 +50,7 @@ def _class_hooks(
     cls = record.cls
     converter = cattrs.BaseConverter(detailed_validation=False)
     attributes = {f: _attribute(f, fields[f.name], converter) for f in record.fields}
-    unstructure = make_dict_unstructure_fn_from_attrs(
+    unstructure: Callable[[Any], object] = make_dict_unstructure_fn_from_attrs(
         list(attributes.values()), cls, converter, _cattrs_use_linecache=False
     )
     # Listing the keys for the check of unknown fields also refuses whatever is not an object.
@@ -58,6 +58,8 @@ def _class_hooks(
         [attribute for f, attribute in attributes.items() if f.parameter],
         cls,
         converter,
+        # The hooks already account for type arguments, but cattrs insists on being given some.
+        {variable.__name__: object for variable in getattr(cls, "__parameters__", ())},
         _cattrs_forbid_extra_keys=True,
         _cattrs_use_linecache=False,
     )

@@ -8,12 +8,14 @@ one member is tagged, every member that is written as an object is tagged too.
 
 import typing
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
+import msgspec
 
-from .hooks import Hooks, Mismatch, Part, expected
+from .hashing import digest
+from .hooks import Hooks, Mismatch, Part, expected, no_parts
 from .nodes import Array, Choice, Member, Record, Row, Scalar, Table, Unsupported, class_name, label
 from .scalars import scalar_kinds
 
@@ -82,22 +84,34 @@ def _tagged(member: Member, name: str, hooks: Hooks) -> Hooks:
     )
 
 
-def _first_that_fits(candidates: list[Hooks], wanted: str) -> Hooks:
+def _best_fit(candidates: list[Hooks], wanted: str) -> Hooks:
     """For members whose values have one class, such as `list[int] | list[str]`."""
     if len(candidates) == 1:
         return candidates[0]
 
     def encode(value: object) -> object:
-        for hooks in candidates:
-            try:
-                return hooks.encode(value)
-            except RecursionError:
-                raise
-            except Exception:
-                continue
-        raise Mismatch(f"the {type(value).__name__} fits no member of {wanted}")
+        fits = list(_attempts(candidates, value))
+        if not fits:
+            raise Mismatch(f"the {type(value).__name__} fits no member of {wanted}")
+        if len(fits) > 1:
+            # `list[float]` accepts `[1]` too, but only `list[int]` gives it back as it was.
+            content = digest(value)
+            for hooks, data in fits:
+                if digest(hooks.decode(msgspec.json.decode(msgspec.json.encode(data)))) == content:
+                    return data
+        return fits[0][1]
 
-    return attrs.evolve(candidates[0], encode=encode, value_parts=lambda _: ())
+    return attrs.evolve(candidates[0], encode=encode, value_parts=no_parts)
+
+
+def _attempts(candidates: list[Hooks], value: object) -> Iterator[tuple[Hooks, object]]:
+    for hooks in candidates:
+        try:
+            yield hooks, hooks.encode(value)
+        except RecursionError:
+            raise
+        except Exception:
+            continue
 
 
 def union_hooks(members: Sequence[Member], build: Callable[[Member], Hooks]) -> Hooks:
@@ -117,7 +131,7 @@ def union_hooks(members: Sequence[Member], build: Callable[[Member], Hooks]) -> 
     if Scalar(float) in members:
         by_kind.setdefault(int, by_kind[float])
     wanted = " | ".join(map(label, members))
-    by_class = {cls: _first_that_fits(hooks, wanted) for cls, hooks in writers.items()}
+    by_class = {cls: _best_fit(hooks, wanted) for cls, hooks in writers.items()}
     return attrs.evolve(_dispatch(by_class, by_kind, by_tag, wanted), plain=_plain(members, build))
 
 
