@@ -166,8 +166,9 @@ class _Parser:
             return self._records[cls, arguments]
         record = Record(cls, arguments, style_of(cls), is_frozen(cls))
         self._records[cls, arguments] = record
-        scopes = self._scopes(cls, arguments, record)
-        record.fields = tuple(self._field(f, record, scopes) for f in declared_fields(cls))
+        if declared := declared_fields(cls):
+            scopes = self._scopes(cls, arguments, record)
+            record.fields = tuple(self._field(field, record, scopes) for field in declared)
         return record
 
     def _scopes(self, cls: type, arguments: tuple[Node, ...], record: Record) -> dict[type, _Scope]:
