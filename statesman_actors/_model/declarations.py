@@ -1,0 +1,165 @@
+"""The declaration of a state."""
+
+from __future__ import annotations
+
+import builtins
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import attrs
+
+from . import checks
+from .policies import Codec, Freshness, Loaded, Refresh, Retention, Timer, declaring
+from .values import MISSING, Values
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+_PATH = re.compile(r"[a-z0-9][a-z0-9_.-]*(/[a-z0-9][a-z0-9_.-]*)*")
+_MAX_PATH = 200
+_NOTHING: Mapping[Any, Any] = MappingProxyType({})
+_ALWAYS_FRESH, _ON_DEMAND, _KEEP_ALL = Freshness(), Refresh(), Retention()
+
+
+@attrs.frozen(init=False, eq=False, repr=False)
+class State(Generic[T]):
+    """A kind of state: where it lives, its type, and how it comes to have a value."""
+
+    path: str
+    type: Any
+    partitioned: bool
+    initial: Any
+    loader: Callable[[Any], Awaitable[T | Loaded[T]]] | None
+    reducers: Mapping[builtins.type, Callable[[T, Any], T]]
+    validate: Callable[[T], object] | None
+    freshness: Freshness
+    refresh: Refresh
+    codec: Codec[T] | None
+    retention: Retention
+    timer: Timer[T] | None
+    version: int
+    migrations: Mapping[int, Callable[[Any], Any]]
+    skip_unchanged: bool
+    sensitive: bool
+    _values: Values = attrs.field(init=False)
+
+    def __init__(
+        self,
+        path: str,
+        type: TypeForm[T],
+        *,
+        partitioned: bool = False,
+        initial: T = MISSING,  # type: ignore[assignment]
+        loader: Callable[[Any], Awaitable[T | Loaded[T]]] | None = None,
+        reducers: Mapping[builtins.type, Callable[[T, Any], T]] = _NOTHING,
+        validate: Callable[[T], object] | None = None,
+        freshness: Freshness = _ALWAYS_FRESH,
+        refresh: Refresh = _ON_DEMAND,
+        codec: Codec[T] | None = None,
+        retention: Retention = _KEEP_ALL,
+        timer: Timer[T] | None = None,
+        version: int = 1,
+        migrations: Mapping[int, Callable[[Any], Any]] = _NOTHING,
+        skip_unchanged: bool = False,
+        sensitive: bool = False,
+    ) -> None:
+        with declaring(f"State {path!r}"):
+            self.__attrs_init__(
+                path,
+                type,
+                partitioned,
+                initial,
+                loader,
+                MappingProxyType(dict(reducers)),
+                validate,
+                freshness,
+                refresh,
+                codec,
+                retention,
+                timer,
+                version,
+                MappingProxyType(dict(migrations)),
+                skip_unchanged,
+                sensitive,
+            )
+            for check in (_check_kinds, _check_source, _check_functions, _check_versions):
+                check(self)
+            object.__setattr__(self, "_values", Values(self))
+
+    def __repr__(self) -> str:
+        return f"<State {self.path}>"
+
+
+def partition_of(state: State[Any], partition: str | None) -> str:
+    """The checked partition as an address holds it."""
+    if state.partitioned:
+        if partition is None:
+            raise ValueError(f"{state.path} is partitioned: name a partition")
+        return checks.text(partition, "a partition")
+    if partition is not None:
+        raise ValueError(f"{state.path} has no partitions: leave the partition out")
+    return ""
+
+
+def reducer_for(state: State[T], command: object) -> Callable[[T, Any], T]:
+    for cls in type(command).__mro__:
+        if cls in state.reducers:
+            return state.reducers[cls]
+    known = ", ".join(cls.__name__ for cls in state.reducers) or "none"
+    raise TypeError(f"{state.path} has no reducer for {type(command).__name__}; it has: {known}")
+
+
+def _check_kinds(state: State[Any]) -> None:
+    if not isinstance(state.path, str) or not _PATH.fullmatch(state.path):
+        raise ValueError("a path is lower-case segments joined by '/', such as 'bank/account'")
+    if len(state.path) > _MAX_PATH:
+        raise ValueError(f"a path is at most {_MAX_PATH} characters")
+    kinds = {"freshness": Freshness, "refresh": Refresh, "retention": Retention}
+    switches = dict.fromkeys(("partitioned", "skip_unchanged", "sensitive"), bool)
+    optional = {"codec": Codec, "timer": Timer}
+    for name, kind in (kinds | switches | optional).items():
+        given = getattr(state, name)
+        if not isinstance(given, kind) and not (given is None and name in optional):
+            raise TypeError(f"{name} must be a {kind.__name__}, not {type(given).__name__}")
+    if state.retention.revert_only:
+        raise ValueError("revert_only describes a whole store: give it to the provider")
+
+
+def _check_source(state: State[Any]) -> None:
+    refresh = state.refresh
+    if state.loader is None:
+        if refresh.every or refresh.warm or refresh.across_processes:
+            raise ValueError("every, warm and across_processes need a loader")
+    elif state.initial is not MISSING:
+        raise ValueError("initial and loader exclude each other: keep one")
+    elif not callable(state.loader) or inspect.isasyncgenfunction(state.loader):
+        raise TypeError("loader must be an async function that takes a LoadContext")
+    for partition in refresh.warm:
+        partition_of(state, partition)
+
+
+def _check_functions(state: State[Any]) -> None:
+    for command, reducer in state.reducers.items():
+        if not isinstance(command, type):
+            raise TypeError(f"the keys of reducers are command classes, not {command!r}")
+        checks.synchronous(reducer, f"the reducer for {command.__name__}")
+    if state.validate is not None:
+        checks.synchronous(state.validate, "validate")
+
+
+def _check_versions(state: State[Any]) -> None:
+    checks.count(state.version, "version", least=1)
+    for version, migration in state.migrations.items():
+        checks.count(version, "a key of migrations", least=1)
+        checks.synchronous(migration, f"the migration from version {version}")
+    unbroken = range(state.version - len(state.migrations), state.version)
+    if sorted(state.migrations) != list(unbroken):
+        raise ValueError(
+            f"migrations must lead without a gap to version {state.version}, each keyed by the "
+            f"version it upgrades from; it has {sorted(state.migrations)}"
+        )

@@ -1,0 +1,106 @@
+"""A record joined to its state's declaration: what it means at a given time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .errors import SchemaError
+from .records import OWN_LIFETIME, VOID, Record, Status
+from .snapshots import Snapshot
+from .times import FOREVER
+from .values import MISSING, Values
+
+_READY, _STALE, _FAULTED = Status.READY, Status.STALE, Status.FAULTED
+
+
+class Head:
+    """One record, and the snapshots that it gives.
+
+    A value of an immutable type is decoded once and shared. Any other is decoded for each
+    taker, except that the first gets the copy which the write has already decoded.
+    """
+
+    __slots__ = ("_value", "cause", "ready", "record", "revision", "shared", "until", "values")
+
+    def __init__(self, values: Values, record: Record, value: Any = MISSING) -> None:
+        self.values = values
+        self.record = record
+        self.revision = record.revision
+        self.cause: BaseException | None = None  # of a fault, in the process that saw it
+        self._value = value
+        self.shared: Snapshot[Any] | None = None
+        stored = record.value is not None
+        self.ready = stored and record.error is None and not record.flags & VOID
+        until = FOREVER if record.fresh_until is None else record.fresh_until
+        if values.expires and stored and not record.flags & OWN_LIFETIME:
+            until = min(until, record.time + values.fresh_for)  # the policy may have tightened
+        self.until = until
+
+    def fresh(self, now: int) -> bool:
+        return self.ready and now <= self.until
+
+    def servable(self, now: int) -> bool:
+        """Whether the value may still be served while it is revalidated."""
+        return (
+            self.record.value is not None
+            and not self.record.flags & VOID
+            and now <= self.until + self.values.revalidate_for
+        )
+
+    def last_known(self, now: int) -> bool:
+        return self.record.value is not None and now <= self.until + self.values.last_known_for
+
+    def take(self) -> Any:
+        """The stored value, else `initial`, else `MISSING`. May raise `SchemaError`."""
+        value = self._value
+        if value is MISSING:
+            if self.record.value is None:
+                return self.values.initial()
+            value = self.values.decode(self.record)
+        self._value = value if self.values.shared else MISSING
+        return value
+
+    def observe(
+        self, now: int, *, revalidating: bool = True, last_known: bool = False
+    ) -> Snapshot[Any]:
+        """The snapshot for a reader. The flags say which windows may show a faulted value."""
+        if self.ready:
+            return self.stored() if now <= self.until else self.show(_STALE)
+        status = self.record.status
+        if status is _FAULTED and not (
+            (revalidating and self.servable(now)) or (last_known and self.last_known(now))
+        ):
+            sensitive = self.values.state.sensitive
+            return Snapshot(self.record, status, MISSING, self.until, sensitive, self.cause)
+        return self.stored()
+
+    def stored(self) -> Snapshot[Any]:
+        """The snapshot as it was committed."""
+        snapshot = self.shared
+        if snapshot is None:
+            snapshot = self.show(_READY if self.ready else self.record.status)
+            if self.values.shared:
+                self.shared = snapshot
+        return snapshot
+
+    def show(self, status: Status, *, replayed: bool = False) -> Snapshot[Any]:
+        cause = self.cause
+        try:
+            value = self.take()
+        except SchemaError as error:
+            value, cause = MISSING, error
+        sensitive = self.values.state.sensitive
+        return Snapshot(self.record, status, value, self.until, sensitive, cause, replayed)
+
+
+class Unread(Head):
+    """What a handle shows before it has read storage: no value, not even `initial`."""
+
+    __slots__ = ()
+
+    def __init__(self, values: Values, record: Record) -> None:
+        super().__init__(values, record)
+        self.revision = -1
+
+    def take(self) -> Any:
+        return MISSING

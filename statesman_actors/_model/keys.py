@@ -1,0 +1,34 @@
+"""The keys of cells. They are part of the storage format.
+
+A key is a kind and its subjects, joined by a tab, which no name of a root, path or consumer
+holds. Partitions and idempotency keys may hold anything and be long, so they are hashed.
+"""
+
+from hashlib import blake2b
+
+from .records import Address
+
+SEPARATOR = "\t"
+
+RETENTION = "retention"  # the namespace's
+MANIFEST = "manifest"  # root: its manifest, as last opened by a writer
+SENSITIVE = "sensitive"  # root, path: present while the state is declared so
+EPOCH = "epoch"  # root, path: its group invalidations
+PRUNED = "pruned"  # root, path: the highest position removed
+SWEEP = "sweep"  # root, path: how far pruning has got
+CONSUMER = "consumer"  # root, name: its cursor
+LEASE = "lease"  # "load" and an address, or "consumer", root and name: who holds it
+RECEIPT = "receipt"  # address, idempotency key: what the first call committed
+
+
+def key(*parts: str) -> str:
+    return SEPARATOR.join(parts)
+
+
+def hashed(*parts: str) -> str:
+    return blake2b("\0".join(parts).encode(), digest_size=12).hexdigest()
+
+
+def receipts_of(address: Address) -> str:
+    """The prefix of every receipt that may hold one of the partition's values."""
+    return key(RECEIPT, hashed(*address), "")

@@ -1,0 +1,41 @@
+"""The rules of reading: head, mode and time say whether to serve, revalidate or load."""
+
+import enum
+from typing import Any
+
+from .heads import Head
+from .policies import Read
+from .records import Status
+from .snapshots import Snapshot, decodable, unavailable
+
+
+class Plan(enum.Enum):
+    SERVE = enum.auto()
+    REVALIDATE = enum.auto()  # serve, and load in the background
+    LOAD = enum.auto()
+
+
+def plan(head: Head, mode: Read, now: int, retry_at: int) -> Plan:
+    """What a read does on a state that can load. `retry_at` ends a fault's backoff."""
+    if head.fresh(now):
+        return Plan.SERVE
+    if mode is not Read.CURRENT:
+        return Plan.LOAD
+    policy, status = head.values.state.refresh, head.record.status
+    if status is Status.ABSENT or status is Status.CLEARED:
+        return Plan.LOAD if policy.on_first_read else Plan.SERVE
+    if not policy.when_stale or (status is Status.FAULTED and now < retry_at):
+        return Plan.SERVE
+    return Plan.REVALIDATE if head.servable(now) else Plan.LOAD
+
+
+def answer(head: Head, mode: Read, now: int, last_known: bool) -> Snapshot[Any]:
+    """What a read returns, or raises, once nothing more will be loaded for it."""
+    snapshot = decodable(
+        head.observe(now, revalidating=mode is Read.CURRENT, last_known=last_known)
+    )
+    if mode is not Read.FRESH or snapshot.status is Status.READY:
+        return snapshot
+    if snapshot.status is Status.FAULTED and snapshot.has_value:
+        return snapshot
+    raise unavailable(snapshot, "has no fresh value")

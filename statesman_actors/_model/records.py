@@ -1,0 +1,170 @@
+"""What a ledger stores: records, cells, and the tip of each namespace."""
+
+import enum
+from typing import NamedTuple
+
+import msgspec
+
+Address = tuple[str, str, str]
+"""Root, path and partition. The partition of a state that has none is the empty string."""
+
+
+def describe(address: Address) -> str:
+    root, path, partition = address
+    return f"{root}:{path}[{partition!r}]" if partition else f"{root}:{path}"
+
+
+class Status(enum.StrEnum):
+    """What a snapshot can be used for."""
+
+    ABSENT = "absent"
+    READY = "ready"
+    STALE = "stale"
+    INVALIDATED = "invalidated"
+    CLEARED = "cleared"
+    FAULTED = "faulted"
+
+
+class Operation(enum.StrEnum):
+    """What made a record."""
+
+    SET = "set"
+    UPDATED = "updated"
+    REFRESHED = "refreshed"
+    INVALIDATED = "invalidated"
+    CLEARED = "cleared"
+    FAULTED = "faulted"
+    REVERTED = "reverted"
+    ERASED = "erased"
+
+
+OPERATIONS = tuple(Operation)
+"""`Record.operation` is an index into this, so the order is part of the storage format."""
+
+SET, UPDATED, REFRESHED, INVALIDATED, CLEARED, FAULTED, REVERTED, ERASED = range(len(OPERATIONS))
+
+# The bits of `Record.flags`.
+VOID = 1  # the value was invalidated, and not replaced since
+OWN_LIFETIME = 2  # the loader, not the state's policy, set `fresh_until`
+FIRED = 4  # the timer has fired for `due`
+
+
+class Record(msgspec.Struct, array_like=True, gc=False):
+    """One revision of one partition. It stands alone: no read needs an earlier record.
+
+    Times are microseconds since 1970 UTC. `value`, `error` and `metadata` are JSON text.
+    The ledger fills in the last three fields as it commits; after that a record never changes.
+    """
+
+    address: Address
+    revision: int
+    operation: int
+    time: int
+    offset: int = 0  # bytes of all earlier values of this partition
+    size: int = 0  # bytes of this value
+    value: str | None = None
+    version: int = 1
+    fresh_until: int | None = None
+    due: int | None = None
+    flags: int = 0
+    error: str | None = None
+    metadata: str | None = None
+    position: int = 0
+    rest: int = 0  # how many records follow this one in its atomic commit
+    commit_id: int = 0
+
+    @property
+    def commit_end(self) -> int:
+        return self.position + self.rest
+
+    @property
+    def pending_due(self) -> int | None:
+        """The deadline that a timer has yet to fire for."""
+        return None if self.flags & FIRED else self.due
+
+    @property
+    def status(self) -> Status:
+        """The status when it was committed."""
+        if self.error is not None:
+            return Status.FAULTED
+        if self.flags & VOID:
+            return Status.INVALIDATED
+        if self.value is not None:
+            return Status.READY
+        return Status.CLEARED if self.revision else Status.ABSENT
+
+
+def absent(address: Address) -> Record:
+    """What stands before a partition's first record. It is never stored."""
+    return Record(address, 0, CLEARED, 0)
+
+
+def successor(base: Record, operation: int, now: int, content: Record | None = None) -> Record:
+    """The record after `base`. It holds the value of `content` unchanged, or no value."""
+    record = Record(base.address, base.revision + 1, operation, now, base.offset + base.size)
+    if content is not None and content.value is not None:
+        record.size, record.value, record.version = content.size, content.value, content.version
+        record.fresh_until, record.due = content.fresh_until, content.due
+    if content is not None:
+        record.flags = content.flags
+    return record
+
+
+def invalidation(base: Record, now: int) -> Record:
+    """The record that keeps the value of `base` and ends its freshness."""
+    record = successor(base, INVALIDATED, now, base)
+    record.flags |= VOID
+    if record.value is not None and (record.fresh_until is None or record.fresh_until > now):
+        record.fresh_until = now
+    return record
+
+
+def tombstone(record: Record) -> Record:
+    """What erasing leaves of a record: its place in the ledger and nothing else."""
+    return Record(
+        record.address,
+        record.revision,
+        ERASED,
+        record.time,
+        record.offset,
+        position=record.position,
+        rest=record.rest,
+        commit_id=record.commit_id,
+    )
+
+
+class Cell(NamedTuple):
+    """A small keyed row of JSON text. Putting one whose value is `None` deletes it."""
+
+    key: str
+    value: str | None
+    expires: int | None = None
+
+
+class Tip(NamedTuple):
+    """Where a namespace stands. An empty one is `Tip()`."""
+
+    position: int = 0  # of the last record
+    time: int = 0  # of the last record
+    session: int = 0  # who committed last
+    since: int = 0  # the position before that session's unbroken run of commits
+    token: int = 0  # the last writer token handed out
+    claimed: int = 0  # 1 while that token's claim stands
+
+
+class Stamp(NamedTuple):
+    """A record's place in the log, without its content."""
+
+    position: int
+    commit_end: int
+    time: int
+    commit_id: int
+
+
+class Extent(NamedTuple):
+    """A partition's head, without its content."""
+
+    address: Address
+    revision: int
+    offset: int
+    size: int
