@@ -1,0 +1,25 @@
+"""Storage providers, and the protocol for writing another."""
+
+from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, tombstone
+from .memory import MemoryProvider
+from .protocol import PAGE_BYTES, Busy, Provider, Reader, Uncertain, Writer, extent
+from .sqlite import SQLiteProvider
+
+__all__ = [
+    "PAGE_BYTES",
+    "Address",
+    "Busy",
+    "Cell",
+    "Extent",
+    "MemoryProvider",
+    "Provider",
+    "Reader",
+    "Record",
+    "SQLiteProvider",
+    "Stamp",
+    "Tip",
+    "Uncertain",
+    "Writer",
+    "extent",
+    "tombstone",
+]

@@ -1,0 +1,1 @@
+"""What the SQL providers share: threads, transactions and every query."""

@@ -1,0 +1,76 @@
+"""What differs between SQL databases: connecting, locking, table definitions, JSON functions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from ..._model.errors import ProviderError
+
+FORMAT = 1
+"""The version of the tables that this release reads and writes."""
+
+NAMESPACE_SPAN = 2**44
+"""A record's id is its namespace's id times this, plus its position."""
+
+Columns = tuple[tuple[str, type], ...]
+"""The names of some input's columns, each with `int` or `str`."""
+
+
+class Connection(ABC):
+    """One connection, used by one thread. Every failure comes out as a `ProviderError`."""
+
+    json_array: ClassVar[str]
+    """The function that makes a JSON array of its arguments."""
+
+    json_aggregate: ClassVar[str]
+    """The aggregate that makes a JSON array of a column."""
+
+    @abstractmethod
+    def prepare(self, namespace: str) -> int:
+        """Check the format and return the namespace's id, creating both unless read-only.
+
+        Raises `Busy` if that needs a lock which is not to be had soon.
+        """
+
+    @abstractmethod
+    def input(self, columns: Columns) -> str:
+        """A SELECT of those columns from one parameter: a JSON array with an array per row."""
+
+    @abstractmethod
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        """Run a statement whose placeholders are `?`, and return its rows, if it has any."""
+
+    @abstractmethod
+    def begin_read(self) -> None:
+        """Start a transaction that sees one snapshot."""
+
+    @abstractmethod
+    def begin_write(self, namespace: int) -> None:
+        """Start a transaction that holds the namespace's write lock, or raise `Busy` soon."""
+
+    @abstractmethod
+    def commit(self, *, scrub: bool) -> None:
+        """Commit durably, or raise `Uncertain`. With `scrub`, drop old copies of what changed."""
+
+    @abstractmethod
+    def rollback(self) -> None:
+        """End the transaction, if there is one. Never raises."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Never raises."""
+
+
+def check_format(found: int, store: str, *, read_only: bool) -> None:
+    """Refuse tables that this release must not use. `found` is 0 if there are none."""
+    if found > FORMAT:
+        raise ProviderError(
+            f"{store} has storage format {found}, newer than the {FORMAT} that this release "
+            "knows. It was left untouched; upgrade statesman-actors."
+        )
+    if found < FORMAT and read_only:
+        raise ProviderError(f"{store} holds no ledger. Open it with a writer first.")
+
+
+def no_namespace(store: str, namespace: str) -> ProviderError:
+    return ProviderError(f"{store} has no namespace {namespace!r}. Open it with a writer first.")

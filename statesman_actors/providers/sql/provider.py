@@ -1,0 +1,125 @@
+"""A provider over two SQL connections, one to write and one to read, each with its thread."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TypeVar
+
+from ..._model import checks
+from ..._model.errors import ProviderError, ReadOnlyError
+from ..._model.policies import Retention
+from ..protocol import KEEP_ALL, Provider, Reader, Writer
+from .connection import Connection
+from .queries import SqlReader, SqlWriter
+from .worker import Job, Worker
+
+T = TypeVar("T")
+
+
+class SqlProvider(Provider):
+    def __init__(
+        self,
+        *,
+        namespace: str = "default",
+        retention: Retention = KEEP_ALL,
+        replace_retention: bool = False,
+        single_writer: bool = False,
+        read_only: bool = False,
+    ) -> None:
+        super().__init__(
+            retention=retention,
+            replace_retention=replace_retention,
+            single_writer=single_writer,
+            read_only=read_only,
+        )
+        self.namespace = checks.name(namespace, "a namespace")
+        self._namespace_id = 0
+        self._lanes: list[_Lane] = []
+
+    @abstractmethod
+    def connect(self) -> Connection:
+        """A new connection. It blocks, and may put off connecting until it is used."""
+
+    async def open(self) -> None:
+        roles = ["reader"] if self.read_only else ["reader", "writer"]
+        self._lanes = [_Lane(f"statesman-actors {role}", self.connect) for role in roles]
+        try:
+            lane = self._lanes[-1]
+            self._namespace_id = await lane.run(lambda _: lane.connection.prepare(self.namespace))
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        lanes, self._lanes = self._lanes, []
+        for lane in lanes:
+            await lane.stop(lane.disconnect)
+
+    async def read(self, work: Callable[[Reader], T]) -> T:
+        lane = self._lane(0)
+        return await lane.run(lambda job: lane.read(self._namespace_id, work, job))
+
+    async def write(self, work: Callable[[Writer], T]) -> T:
+        if self.read_only:
+            raise ReadOnlyError(f"{self!r} was opened with read_only=True")
+        lane = self._lane(1)
+        return await lane.run(lambda job: lane.write(self._namespace_id, work, job))
+
+    def _lane(self, index: int) -> _Lane:
+        if not self._lanes:
+            raise ProviderError(f"{self!r} is not open")
+        return self._lanes[index]
+
+
+class _Lane(Worker):
+    """A thread and its connection. Everything defined here runs on that thread."""
+
+    def __init__(self, name: str, connect: Callable[[], Connection]) -> None:
+        self._connect = connect
+        self._connection: Connection | None = None
+        self._locked = False
+        super().__init__(name)
+
+    @property
+    def connection(self) -> Connection:
+        if self._connection is None:
+            self._connection = self._connect()
+        return self._connection
+
+    def disconnect(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+
+    def read(self, namespace: int, work: Callable[[Reader], T], job: Job) -> T:
+        job.check()
+        connection = self.connection
+        try:
+            connection.begin_read()
+            return work(SqlReader(connection, namespace))
+        finally:
+            connection.rollback()
+
+    def write(self, namespace: int, work: Callable[[Writer], T], job: Job) -> T:
+        connection, resumed = self.connection, self._locked
+        try:
+            if not resumed:
+                connection.begin_write(namespace)
+            job.bind()
+            writer = SqlWriter(connection, namespace, may_keep_lock=not resumed)
+            result = work(writer)
+            self._locked = writer.lock_kept
+            if writer.lock_kept:
+                self.when_idle = self._unlock
+            elif writer.wrote:
+                connection.commit(scrub=writer.blanked)
+            else:
+                connection.rollback()
+        except BaseException:
+            self._unlock()
+            raise
+        return result
+
+    def _unlock(self) -> None:
+        self._locked = False
+        self.connection.rollback()

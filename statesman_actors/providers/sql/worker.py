@@ -1,0 +1,145 @@
+"""A thread that runs blocking jobs for Trio, and does not starve while the event loop is busy.
+
+A busy loop drops the GIL only for instants, which keeps resetting the timer that would force a
+switch, so a thread that needs the GIL between statements can wait for seconds. The task that
+waits for a job therefore blocks on the job's lock for a sliver of each pass of the loop. That
+hands the GIL over, and is also the fastest way to learn that a short job is done.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import threading
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, TypeVar
+
+import trio
+from trio.testing import MockClock
+
+T = TypeVar("T")
+
+_SLIVER = 0.00025  # seconds for which the loop is held at a time
+_EAGER = 0.001  # a job younger than this gets a sliver on every pass
+_LONGEST_PAUSE = 0.02
+_IDLE_AFTER = 0.05
+
+
+class Withdrawn(Exception):
+    """The job's caller was cancelled before the job passed its point of no return."""
+
+
+class Job:
+    """One call on the thread."""
+
+    def __init__(self, function: Callable[[Job], Any]) -> None:
+        self._function = function
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._wake: Callable[[], object] | None = None
+        self._value: Any = None
+        self._error: BaseException | None = None
+        self._binding = self._withdrawn = False
+
+    def bind(self) -> None:
+        """On the thread: from here on the caller waits for the result, cancelled or not.
+
+        Each side sets its own flag before it reads the other's, so one always sees the other.
+        """
+        self._binding = True
+        self.check()
+
+    def check(self) -> None:
+        if self._withdrawn:
+            raise Withdrawn
+
+    def run(self) -> None:
+        try:
+            self._value = self._function(self)
+        except BaseException as error:
+            self._error = error
+        self._running.release()
+        if self._wake is not None:
+            with contextlib.suppress(trio.RunFinishedError):
+                self._wake()
+
+    async def result(self) -> Any:
+        try:
+            await self._finished()
+        except trio.Cancelled:
+            self._withdrawn = True
+            if not self._binding:
+                raise
+            with trio.CancelScope(shield=True):
+                await self._finished()
+            if isinstance(self._error, Withdrawn):
+                raise
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    async def _finished(self) -> None:
+        # A mock clock would take a sleeping waiter for an idle program, and jump.
+        never_sleep = isinstance(trio.lowlevel.current_clock(), MockClock)
+        started = perf_counter()
+        while not self._running.acquire(timeout=_SLIVER):
+            age = perf_counter() - started
+            if never_sleep or age < _EAGER:
+                await trio.lowlevel.checkpoint()
+            else:
+                await self._sleep(min(age / 8, _LONGEST_PAUSE))
+
+    async def _sleep(self, seconds: float) -> None:
+        done, token = trio.Event(), trio.lowlevel.current_trio_token()
+        self._wake = lambda: token.run_sync_soon(done.set)
+        if self._running.locked():
+            with trio.move_on_after(seconds):
+                await done.wait()
+        self._wake = None
+
+
+class Worker:
+    """Runs jobs one at a time, in order."""
+
+    def __init__(self, name: str) -> None:
+        self.when_idle: Callable[[], object] | None = None
+        """A job may set this. It runs once, unless another job comes within 50 ms."""
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self._thread.start()
+
+    async def run(self, function: Callable[[Job], T]) -> T:
+        """If cancelled before the function calls `Job.bind`, it is abandoned."""
+        job = Job(function)
+        self._jobs.put(job)
+        result: T = await job.result()
+        return result
+
+    async def finish(self, chore: Callable[[], object]) -> None:
+        """Run a chore after the jobs already queued, whether or not the caller is cancelled."""
+        with trio.CancelScope(shield=True):
+            await self.run(lambda _: chore())
+
+    async def stop(self, last: Callable[[], object]) -> None:
+        try:
+            await self.finish(last)
+        finally:
+            self._jobs.put(None)
+            self._thread.join()
+
+    def _serve(self) -> None:
+        while self._serve_one():
+            pass
+
+    def _serve_one(self) -> bool:
+        when_idle, self.when_idle = self.when_idle, None
+        try:
+            job = self._jobs.get(timeout=_IDLE_AFTER if when_idle else None)
+        except queue.Empty:
+            assert when_idle is not None
+            when_idle()
+            return True
+        if job is not None:
+            job.run()
+        return job is not None
