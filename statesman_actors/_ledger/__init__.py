@@ -1,0 +1,1 @@
+"""The rules of storage, written once above every provider."""

@@ -1,0 +1,119 @@
+"""The one shape of a write: guards, records and cells, applied together or not at all."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from .._model.records import Address, Cell, Record
+from . import prune, receipts
+from .ledger import Draft
+from .receipts import Receipt
+
+
+class Verdict(enum.Enum):
+    APPLIED = enum.auto()
+    CONFLICT = enum.auto()  # a guard failed: see `newer` and `failed`
+    AGAIN = enum.auto()  # it was not judged, or was held back to share its neighbour's retry
+
+
+class Condition(NamedTuple):
+    """A guard on a cell. `holds` gets the cell, or `None` if there is none."""
+
+    key: str
+    holds: Callable[[Cell | None], bool]
+
+
+class Commit:
+    """Everything is built on committed heads, so a revision identifies its base record.
+
+    No two commits of a batch guard the same address. The rarely used parts default to
+    empty tuples on the class.
+    """
+
+    conditions: Sequence[Condition] = ()
+    cells: Sequence[Cell] = ()
+    receipts: Collection[Receipt] = ()
+    erased: Sequence[Address] = ()  # blank all of their records and receipts
+    head_only: Sequence[Address] = ()  # delete all of their records but the last
+    taken = withdrawn = False
+
+    verdict = Verdict.AGAIN
+    newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
+    failed: Sequence[tuple[Condition, Cell | None]] = ()
+
+    def __init__(self, bases: list[tuple[Address, int]]) -> None:
+        self.bases = bases
+        self.records: list[Record] = []
+        self.size = 0
+
+    def withdraw(self) -> bool:
+        """Whether it is now certain not to be applied. If not, its verdict will tell.
+
+        Storage may be on another thread. Each side sets its own flag before it reads the
+        other's, so one always sees the other.
+        """
+        self.withdrawn = True
+        return not self.taken
+
+
+class Applied(NamedTuple):
+    start: int  # the namespace's position before the batch
+    end: int
+    lock_kept: bool
+
+
+def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
+    """Judge each commit by itself, and store those that pass."""
+    tx, start = draft.tx, draft.tip.position
+    for commit in batch:
+        commit.taken = True
+    live = [commit for commit in batch if not commit.withdrawn]
+    newer = {head.address: head for head in tx.heads([b for c in live for b in c.bases])}
+    asked = {condition.key for commit in live for condition in commit.conditions}
+    cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
+    if newer or asked:
+        live = [commit for commit in live if _judge(commit, newer, cells)]
+    if newer and tx.keep_lock():
+        return Applied(start, start, True)
+    if records := [record for commit in live for record in commit.records]:
+        draft.stamp(records)
+        tx.append(records)
+    extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only]
+    if extras:
+        _apply_extras(draft, extras)
+    for commit in live:
+        commit.verdict = Verdict.APPLIED
+    return Applied(start, draft.tip.position, False)
+
+
+def _judge(commit: Commit, newer: dict[Address, Record], cells: dict[str, Cell]) -> bool:
+    commit.newer = [newer[address] for address, _ in commit.bases if address in newer]
+    found = ((condition, cells.get(condition.key)) for condition in commit.conditions)
+    commit.failed = [(condition, cell) for condition, cell in found if not condition.holds(cell)]
+    if commit.newer or commit.failed:
+        commit.verdict = Verdict.CONFLICT
+        return False
+    for cell in commit.cells:  # later commits of the batch are judged on these
+        if cell.value is None:
+            cells.pop(cell.key, None)
+        else:
+            cells[cell.key] = cell
+    return True
+
+
+def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
+    tx = draft.tx
+    cells = {cell.key: cell for commit in commits for cell in commit.cells}
+    cells |= {r.key: receipts.to_cell(r) for commit in commits for r in commit.receipts}
+    tx.put(list(cells.values()))
+    head_only = {address for commit in commits for address in commit.head_only}
+    if head_only:
+        heads = {
+            r.address: r.revision for c in commits for r in c.records if r.address in head_only
+        }
+        prune.trim(tx, list(heads.items()))
+    for address in (address for commit in commits for address in commit.erased):
+        tx.blank(address)
+        receipts.blank(tx, address)

@@ -1,0 +1,130 @@
+"""Reading the past: history, and as-of answers that are exact or refused."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from .._model.errors import HistoryNotRetainedError
+from .._model.policies import Retention
+from .._model.records import Address, Extent, Record, absent, describe
+from .._model.times import micros, to_datetime
+from ..providers.protocol import Provider, Reader, extent, head_of
+from . import window
+from .catalog import stored_retention
+
+_HISTORY_PAGE = 1000
+
+
+def history(tx: Reader, address: Address, limit: int, before: int | None) -> list[Record]:
+    """Stored records below revision `before`, newest first."""
+    newest = head_of(tx, address).revision
+    if before is not None:
+        newest = min(newest, before - 1)
+    revisions = range(newest, 0, -1)[:limit]
+    found: list[Record] = []
+    for start in range(0, len(revisions), _HISTORY_PAGE):
+        wanted = revisions[start : start + _HISTORY_PAGE]
+        page = tx.records([(address, revision) for revision in wanted])
+        found += sorted(page, key=lambda record: -record.revision)
+        if len(page) < len(wanted):
+            break
+    return found
+
+
+def unsupported(provider: Provider | str) -> HistoryNotRetainedError:
+    return HistoryNotRetainedError(
+        f"{provider} does not answer as-of reads. Declare a retention without revert_only, and "
+        "pass requires=['as_of'] to open_root to learn this at start-up.",
+        "unsupported",
+    )
+
+
+class Past:
+    """The namespace as it stood at one position or time.
+
+    `retentions` is what each path keeps by its own declaration.
+    """
+
+    def __init__(
+        self,
+        tx: Reader,
+        retentions: Mapping[str, Retention],
+        now: int,
+        *,
+        position: int | None = None,
+        time: int | None = None,
+    ) -> None:
+        self._tx, self._retentions, self._now = tx, retentions, now
+        self._position, self._time = position, time
+        self._tip = tip = tx.tip()
+        self.stored = stored_retention(tx)
+        self._floors: dict[Retention, tuple[int, bool]] = {}
+        if position is not None and position > tip.position:
+            raise ValueError(f"position {position} is past the head, which is at {tip.position}")
+        if time is not None and time > max(now, tip.time):
+            raise ValueError(f"{to_datetime(time).isoformat()} is in the future")
+
+    def read(self, addresses: Sequence[Address]) -> list[Record]:
+        """An as-of read: the record that each address had, in order."""
+        if self.stored.revert_only:
+            raise unsupported("This storage")
+        heads = {h.address: extent(h) for h in self._tx.heads([(a, 0) for a in set(addresses)])}
+        return self.records([heads.get(address, Extent(address, 0, 0, 0)) for address in addresses])
+
+    def records(self, heads: Sequence[Extent]) -> list[Record]:
+        tx = self._tx
+        if self._position is not None:
+            revisions = tx.locate("commit_end", [(head.address, self._position) for head in heads])
+        else:
+            assert self._time is not None
+            revisions = tx.locate("time", [(head.address, self._time) for head in heads])
+        found = {r.address: r for r in tx.records([p for p in revisions.items() if p[1]])}
+        for path in {head.address[1] for head in heads}:
+            self.check(path, describe(next(h for h in heads if h.address[1] == path).address))
+            own = [head for head in heads if head.address[1] == path]
+            for address, oldest in window.first_kept(tx, self._retention(path), own).items():
+                revision = revisions[address]
+                if max(revision, 1) < oldest or (revision and address not in found):
+                    raise self._outside(path, describe(address), address, oldest)
+        return [found.get(head.address) or absent(head.address) for head in heads]
+
+    def check(self, path: str, subject: str) -> None:
+        """Refuse a moment that lies before the window of the whole state."""
+        if not self._floor(path)[1]:
+            raise self._outside(path, subject)
+
+    def _retention(self, path: str) -> Retention:
+        own = self._retentions.get(path)
+        return self.stored.narrowed(own) if own else self.stored
+
+    def _floor(self, path: str) -> tuple[int, bool]:
+        """The oldest position in the state's window, and whether the moment is in it."""
+        retention = self._retention(path)
+        if retention not in self._floors:
+            floor = window.floor(self._tx, retention, self._now, self._tip.position)
+            self._floors[retention] = floor, self._inside(retention, floor)
+        return self._floors[retention]
+
+    def _inside(self, retention: Retention, floor: int) -> bool:
+        if self._time is None:
+            return self._position is not None and self._position >= floor
+        if retention.seconds is not None and self._time < self._now - micros(retention.seconds):
+            return False
+        return (
+            not floor or self._time >= window.last_within(self._tx, "commit_end", floor, floor).time
+        )
+
+    def _outside(
+        self, path: str, subject: str, address: Address | None = None, oldest: int = 1
+    ) -> HistoryNotRetainedError:
+        start, tx = self._floor(path)[0], self._tx
+        if address is not None:
+            oldest = max(oldest, tx.locate("position", [(address, 0)])[address] + 1)
+            start = max(start, *(record.commit_end for record in tx.records([(address, oldest)])))
+        moment = self._position if self._time is None else to_datetime(self._time).isoformat()
+        return HistoryNotRetainedError(
+            f"{subject} as of {moment} is outside the retained history, which covers positions "
+            f"{start} to {self._tip.position}. Ask for a later moment, or retain more.",
+            "outside-window",
+            range(start, self._tip.position + 1),
+        )

@@ -1,0 +1,129 @@
+"""Pruning, in bounded steps.
+
+A record can leave the window in two ways: its partition gets more records, or the floor moves
+past a later record of its partition. Either way a record of that partition marks the spot in the
+log. So each state has two sweeps through the log, one behind the tip and one behind the floor,
+and a step looks only at the partitions that it passes. Neither sweep passes a consumer.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import attrs
+
+from .._model import keys
+from .._model.policies import Retention
+from .._model.records import Address, Cell, Extent
+from .._model.times import FOREVER, micros
+from ..providers.protocol import Pairs, Reader, Writer
+from . import claims, window
+from .catalog import cell, content, stored_retention
+
+STEP = 8192
+"""Positions that one step sweeps, and expired cells that it deletes."""
+
+_COUNTS, _FLOOR = "counts", "floor"
+
+
+def trim(tx: Writer, first_kept: Pairs) -> None:
+    """Delete old revisions, and record for feeds how far each state's log now has gaps."""
+    by_mark: dict[str, list[tuple[Address, int]]] = defaultdict(list)
+    for pair in first_kept:
+        by_mark[keys.key(keys.PRUNED, *pair[0][:2])].append(pair)
+    marks = {found.key: content(found) for found in tx.cells(list(by_mark))}
+    gone = {key: tx.trim(pairs) for key, pairs in by_mark.items()}
+    tx.put([cell(key, position) for key, position in gone.items() if position > marks.get(key, 0)])
+
+
+def gapless_after(tx: Reader, root: str, paths: Iterable[str]) -> int:
+    """The position after which no record of those states has been removed."""
+    marks = tx.cells([keys.key(keys.PRUNED, root, path) for path in paths])
+    return max(map(content, marks), default=0)
+
+
+class Progress(NamedTuple):
+    more: bool  # another step has work to do now
+    wake_at: int  # when the passing of time will next give it some
+
+
+class _Sweep(NamedTuple):
+    key: str
+    path: str
+    retention: Retention
+    kind: str
+    cursor: int
+    horizon: int
+
+
+def step(
+    tx: Writer, root: str, retentions: Mapping[str, Retention], now: int, upto: int
+) -> Progress:
+    """Prune a little. Nothing that a reader at position `upto` has yet to see is removed."""
+    more = tx.expire(now, STEP) == STEP
+    sweeps, wake_at = _sweeps(tx, root, retentions, now, upto)
+    behind = [sweep for sweep in sweeps if sweep.cursor < sweep.horizon]
+    if not behind:
+        return Progress(more, wake_at)
+    start, end = min((s.cursor, min(s.horizon, s.cursor + STEP)) for s in behind)
+    moving = [sweep for sweep in behind if sweep.cursor == start]
+    touched = tx.touched(start, end, root)
+    cuts: dict[Address, int] = {}
+    for sweep in moving:
+        for address, revision in _cuts(tx, sweep, touched).items():
+            if revision > cuts.get(address, 1):
+                cuts[address] = revision
+    trim(tx, list(cuts.items()))
+    tx.put([_cursor_cell(sweep, end) for sweep in moving])
+    return Progress(
+        more or len(moving) < len(behind) or any(s.horizon > end for s in moving), wake_at
+    )
+
+
+def _cuts(tx: Reader, sweep: _Sweep, touched: list[tuple[Extent, int]]) -> dict[Address, int]:
+    own = [(head, latest) for head, latest in touched if head.address[1] == sweep.path]
+    if sweep.kind == _FLOOR:
+        return {head.address: latest for head, latest in own}
+    kept = window.first_kept(tx, sweep.retention, [head for head, _ in own])
+    return {head.address: min(latest, kept[head.address]) for head, latest in own}
+
+
+def _sweeps(
+    tx: Reader, root: str, retentions: Mapping[str, Retention], now: int, upto: int
+) -> tuple[list[_Sweep], int]:
+    stored, end = stored_retention(tx), tx.tip().position
+    consumers = claims.cursors(tx, root).values()
+    floors: dict[Retention, int] = {}
+    sweeps, wake_at = [], FOREVER
+    for path, own in retentions.items():
+        retention = stored.narrowed(own)
+        limit = min(upto, end, *(c.position for c in consumers if path in c.paths))
+        horizons = {}
+        if retention.revisions or retention.payload_bytes:
+            horizons[_COUNTS] = limit
+        if retention.seconds or retention.positions:
+            if retention not in floors:
+                floor = window.floor(tx, retention, now, end)
+                floors[retention] = window.last_within(tx, "commit_end", floor, floor).position
+                if retention.seconds and (following := tx.stamp(floor)) is not None:
+                    wake_at = min(wake_at, following.time + micros(retention.seconds))
+            horizons[_FLOOR] = min(limit, floors[retention])
+        for kind, horizon in horizons.items():
+            key = keys.key(keys.SWEEP, root, path, kind)
+            sweeps.append(_Sweep(key, path, retention, kind, 0, horizon))
+    cursors = {found.key: content(found) for found in tx.cells([sweep.key for sweep in sweeps])}
+    return [_resumed(sweep, cursors.get(sweep.key)) for sweep in sweeps], wake_at
+
+
+def _resumed(sweep: _Sweep, stored: list[object] | None) -> _Sweep:
+    """Under another retention a sweep starts over."""
+    if stored is None or stored[1] != attrs.asdict(sweep.retention):
+        return sweep
+    assert isinstance(stored[0], int)
+    return sweep._replace(cursor=stored[0])
+
+
+def _cursor_cell(sweep: _Sweep, position: int) -> Cell:
+    return cell(sweep.key, [position, attrs.asdict(sweep.retention)])

@@ -1,0 +1,96 @@
+"""Writes to many partitions that no actor takes part in: revert and group invalidation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._model.declarations import State
+from .._model.heads import Head
+from .._model.records import (
+    ERASED,
+    REVERTED,
+    Address,
+    Extent,
+    Record,
+    Status,
+    invalidation,
+    successor,
+)
+from .._model.times import FOREVER
+from ..providers.protocol import PAGE_BYTES
+from . import catalog, claims, prune, window
+from .ledger import Draft
+from .past import Past
+
+_PAGE = 500
+_SPAN = 50_000
+
+
+def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int, now: int) -> int:
+    """Give each partition changed since `to` its record of then, as one commit."""
+    tx, end = draft.tx, draft.tip.position
+    declared = {state.path: state for state in states}
+    retentions = {s.path: catalog.kept(s.retention, s.sensitive) for s in states}
+    past = Past(tx, retentions, now, position=to)
+    for path in retentions:
+        past.check(path, f"{root}:{path}")
+    # A position inside a commit stands for the one before it, so begin where that commit does.
+    start = window.last_within(tx, "commit_end", to, to).position
+    changed: dict[Address, Extent] = {}
+    for after in range(start, end, _SPAN):
+        touched = tx.touched(after, min(after + _SPAN, end), root)
+        changed |= {head.address: head for head, _ in touched if head.address[1] in retentions}
+    rest = len(changed)
+    for page in _pages(sorted(changed.values())):
+        records = []
+        for head, then in zip(page, past.records(page), strict=True):
+            rest -= 1
+            base = Record(head.address, head.revision, ERASED, 0, head.offset, head.size)
+            record = successor(base, REVERTED, now, then)
+            record.error, record.rest = then.error, rest
+            until = Head(declared[head.address[1]]._values, then).until
+            record.fresh_until = until if until < FOREVER else None  # it is no fresher than it was
+            records.append(record)
+        draft.append_unseen(records)
+    return len(changed)
+
+
+def start_invalidation(draft: Draft, root: str, path: str, prefix: str) -> None:
+    """Stop every load in flight that matches, in any process, from being stored."""
+    key = claims.epoch_key(root, path)
+    draft.tx.put([claims.next_epoch(key, catalog.get(draft.tx, key), prefix)])
+
+
+def invalidate_page(
+    draft: Draft, root: str, path: str, prefix: str, after: str | None, now: int, head_only: bool
+) -> str | None:
+    """Invalidate the next partitions that match. Returns where to go on, or `None` at the end."""
+    found = draft.tx.partitions(root, path, prefix, after, _PAGE)
+    page = next(_pages(found), [])
+    heads = draft.tx.heads([(head.address, 0) for head in page])
+    invalidate(
+        draft, [h for h in heads if h.status in (Status.READY, Status.FAULTED)], now, head_only
+    )
+    return page[-1].address[2] if len(found) == _PAGE or len(page) < len(found) else None
+
+
+def invalidate(draft: Draft, heads: Sequence[Record], now: int, head_only: bool) -> list[Record]:
+    records = [invalidation(head, now) for head in sorted(heads, key=lambda head: head.address)]
+    draft.append_unseen(records)
+    if head_only:
+        prune.trim(draft.tx, [(record.address, record.revision) for record in records])
+    return records
+
+
+def _pages(heads: Sequence[Extent]) -> Iterator[list[Extent]]:
+    page: list[Extent] = []
+    size = 0
+    for head in heads:
+        page.append(head)
+        size += head.size
+        if len(page) == _PAGE or size >= PAGE_BYTES:
+            yield page
+            page, size = [], 0
+    if page:
+        yield page
