@@ -1,0 +1,102 @@
+"""Typed, durable state for Trio applications that says how fresh it is."""
+
+from ._model.declarations import State
+from ._model.errors import (
+    CommitUnknownError,
+    ConcurrencyError,
+    DeclarationError,
+    HistoryNotRetainedError,
+    IdempotencyMismatchError,
+    InvalidValueError,
+    LoaderCycleError,
+    ProviderError,
+    ReadOnlyError,
+    SchemaError,
+    StatesmanError,
+    StateUnavailableError,
+    WriterChangedError,
+)
+from ._model.events import (
+    ActivationEvent,
+    CommitEvent,
+    ConflictEvent,
+    ConsumerLag,
+    Event,
+    EvictionEvent,
+    FailingLoads,
+    FaultEvent,
+    Health,
+    LoadEvent,
+    Statistics,
+    StorageErrorEvent,
+)
+from ._model.manifest import Manifest
+from ._model.policies import Capabilities, Codec, Freshness, Loaded, Read, Refresh, Retention, Timer
+from ._model.records import Operation, Status
+from ._model.snapshots import Fault, Snapshot
+from ._runtime.capture import Capture
+from ._runtime.feed import Change, Feed
+from ._runtime.fetching import LoadContext, fan_in, optional
+from ._runtime.handle import Handle
+from ._runtime.opening import open_root
+from ._runtime.root import Root
+from ._runtime.transact import Transaction
+from ._runtime.watch import RootWatch, Watch
+from .providers import MemoryProvider, Provider, SQLiteProvider
+
+__all__ = [
+    "ActivationEvent",
+    "Capabilities",
+    "Capture",
+    "Change",
+    "Codec",
+    "CommitEvent",
+    "CommitUnknownError",
+    "ConcurrencyError",
+    "ConflictEvent",
+    "ConsumerLag",
+    "DeclarationError",
+    "Event",
+    "EvictionEvent",
+    "FailingLoads",
+    "Fault",
+    "FaultEvent",
+    "Feed",
+    "Freshness",
+    "Handle",
+    "Health",
+    "HistoryNotRetainedError",
+    "IdempotencyMismatchError",
+    "InvalidValueError",
+    "LoadContext",
+    "LoadEvent",
+    "Loaded",
+    "LoaderCycleError",
+    "Manifest",
+    "MemoryProvider",
+    "Operation",
+    "Provider",
+    "ProviderError",
+    "Read",
+    "ReadOnlyError",
+    "Refresh",
+    "Retention",
+    "Root",
+    "RootWatch",
+    "SQLiteProvider",
+    "SchemaError",
+    "Snapshot",
+    "State",
+    "StateUnavailableError",
+    "StatesmanError",
+    "Statistics",
+    "Status",
+    "StorageErrorEvent",
+    "Timer",
+    "Transaction",
+    "Watch",
+    "WriterChangedError",
+    "fan_in",
+    "open_root",
+    "optional",
+]

@@ -1,0 +1,1 @@
+"""The Trio side: the root, its actors, and the tasks that serve them."""

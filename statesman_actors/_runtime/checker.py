@@ -1,0 +1,139 @@
+"""Head checks: one look at storage for all who are waiting, never one that is already under way.
+
+The tip says where the last commit by anyone else ended. A slot checked since then is current,
+so most checks read nothing but the tip.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from trio.lowlevel import checkpoint
+
+from .._model.checks import MAX_NUMBER
+from .._model.heads import Head
+from .._model.records import Address, Cell, Record, Tip
+from ..providers.protocol import Provider, Reader
+from .slot import Slot
+from .waiting import Bell, Shared, closed_error
+
+if TYPE_CHECKING:
+    from .runtime import Runtime
+
+
+class Sight(NamedTuple):
+    """One snapshot of storage."""
+
+    position: int
+    foreign: int  # where the last commit by anyone else ended
+    heads: dict[Slot, Head]  # exact for the slots that asked for that
+    cells: dict[str, Cell]
+
+
+class _Round(Shared[Sight]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.slots: set[Slot] = set()
+        self.exact: set[Slot] = set()
+        self.keys: set[str] = set()
+
+
+class Checker:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self._ledger = runtime, runtime.ledger
+        self._next: _Round | None = None
+        self._bell = Bell()
+        self._can_peek = type(self._ledger.provider).peek is not Provider.peek
+        self._peeks = 0
+        self._foreign = self._position = 0  # as of the last peek
+
+    async def verify(self, slot: Slot) -> None:
+        """Make the slot's head reflect every commit acknowledged before this call."""
+        if self._can_peek and slot.checked >= 0:
+            peeks = self._peeks
+            await checkpoint()
+            if peeks == self._peeks:
+                self._peek()
+            if slot.checked >= self._foreign and not (
+                slot.flying and self._position > self._ledger.position
+            ):
+                return
+        await self.check((slot,))
+
+    async def look(self) -> tuple[int, int]:
+        """The namespace's position, and where the last commit by anyone else ended."""
+        if self._can_peek:
+            await checkpoint()
+            if self._peek():
+                return self._position, self._foreign
+        return (await self.check(()))[:2]
+
+    async def check(
+        self, slots: Collection[Slot], *, exact: bool = False, keys: Sequence[str] = ()
+    ) -> Sight:
+        """Verify slots and read cells. With `exact`, also get the heads of that one snapshot."""
+        self._runtime.check_open()
+        round_ = self._next
+        if round_ is None:
+            round_ = self._next = _Round()
+            self._bell.ring()
+        round_.slots.update(slots)
+        if exact:
+            round_.exact.update(slots)
+        if keys:
+            round_.keys.update(keys)
+        return await round_.wait()
+
+    async def run(self) -> None:
+        round_ = None
+        try:
+            while True:
+                await self._bell.wait()
+                round_, self._next = self._next, None
+                assert round_ is not None
+                try:
+                    round_.resolve(await self._read(round_))
+                except Exception as error:
+                    round_.fail(self._runtime.storage_failed(error))
+                round_ = None
+        finally:
+            for unfinished in (round_, self._next):
+                if unfinished is not None:
+                    unfinished.fail(closed_error(self._runtime.name))
+
+    def _peek(self) -> bool:
+        self._runtime.check_open()
+        self._runtime.telemetry.head_checks += 1
+        self._peeks += 1
+        tip = self._ledger.provider.peek()
+        if tip is None:
+            self._foreign = MAX_NUMBER
+            return False
+        self._foreign, self._position = self._ledger.note(tip), tip.position
+        return True
+
+    async def _read(self, round_: _Round) -> Sight:
+        ledger, exact, keys = self._ledger, round_.exact, list(round_.keys)
+        heads = {slot: slot.head for slot in round_.slots}
+        known = [
+            (s.address, max(head.revision, 0), -1 if s.flying or s in exact else s.checked)
+            for s, head in heads.items()
+        ]
+
+        def read(tx: Reader) -> tuple[Tip, int, list[Record], list[Cell]]:
+            tip = tx.tip()
+            foreign = ledger.note(tip)
+            doubtful = [(a, revision) for a, revision, checked in known if checked < foreign]
+            return tip, foreign, tx.heads(doubtful), tx.cells(keys)
+
+        self._runtime.telemetry.head_checks += 1
+        tip, foreign, records, cells = await ledger.read(read)
+        newer: dict[Address, Record] = {record.address: record for record in records}
+        for slot, head in heads.items():
+            if slot.address in newer or head.revision < 0:
+                heads[slot] = Head(slot.values, newer.get(slot.address, head.record))
+                slot.publish(heads[slot])
+            slot.checked = max(slot.checked, tip.position)
+        self._runtime.tail.advance(tip.position)
+        return Sight(tip.position, foreign, heads, {cell.key: cell for cell in cells})

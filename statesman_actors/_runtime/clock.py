@@ -1,0 +1,23 @@
+"""The wall clock, in microseconds. Under Trio's MockClock it moves with that clock."""
+
+from collections.abc import Callable
+from time import time_ns
+
+import trio
+from trio.testing import MockClock
+
+_mock_origin: trio.lowlevel.RunVar[int] = trio.lowlevel.RunVar("mock_origin")
+
+
+def _system() -> int:
+    return time_ns() // 1000
+
+
+def wall_clock() -> Callable[[], int]:
+    """All roots of one Trio run get the same clock, so age carries over from one to the next."""
+    clock = trio.lowlevel.current_clock()
+    if not isinstance(clock, MockClock):
+        return _system
+    origin = _mock_origin.get(_system() - round(clock.current_time() * 1e6))
+    _mock_origin.set(origin)
+    return lambda: origin + round(clock.current_time() * 1e6)

@@ -1,0 +1,103 @@
+"""Opening a root, and closing it however its block is left."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+import attrs
+import trio
+
+from .._ledger.ledger import Ledger
+from .._model import checks
+from .._model.declarations import State
+from .._model.errors import DeclarationError
+from .._model.events import Instrument
+from .._model.manifest import Manifest
+from .._model.policies import Capabilities, Read
+from .._model.times import Duration, micros, to_seconds
+from ..providers.protocol import Provider
+from .handle import Handle
+from .root import Root
+from .runtime import Runtime, Settings
+from .waiting import for_each, open_plain_nursery
+
+
+@contextlib.asynccontextmanager
+async def open_root(
+    name: str,
+    states: Iterable[State[Any]],
+    provider: Provider,
+    *,
+    deps: object = None,
+    idle_timeout: Duration = 60,
+    max_active: int = 10_000,
+    mailbox_size: int = 1024,
+    requires: Iterable[str] = (),
+    idempotency_window: Duration = 86_400,
+    instruments: Iterable[Instrument] = (),
+) -> AsyncIterator[Root]:
+    """Open the provider and supervise `states` for the length of the `async with` block.
+
+    On the way out, writes that storage has taken finish, loads are cancelled, subscriptions
+    end, and every other waiter gets `trio.ClosedResourceError`.
+    """
+    if not isinstance(provider, Provider):
+        raise TypeError(
+            f"expected a provider, such as MemoryProvider(), not {type(provider).__name__}"
+        )
+    manifest = Manifest.of(checks.name(name, "a root's name"), states)
+    settings = Settings(
+        deps,
+        _positive(idle_timeout, "idle_timeout"),
+        checks.count(max_active, "max_active", least=1),
+        checks.count(mailbox_size, "mailbox_size", least=1),
+        micros(_positive(idempotency_window, "idempotency_window")),
+        tuple(instruments),
+    )
+    for instrument in settings.instruments:
+        checks.synchronous(instrument, "an instrument")
+    _check_requirements(provider, requires)
+    ledger = await Ledger.join(provider, manifest)
+    try:
+        runtime = Runtime(manifest, ledger, settings)
+        runtime.root = Root(runtime)
+        async with open_plain_nursery() as nursery:
+            try:
+                with trio.CancelScope(shield=True):
+                    await nursery.start(runtime.supervise, name=f"{name} supervisor")
+                await _warm(runtime)
+                yield runtime.root
+            finally:
+                runtime.close()
+    finally:
+        await ledger.leave(manifest.name)
+
+
+def _positive(duration: Duration, what: str) -> float:
+    seconds = to_seconds(duration)
+    if not seconds > 0:
+        raise ValueError(f"{what} must be more than 0 seconds, not {seconds}")
+    return seconds
+
+
+def _check_requirements(provider: Provider, requires: Iterable[str]) -> None:
+    if isinstance(requires, str):
+        raise TypeError(f"requires is a list of names, such as [{requires!r}]")
+    known = attrs.fields_dict(Capabilities)
+    for name in requires:
+        if name not in known:
+            raise DeclarationError(f"{name!r} is no capability; there are: {', '.join(known)}")
+        if not getattr(provider.capabilities, name):
+            raise DeclarationError(
+                f"The root requires {name}, which {provider!r} does not claim: it has "
+                f"{provider.capabilities}. Change the provider's options, or use another."
+            )
+
+
+async def _warm(runtime: Runtime) -> None:
+    slots = {kind.slot(p) for kind in runtime.kinds.values() for p in kind.state.refresh.warm}
+    for slot in slots:
+        runtime.directory.enter(slot)  # and never leaves
+    await for_each(slots, lambda slot: Handle(slot).get(Read.REFRESH_IF_STALE))

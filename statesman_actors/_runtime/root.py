@@ -1,0 +1,218 @@
+"""The root: what an application holds while its states are open."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from typing import Any, TypeVar, overload
+
+import trio
+
+from .._model import checks
+from .._model.declarations import State
+from .._model.events import Health, Statistics
+from .._model.manifest import Manifest
+from .._model.policies import Read
+from .._model.snapshots import Snapshot
+from .._model.times import to_datetime
+from . import bulk, capture, consume, report
+from .capture import Capture
+from .consume import Consumer, OnError, Start
+from .feed import Change, Feed
+from .handle import Handle, check_mode
+from .runtime import Runtime
+from .slot import Kind
+from .transact import Transaction, transact
+from .watch import RootWatch
+
+T = TypeVar("T")
+
+
+class Root:
+    """The supervisor of a set of states. Get it from `open_root`."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    @property
+    def name(self) -> str:
+        return self._runtime.name
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._runtime.manifest
+
+    def now(self) -> datetime:
+        """The wall clock. Under Trio's `MockClock` it follows that clock."""
+        return to_datetime(self._runtime.now())
+
+    def handle(self, state: State[T], partition: str | None = None) -> Handle[T]:
+        """Cheap, and does no I/O."""
+        self._runtime.check_open()
+        return Handle(self._runtime.kind(state).slot(partition))
+
+    async def capture(self, *handles: Handle[Any], as_of: int | None = None) -> Capture:
+        """The handles' snapshots at one position: now, or `as_of`. It runs no loader."""
+        return await capture.capture(self._runtime, capture.slots_of(self._runtime, handles), as_of)
+
+    async def transact(
+        self,
+        handles: Iterable[Handle[Any]],
+        fn: Callable[[Transaction], T],
+        *,
+        metadata: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Capture[T]:
+        """Commit all that `fn(tx)` writes, or nothing. `fn` is pure: it runs again on conflict."""
+        slots = capture.slots_of(self._runtime, handles)
+        if not slots:
+            raise ValueError("a transaction needs at least one handle")
+        checks.synchronous(fn, "a transaction's function")
+        stored = None if metadata is None else checks.metadata(metadata)
+        key = (
+            None if idempotency_key is None else checks.text(idempotency_key, "an idempotency key")
+        )
+        return await transact(self._runtime, slots, fn, stored, key)
+
+    async def get_many(
+        self,
+        state: State[T],
+        partitions: Iterable[str],
+        mode: Read = Read.CURRENT,
+        *,
+        allow_last_known_on_fault: bool = False,
+    ) -> dict[str, Snapshot[T]]:
+        """Like `Handle.get` on each, from one storage read. Any loads run in parallel."""
+        check_mode(mode)
+        if isinstance(partitions, str):
+            raise TypeError(f"give a list of partitions, such as [{partitions!r}]")
+        return await bulk.get_many(
+            self._partitioned(state), partitions, mode, allow_last_known_on_fault
+        )
+
+    async def dispatch_many(
+        self, state: State[T], pairs: Iterable[tuple[str | None, object]]
+    ) -> list[Snapshot[T] | Exception]:
+        """Dispatch each `(partition, command)`, in order within a partition. It is not atomic.
+
+        If it is cancelled part of the way, it returns, with a `StatesmanError` in the place of
+        each command that was not written.
+        """
+        self._runtime.check_open()
+        return await bulk.dispatch_many(self._runtime.kind(state), pairs)
+
+    async def partitions(
+        self,
+        state: State[Any],
+        partition_prefix: str = "",
+        after: str | None = None,
+        limit: int = 1000,
+    ) -> list[str]:
+        """A sorted page of the partitions that were ever written. It starts no actor."""
+        where = self.name, self._partitioned(state).state.path, _prefix(partition_prefix)
+        start = None if after is None else checks.text(after, "after", shortest=0)
+        checks.count(limit, "limit")
+        found = await self._runtime.read(lambda tx: tx.partitions(*where, start, limit))
+        return [head.address[2] for head in found]
+
+    async def invalidate(self, state: State[Any], partition_prefix: str = "") -> None:
+        """Invalidate every matching partition, and any process's loads in flight for them."""
+        kind = self._partitioned(state) if partition_prefix else self._runtime.kind(state)
+        await bulk.invalidate(kind, _prefix(partition_prefix))
+
+    async def signal(self, name: str, partition: str | None = None) -> None:
+        """Invalidate the states that listen for `name`, and reload them in the background."""
+        self._runtime.check_open()
+        await bulk.signal(self._runtime, checks.name(name, "a signal's name"), partition)
+
+    async def revert(self, *states: State[Any], to: int) -> int:
+        """Restore every partition of the states changed since `to`, and return how many."""
+        if not states:
+            raise TypeError("name the states to revert")
+        return await bulk.revert(self._runtime, self._runtime.paths(states), checks.count(to, "to"))
+
+    async def prune(self) -> None:
+        """Finish now what background pruning would get to."""
+        await self._runtime.pruner.prune()
+
+    @overload
+    def watch(self, state: State[T], /) -> RootWatch[T]: ...
+    @overload
+    def watch(self, *states: State[Any]) -> RootWatch[Any]: ...
+    def watch(self, *states: State[Any]) -> RootWatch[Any]:
+        """`async with root.watch() as changes`: commits from now on. A slow reader skips."""
+        return RootWatch(self._runtime, self._runtime.paths(states or self.manifest.states))
+
+    @overload
+    def feed(self, state: State[T], /, *, after: int | None = None) -> Feed[T]: ...
+    @overload
+    def feed(self, *states: State[Any], after: int | None = None) -> Feed[Any]: ...
+    def feed(self, *states: State[Any], after: int | None = None) -> Feed[Any]:
+        """`async with root.feed() as changes`: every commit once, in order, then live.
+
+        With no states it covers all but the sensitive ones, which keep no history.
+        """
+        if after is not None:
+            checks.count(after, "after")
+        return Feed(self._runtime, self._fed(states), after)
+
+    async def consume(
+        self,
+        name: str,
+        handler: Callable[[Change[Any]], object],
+        *states: State[Any],
+        start: Start = "beginning",
+        on_error: OnError | None = None,
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Give `handler` every commit at least once, in order, until the root closes.
+
+        `start` counts only the first time that `name` is seen. A failing handler is retried
+        unless `on_error(change, error)` returns "skip".
+        """
+        checks.name(name, "a consumer's name")
+        paths = self._fed(states)
+        if not callable(handler) or not (on_error is None or callable(on_error)):
+            raise TypeError("handler and on_error must be callable")
+        if isinstance(start, str) and start not in ("beginning", "now"):
+            raise ValueError(f"start is 'beginning', 'now' or a position, not {start!r}")
+        if not isinstance(start, str):
+            checks.count(start, "start")
+        for state in states:
+            if state.sensitive:
+                raise ValueError(f"{state.path} is sensitive and keeps no history to consume")
+        await Consumer(self._runtime, name, handler, paths, on_error).run(start, task_status)
+
+    async def forget_consumer(self, name: str) -> bool:
+        """Remove a consumer's cursor, so that pruning may pass it. Returns whether it had one."""
+        runtime = self._runtime
+        checks.name(name, "a consumer's name")
+        found = await runtime.write(lambda draft: consume.forget(draft, runtime.name, name))
+        for consumer in runtime.consumers:
+            consumer.interrupt(name)
+        runtime.pruner.notice()
+        return found
+
+    def statistics(self) -> Statistics:
+        return report.statistics(self._runtime)
+
+    async def health(self) -> Health:
+        """Ask storage, for at most five seconds. Trouble is reported, not raised."""
+        return await report.health(self._runtime)
+
+    def _partitioned(self, state: State[Any]) -> Kind:
+        self._runtime.check_open()
+        kind = self._runtime.kind(state)
+        if not state.partitioned:
+            raise ValueError(f"{state.path} has no partitions")
+        return kind
+
+    def _fed(self, states: tuple[State[Any], ...]) -> frozenset[str]:
+        return self._runtime.paths(states or [s for s in self.manifest.states if not s.sensitive])
+
+    def __repr__(self) -> str:
+        return f"<Root {self.name!r}{' closed' if self._runtime.closed else ''}>"
+
+
+def _prefix(prefix: str) -> str:
+    return checks.text(prefix, "a partition prefix", shortest=0)

@@ -1,0 +1,94 @@
+"""A root's counters, its log, and the events that it hands to instruments."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from .._model import events
+from .._model.records import OPERATIONS, describe
+from .._model.snapshots import HIDDEN, fault_message
+
+if TYPE_CHECKING:
+    from .flight import Flight
+    from .slot import Slot
+
+logger = logging.getLogger("statesman_actors")
+
+
+def log_failure(what: str, error: BaseException, *, sensitive: bool) -> None:
+    message = HIDDEN if sensitive else repr(fault_message(error))
+    name = type(error).__name__
+    logger.warning("%s: %s: %s", what, name, message, exc_info=None if sensitive else error)
+
+
+def _where(slot: Slot) -> tuple[str, str, str | None]:
+    root, path, partition = slot.address
+    return root, path, partition or None
+
+
+class Telemetry:
+    def __init__(
+        self, root: str, instruments: Sequence[events.Instrument], now: Callable[[], int]
+    ) -> None:
+        self._root, self._instruments, self._now = root, instruments, now
+        self._broken: set[int] = set()
+        self.commits = self.batches = self.conflicts = self.head_checks = self.loads = 0
+        self.faults = self.activations = self.evictions = 0
+        self.timers_fired = self.storage_errors = 0
+
+    def committed(self, flights: Sequence[Flight], records: int) -> None:
+        self.commits += records
+        self.batches += records > 0
+        if self._instruments:
+            now = self._now()
+            for flight in flights:
+                seconds = max(0, now - flight.now) / 1e6
+                for slot, head in flight.built:
+                    record = head.record
+                    made = OPERATIONS[record.operation], record.revision, record.position
+                    self._emit(events.CommitEvent(*_where(slot), *made, seconds))
+
+    def conflict(self, slot: Slot) -> None:
+        self.conflicts += 1
+        if self._instruments:
+            self._emit(events.ConflictEvent(*_where(slot), slot.head.revision))
+
+    def loaded(self, slot: Slot, seconds: float, error: BaseException | None) -> None:
+        self.loads += 1
+        if self._instruments:
+            error_type = None if error is None else type(error).__name__
+            self._emit(events.LoadEvent(*_where(slot), seconds, error_type))
+
+    def fault(self, slot: Slot, error: BaseException, failures: int) -> None:
+        self.faults += 1
+        sensitive = slot.state.sensitive
+        log_failure(f"Loading {describe(slot.address)} failed", error, sensitive=sensitive)
+        if self._instruments:
+            message = HIDDEN if sensitive else fault_message(error)
+            self._emit(events.FaultEvent(*_where(slot), type(error).__name__, message, failures))
+
+    def activated(self, slot: Slot) -> None:
+        self.activations += 1
+        if self._instruments:
+            self._emit(events.ActivationEvent(*_where(slot)))
+
+    def evicted(self, slot: Slot, reason: str) -> None:
+        self.evictions += 1
+        if self._instruments:
+            self._emit(events.EvictionEvent(*_where(slot), reason))
+
+    def storage_error(self, error: Exception) -> None:
+        self.storage_errors += 1
+        if self._instruments:
+            self._emit(events.StorageErrorEvent(self._root, type(error).__name__, str(error)))
+
+    def _emit(self, event: events.Event) -> None:
+        for index, instrument in enumerate(self._instruments):
+            try:
+                instrument(event)
+            except Exception:
+                if index not in self._broken:
+                    self._broken.add(index)
+                    logger.exception("Instrument %r failed; this is logged only once", instrument)

@@ -1,0 +1,246 @@
+"""Transactions: the `tx` that a function sees, its records, and its replay.
+
+A receipt keeps what the function was given. So a repeat runs the function on those same values
+again, which yields the first result, whatever its type, and shows whether it is the same call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import trio
+
+from .._ledger import receipts
+from .._ledger.receipts import Receipt
+from .._model import keys, writes
+from .._model.declarations import reducer_for
+from .._model.heads import Head
+from .._model.records import Cell, describe
+from .._model.times import to_datetime
+from .._model.values import Encoded
+from . import acquiring
+from .capture import Capture
+from .slot import Slot
+from .transactor import Spanning
+from .writing import NeedsLoad, key_reused, may_build_on, replayed
+
+if TYPE_CHECKING:
+    from .flight import Flight
+    from .handle import Handle
+    from .runtime import Runtime
+
+T = TypeVar("T")
+
+
+class _Unloaded(BaseException):
+    """Stops a function that asks for a value which must be loaded first."""
+
+
+class Transaction:
+    """What a transaction's function reads and writes through. It sees its own writes."""
+
+    __slots__ = ("_bases", "_now", "_read", "_unloaded", "_usable", "_written")
+
+    def __init__(self, bases: dict[Slot, Head], now: int, usable: Callable[[Slot], bool]) -> None:
+        self._bases, self._now, self._usable = bases, now, usable
+        self._read: set[Slot] = set()
+        self._written: dict[Slot, tuple[Encoded, writes.Step]] = {}
+        self._unloaded: Slot | None = None
+
+    @property
+    def now(self) -> datetime:
+        return to_datetime(self._now)
+
+    def get(self, handle: Handle[T]) -> T:
+        """The value that `update` would start from."""
+        slot, value = self._listed(handle), None
+        if slot in self._written:
+            value = slot.values.copy(self._written[slot][0])
+        elif slot.state.loader is not None and not self._usable(slot):
+            self._unloaded = slot
+            raise _Unloaded
+        else:
+            self._read.add(slot)
+            value = writes.value_of(self._bases[slot])
+        return value  # type: ignore[no-any-return]
+
+    def set(self, handle: Handle[T], value: T) -> None:
+        slot = self._listed(handle)
+        from_loaded = slot.state.loader is not None and slot in self._read
+        step = writes.derive if from_loaded else writes.set_
+        self._written[slot] = slot.values.encode(value, slot.address), step
+
+    def dispatch(self, handle: Handle[T], command: object) -> T:
+        """Run the command's reducer, and return the new value."""
+        slot = self._listed(handle)
+        value: T = reducer_for(slot.state, command)(self.get(handle), command)
+        step = writes.derive if slot in self._read else writes.set_
+        self._written[slot] = slot.values.encode(value, slot.address), step
+        return value
+
+    def _listed(self, handle: Handle[Any]) -> Slot:
+        slot = getattr(handle, "_slot", None)
+        if not isinstance(slot, Slot) or slot not in self._bases:
+            raise ValueError(f"{handle!r} is not in this transaction: list it in root.transact")
+        return slot
+
+    def _run(self, function: Callable[[Transaction], Any]) -> tuple[Any, dict[Slot, Head]]:
+        """The function's result, and the next head of each partition that it wrote."""
+        bases = self._bases
+        try:
+            result = function(self)
+        finally:
+            self._bases = {}
+            if self._unloaded is not None:  # even if the function swallowed it
+                raise _Unloaded
+        written = self._written.items()
+        return result, {
+            slot: step(bases[slot], value, self._now) for slot, (value, step) in written
+        }
+
+
+class _Committed(NamedTuple):
+    result: Any
+    heads: dict[Slot, Head]
+    flight: Flight
+    count: int  # type: ignore[assignment]  # of the flight's records, up to this one's last
+
+
+class _Call:
+    """One call of `transact`, over all of its trips."""
+
+    def __init__(
+        self,
+        slots: Sequence[Slot],
+        function: Callable[[Transaction], Any],
+        metadata: str | None,
+        key: str | None,
+    ) -> None:
+        self.slots, self.function, self.metadata, self.key = slots, function, metadata, key
+        self.acquired: dict[Slot, Head] = {}
+        self.taken: dict[Slot, Receipt] = {}  # where another write has used the key
+        if key is not None:
+            listed = sorted(keys.hashed(*slot.address) for slot in slots)
+            self.fingerprint = keys.hashed(key, "transact", *listed)
+
+    def receipt_key(self, slot: Slot, *, written: bool) -> str:
+        """A partition that is only read keeps the key free for other writes."""
+        assert self.key is not None
+        return receipts.key_for(slot.address, self.key, *(() if written else (self.fingerprint,)))
+
+
+class _Trip(Spanning):
+    def __init__(self, call: _Call) -> None:
+        self.slots, self._call = call.slots, call
+
+    def subject(self) -> str:
+        return ", ".join(describe(slot.address) for slot in self.slots[:5])
+
+    def rebuffed(self, found: Cell | None) -> Receipt:
+        assert found is not None
+        return receipts.from_cell(found)
+
+    def join(self, flight: Flight, now: int) -> Any:
+        call = self._call
+        if call.key is not None and (earlier := self._earlier(flight)) is not None:
+            return earlier
+        bases = {slot: flight.heads[slot] for slot in self.slots}
+        tx = Transaction(bases, now, lambda s: may_build_on(s, bases[s], call.acquired.get(s), now))
+        try:
+            result, written = tx._run(call.function)
+        except _Unloaded:
+            assert tx._unloaded is not None
+            return self.bounce(NeedsLoad(tx._unloaded))
+        for slot in written.keys() & call.taken.keys():
+            raise key_reused(slot, call.taken[slot])
+        changed = [(slot, head) for slot, head in written.items() if head is not bases[slot]]
+        for index, (slot, head) in enumerate(changed, 1):
+            head.record.rest = len(changed) - index
+            flight.append(self, slot, head, call.metadata)
+        if call.key is not None and written:
+            self._issue(flight, bases, written, now)
+        return _Committed(result, bases | written, flight, len(flight.records))
+
+    def _earlier(self, flight: Flight) -> Receipt | None:
+        for slot in self.slots:
+            if slot not in self._call.taken:
+                key = self._call.receipt_key(slot, written=True)
+                if (earlier := flight.earlier_receipt(self, key)) is not None:
+                    return earlier
+        return None
+
+    def _issue(
+        self, flight: Flight, bases: Mapping[Slot, Head], written: Mapping[Slot, Head], now: int
+    ) -> None:
+        call = self._call
+        for slot, base in bases.items():
+            key = call.receipt_key(slot, written=slot in written)
+            expires = now + slot.runtime.settings.idempotency_window
+            records = written.get(slot, base).record, base.record if slot in written else None
+            flight.issue(
+                Receipt(key, expires, call.fingerprint, *records, now, slot.state.sensitive)
+            )
+
+
+@trio.lowlevel.enable_ki_protection
+async def transact(
+    runtime: Runtime,
+    slots: Sequence[Slot],
+    function: Callable[[Transaction], T],
+    metadata: str | None,
+    key: str | None,
+) -> Capture[T]:
+    call = _Call(slots, function, metadata, key)
+    patience: dict[Slot, acquiring.Patience] = {}
+    while True:
+        runtime.check_open()
+        if runtime.ledger.provider.read_only:
+            raise runtime.ledger.refusal()
+        trip = _Trip(call)
+        runtime.transactor.add(trip)
+        outcome = await trip.wait()
+        if isinstance(outcome, _Committed):
+            now = outcome.flight.now
+            snapshots = {slot: head.observe(now) for slot, head in outcome.heads.items()}
+            return Capture(snapshots, outcome.flight.position_after(outcome.count), outcome.result)
+        if key is not None and (first := await _replay(runtime, call)) is not None:
+            return first
+        if isinstance(outcome, NeedsLoad):
+            slot = outcome.slot
+            waited = patience.setdefault(slot, acquiring.Patience(slot))
+            call.acquired[slot] = await acquiring.fresh_base(slot, waited)
+            waited.overtaken += 1
+
+
+async def _replay(runtime: Runtime, call: _Call) -> Capture[Any] | None:
+    """The first call's capture, if there was one. Notes where other writes have used the key."""
+    wanted = {call.receipt_key(s, written=w): s for s in call.slots for w in (False, True)}
+    cells = (await runtime.checker.check(call.slots, keys=list(wanted))).cells
+    own: dict[Slot, Receipt] = {}
+    call.taken = {}
+    for key, slot in wanted.items():
+        if receipts.live(cells.get(key), runtime.now()):
+            receipt = receipts.from_cell(cells[key])
+            (own if receipt.fingerprint == call.fingerprint else call.taken)[slot] = receipt
+    if len(own) < len(call.slots):
+        return None
+    result = None if any(r.withheld for r in own.values()) else _run_again(call, own)
+    position = max(receipt.after.commit_end for receipt in own.values())
+    return Capture({s: replayed(s, own[s]) for s in call.slots}, position, result, replayed=True)
+
+
+def _run_again(call: _Call, own: dict[Slot, Receipt]) -> Any:
+    bases = {slot: Head(slot.values, r.before or r.after) for slot, r in own.items()}
+    first_written = {slot: r.after for slot, r in own.items() if r.before is not None}
+    slot = next(iter(first_written))
+    try:
+        result, written = Transaction(bases, own[slot].now, lambda _: True)._run(call.function)
+    except Exception as refusal:
+        raise key_reused(slot, own[slot]) from refusal
+    if written.keys() != first_written.keys() or not all(
+        writes.holds(Head(s.values, first_written[s]), head) for s, head in written.items()
+    ):
+        raise key_reused(slot, own[slot])
+    return result
