@@ -1,5 +1,6 @@
 """Helpers for testing applications and providers."""
 
+from .faulty import FaultyProvider, Pause
 from .settle import settle
 
-__all__ = ["settle"]
+__all__ = ["FaultyProvider", "Pause", "settle"]
