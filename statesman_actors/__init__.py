@@ -1,5 +1,6 @@
 """Typed, durable state for Trio applications that says how fresh it is."""
 
+from ._ledger.verify import Verification, verify
 from ._model.declarations import State
 from ._model.errors import (
     CommitUnknownError,
@@ -94,9 +95,11 @@ __all__ = [
     "StorageErrorEvent",
     "Timer",
     "Transaction",
+    "Verification",
     "Watch",
     "WriterChangedError",
     "fan_in",
     "open_root",
     "optional",
+    "verify",
 ]

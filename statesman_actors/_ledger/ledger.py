@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
 import trio
@@ -87,19 +87,36 @@ class Ledger:
     @classmethod
     async def join(cls, provider: Provider, manifest: Manifest) -> Ledger:
         """Open the provider for a root, unless another root has."""
+        return await cls._enter(provider, manifest.name, manifest)
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def visit(cls, provider: Provider) -> AsyncIterator[Ledger]:
+        """Use the provider without a root. This registers nothing and claims nothing."""
+        if not isinstance(provider, Provider):
+            raise TypeError(f"expected a provider, not {type(provider).__name__}")
+        name = f"\0{_new_id()}"  # no root can have it
+        ledger = await cls._enter(provider, name, None)
+        try:
+            yield ledger
+        finally:
+            await ledger.leave(name)
+
+    @classmethod
+    async def _enter(cls, provider: Provider, name: str, manifest: Manifest | None) -> Ledger:
         ledger: Ledger = provider._ledger or cls(provider)
-        if manifest.name in ledger._roots:
+        if name in ledger._roots:
             raise DeclarationError(
-                f"Root {manifest.name!r} is already open on {provider!r}. "
+                f"Root {name!r} is already open on {provider!r}. "
                 "Share that root, or give this one another name."
             )
         provider._ledger = ledger
-        ledger._roots.add(manifest.name)
+        ledger._roots.add(name)
         try:
             async with ledger._opening:
                 await ledger._start(manifest)
         except BaseException:
-            await ledger.leave(manifest.name)
+            await ledger.leave(name)
             raise
         return ledger
 
@@ -123,20 +140,29 @@ class Ledger:
     async def read(self, work: Callable[[Reader], T]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()
         try:
-            return await _patiently(lambda: self.provider.read(work))
+            return await patiently(lambda: self.provider.read(work))
         finally:
             await trio.lowlevel.cancel_shielded_checkpoint()
 
     async def write(self, work: Callable[[Draft], T]) -> T:
         """Run `work` in one commit, waiting out a held lock. `Cancelled` means it did not run."""
         await trio.lowlevel.checkpoint()
-        return await _patiently(lambda: self.attempt(work))
+        return await patiently(lambda: self.attempt(work))
 
     async def attempt(self, work: Callable[[Draft], T]) -> T:
         """One short attempt at `write`. Raises `Busy` if it is safe and sensible to try again."""
         if self.provider.read_only:
             raise self.refusal()
         return await self._attempt(_Attempt(self, work))
+
+    async def break_claim(self) -> int | None:
+        """End whichever claim stands, and return its token. Its holder can write no more."""
+
+        def release(draft: Draft) -> int | None:
+            draft.tip = draft.tip._replace(claimed=0)
+            return draft.tip.token if draft.start.claimed else None
+
+        return await patiently(lambda: self._attempt(_Attempt(self, release, True)))
 
     def refusal(self) -> StatesmanError:
         if self.provider.read_only:
@@ -154,11 +180,13 @@ class Ledger:
     def _holds(self, tip: Tip) -> bool:
         return bool(tip.claimed) and tip.token == self._token if self._token else not tip.claimed
 
-    async def _start(self, manifest: Manifest) -> None:
+    async def _start(self, manifest: Manifest | None) -> None:
         provider = self.provider
         if not self._open:
-            await _patiently(provider.open)
+            await patiently(provider.open)
             self._open = True
+        if manifest is None:
+            return
         tip, changes = await self.read(
             lambda tx: (tx.tip(), catalog.changes(tx, provider, manifest))
         )
@@ -173,7 +201,7 @@ class Ledger:
             return draft.tip.token
 
         if provider.capabilities.single_writer and not self._token:
-            self._token = await _patiently(lambda: self._attempt(_Attempt(self, claim, True)))
+            self._token = await patiently(lambda: self._attempt(_Attempt(self, claim, True)))
             self.writable = True
         elif changes and not provider.read_only:
             try:
@@ -275,7 +303,7 @@ class _Attempt(Generic[T]):
             tx.set_tip(draft.tip)
 
 
-async def _patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
     give_up, failures = trio.current_time() + PATIENCE, 0
     while True:
         try:

@@ -1,0 +1,90 @@
+"""Work that goes through a whole namespace in one transaction, a page at a time."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TypeVar
+
+import trio
+
+from .._model.checks import MAX_NUMBER
+from .._model.records import Cell, Record
+from ..providers.protocol import Reader
+from ..providers.sql.inspection import cells_that_fit
+
+T = TypeVar("T")
+Tx = TypeVar("Tx")
+
+PAGE = 2000
+
+Check = Callable[[], None]
+"""Called between pages. It raises once the caller has been cancelled."""
+
+
+class _Stopped(Exception):
+    pass
+
+
+async def cancellable(
+    transaction: Callable[[Callable[[Tx], T]], Awaitable[T]], work: Callable[[Tx, Check], T]
+) -> T:
+    """Run long work in `Ledger.read` or `Ledger.write`. Cancellation rolls it back.
+
+    The work may be on the provider's thread, where Trio's cancellation does not reach, or on
+    the event loop, where no other task runs meanwhile. Either way it is over when this returns.
+    """
+    stop, running = threading.Event(), threading.Lock()
+
+    def check() -> None:
+        if stop.is_set() or (
+            trio.lowlevel.in_trio_task()
+            and trio.current_effective_deadline() <= trio.current_time()
+        ):
+            raise _Stopped
+
+    def run(tx: Tx) -> T:
+        with running:
+            check()
+            return work(tx, check)
+
+    async def relay_cancellation() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            stop.set()
+            with trio.CancelScope(shield=True):
+                if running.locked():
+                    await trio.to_thread.run_sync(running.acquire)
+                    running.release()
+
+    outcome: list[T] = []
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(relay_cancellation)
+            try:
+                outcome.append(await transaction(run))
+            except _Stopped:
+                await trio.sleep_forever()
+            nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        if not outcome:
+            failure = (group.split(trio.Cancelled)[1] or group).exceptions[0]
+            raise failure from failure.__cause__
+    return outcome[0]  # what has been committed is returned, even to a cancelled caller
+
+
+def record_pages(tx: Reader, check: Check) -> Iterator[list[Record]]:
+    after = 0
+    while page := tx.log(after, MAX_NUMBER, PAGE):
+        check()
+        yield page
+        after = page[-1].position
+
+
+def cell_pages(tx: Reader, check: Check) -> Iterator[list[Cell]]:
+    after = None
+    while page := tx.scan("", after, cells_that_fit(tx, after, PAGE)):
+        check()
+        yield page
+        after = page[-1].key
