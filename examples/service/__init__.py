@@ -1,0 +1,1 @@
+"""A web service over statesman-actors: Starlette on hypercorn's Trio worker."""

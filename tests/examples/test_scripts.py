@@ -1,0 +1,52 @@
+"""The example scripts, run as a user runs them."""
+
+import subprocess
+import sys
+
+from tests.pages import REPOSITORY
+
+
+def run(script, folder):
+    command = [sys.executable, REPOSITORY / "examples" / script]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.splitlines()
+
+
+def test_the_bank_keeps_exact_totals_and_finds_them_on_its_second_run(tmp_path):
+    first, second = run("bank.py", tmp_path), run("bank.py", tmp_path)
+    assert first == [
+        "Opening balances, captured at position 0",
+        "  ada 0, bob 0, cyd 0",
+        "6,000 concurrent deposits, each on disk when it returns",
+        "  ada: 2,000 deposits of 1 = 2,000",
+        "  bob: 2,000 deposits of 2 = 4,000",
+        "  cyd: 2,000 deposits of 3 = 6,000",
+        "An overdraft",
+        "  refused: cannot take 1,000,000,000 from 2,000",
+        "1,000 concurrent readers of an exchange rate",
+        "  EUR is 1.08; calls to the rate service: 1",
+        "An outage",
+        "  last known: 1.08, FAULTED (ConnectionError: the rate service is down)",
+        "  a FRESH read raises StateUnavailableError",
+        "Closing balances, captured at position 6,003",
+        "  ada 2,000, bob 4,000, cyd 6,000",
+        "Run it again: the balances are in bank.db.",
+    ]
+    assert second[1] == first[-2]
+    assert second[8:13] == first[8:13]
+    assert second[-2] == "  ada 4,000, bob 8,000, cyd 12,000"
+
+
+def test_the_box_office_expires_a_hold_charges_once_and_confirms_once(tmp_path):
+    assert run("tickets.py", tmp_path) == [
+        "ada holds A1 for half a second",
+        "the hold has expired",
+        "ada cannot pay: the buyer does not hold the seat",
+        "bob holds A1",
+        "ada cannot hold it: the seat is taken",
+        "bob pays 40: balance 60, replayed False",
+        "bob pays 40: balance 60, replayed True",
+        "bob pays 40: balance 60, replayed True",
+        "2 requests to the mail service sent: ['bob, seat A1 is yours']",
+    ]
