@@ -43,7 +43,7 @@ from ._runtime.opening import open_root
 from ._runtime.root import Root
 from ._runtime.transact import Transaction
 from ._runtime.watch import RootWatch, Watch
-from .providers import MemoryProvider, Provider, SQLiteProvider
+from .providers import MemoryProvider, PostgresProvider, Provider, SQLiteProvider
 
 __all__ = [
     "ActivationEvent",
@@ -76,6 +76,7 @@ __all__ = [
     "Manifest",
     "MemoryProvider",
     "Operation",
+    "PostgresProvider",
     "Provider",
     "ProviderError",
     "Read",

@@ -1,15 +1,21 @@
 """Storage fixtures. A test that asks for one runs on every provider that can play the part."""
 
+import contextlib
+import os
+
 import pytest
 
+from tests.postgres_cluster import Cluster, Schemas, binaries
 from tests.storages import MemoryStorage, SharedStorage
 
-SHARED = ["sqlite"]
+SHARED = ["sqlite", "postgres"]
 
 
 def _storage(request, tmp_path):
     if request.param == "memory":
         return MemoryStorage()
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
     return SharedStorage(tmp_path / "ledger.db")
 
 
@@ -28,3 +34,31 @@ def shared(request, tmp_path):
 @pytest.fixture
 def provider(storage):
     return storage.provider()
+
+
+@pytest.fixture
+def postgres(postgres_schemas):
+    """Empty storage in a PostgreSQL schema of its own."""
+    with postgres_schemas.fresh() as url:
+        yield SharedStorage(url)
+
+
+@pytest.fixture(scope="session")
+def postgres_schemas(request):
+    with contextlib.ExitStack() as stack:
+        url = os.environ.get("STATESMAN_TEST_POSTGRES")
+        if not url:
+            request.getfixturevalue("postgres_installed")
+            url = stack.enter_context(Cluster(durable=False)).url
+        yield stack.enter_context(contextlib.closing(Schemas(url)))
+
+
+@pytest.fixture(scope="session")
+def postgres_installed():
+    """For tests that start a `Cluster` of their own."""
+    if binaries() is None:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(
+            "PostgreSQL's server is not installed. Install it, or put a URL in "
+            "STATESMAN_TEST_POSTGRES for the tests that need no server of their own."
+        )

@@ -2,6 +2,7 @@
 
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, tombstone
 from .memory import MemoryProvider
+from .postgres import PostgresProvider
 from .protocol import PAGE_BYTES, Busy, Provider, Reader, Uncertain, Writer, extent
 from .sqlite import SQLiteProvider
 
@@ -12,6 +13,7 @@ __all__ = [
     "Cell",
     "Extent",
     "MemoryProvider",
+    "PostgresProvider",
     "Provider",
     "Reader",
     "Record",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ..._model.errors import ProviderError
+from ..._model.records import Tip
 
 FORMAT = 1
 """The version of the tables that this release reads and writes."""
@@ -25,6 +26,9 @@ class Connection(ABC):
     json_aggregate: ClassVar[str]
     """The aggregate that makes a JSON array of a column."""
 
+    among: ClassVar[str] = "IN ({})"
+    """The test that an indexed column is in a subquery, answered from that index."""
+
     @abstractmethod
     def prepare(self, namespace: str) -> int:
         """Check the format and return the namespace's id, creating both unless read-only.
@@ -38,15 +42,26 @@ class Connection(ABC):
 
     @abstractmethod
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        """Run a statement whose placeholders are `?`, and return its rows, if it has any."""
+        """Run a statement whose placeholders are `?`, and return its rows, if it has any.
+
+        `CROSS JOIN table alias ON (condition)`, or `LEFT JOIN`, must look the condition up in
+        an index once for each row to its left.
+        """
+
+    def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
+        """Run a statement that has no rows. It may wait, and fail, with the next call."""
+        self.execute(sql, parameters)
 
     @abstractmethod
     def begin_read(self) -> None:
         """Start a transaction that sees one snapshot."""
 
     @abstractmethod
-    def begin_write(self, namespace: int) -> None:
-        """Start a transaction that holds the namespace's write lock, or raise `Busy` soon."""
+    def begin_write(self, namespace: int) -> Tip | None:
+        """Start a transaction that holds the namespace's write lock, or raise `Busy` soon.
+
+        Returns the tip if that came with the lock.
+        """
 
     @abstractmethod
     def commit(self, *, scrub: bool) -> None:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..._model import checks
 from ..._model.errors import ProviderError, ReadOnlyError
 from ..._model.policies import Retention
+from ..._model.records import Tip
 from ..protocol import KEEP_ALL, Provider, Reader, Writer
 from .connection import Connection
 from .queries import SqlReader, SqlWriter
@@ -79,6 +80,7 @@ class _Lane(Worker):
         self._connect = connect
         self._connection: Connection | None = None
         self._locked = False
+        self._tip: Tip | None = None
         super().__init__(name)
 
     @property
@@ -104,9 +106,10 @@ class _Lane(Worker):
         connection, resumed = self.connection, self._locked
         try:
             if not resumed:
-                connection.begin_write(namespace)
+                job.check()
+                self._tip = connection.begin_write(namespace)
             job.bind()
-            writer = SqlWriter(connection, namespace, may_keep_lock=not resumed)
+            writer = SqlWriter(connection, namespace, self._tip, may_keep_lock=not resumed)
             result = work(writer)
             self._locked = writer.lock_kept
             if writer.lock_kept:

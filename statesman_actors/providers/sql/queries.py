@@ -1,12 +1,13 @@
 """The provider primitives in SQL that SQLite and PostgreSQL both run.
 
 Each takes a constant number of statements, with one JSON parameter in and one JSON row out,
-because a thread has to win the GIL back after every row. CROSS JOIN fixes SQLite's join order.
+because a thread has to win the GIL back after every row. CROSS JOIN fixes the join order,
+and its ON clause holds what to look up in an index: see `Connection.execute`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -20,6 +21,7 @@ from .connection import NAMESPACE_SPAN, Columns, Connection
 
 _INLINE_BYTES = 16 * 1024  # larger values are fetched as rows of their own
 _ROWS = 4096  # per statement, which bounds the size of its JSON
+_INPUT_BYTES = 64 * 1024 * 1024  # per statement, unless one row is larger
 _PAST_ALL = "\U0010ffff" * 257  # sorts after any text of 1,024 bytes
 
 _ADDRESS: Columns = (("root", str), ("path", str), ("partition", str))
@@ -57,11 +59,9 @@ _SELECT_RECORD = (
 _SELECT_EXTENT = "SELECT h.root, h.path, h.partition, h.revision, r.earlier_bytes, r.size"
 _RECORD_OUT = f"{{address}}, {_NAMES}, position, rest, commit_id"
 _EXTENT_OUT = "{address}, revision, earlier_bytes, size"
-_IS_INPUT = "h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition"
-_IS_HEAD = "r.head = h.id AND r.revision = h.revision"
-_INPUT_RECORDS = (
-    "FROM input i CROSS JOIN statesman_heads h CROSS JOIN statesman_records r "
-    f"WHERE {_IS_INPUT} AND r.head = h.id"
+_INPUT_HEADS = (
+    "FROM input i CROSS JOIN statesman_heads h "
+    "ON (h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition)"
 )
 _FIELDS: dict[Field, str] = {
     "position": _POSITION,
@@ -90,6 +90,23 @@ def _as_json(dialect: type[Connection], columns: str, select: str) -> str:
     return f"SELECT COALESCE(CAST({rows} AS TEXT), '[]') FROM ({select}) AS found"
 
 
+def _revisions(test: str = "= h.revision") -> str:
+    """Join those records of the head `h` whose revision passes a test."""
+    return f"CROSS JOIN statesman_records r ON (r.head = h.id AND r.revision {test})"
+
+
+def _encoded(rows: Sequence[Any]) -> Iterator[str]:
+    for start in range(0, len(rows), _ROWS):
+        part = rows[start : start + _ROWS]
+        text = msgspec.json.encode(part)
+        if len(text) <= _INPUT_BYTES or len(part) == 1:
+            yield text.decode()
+        else:
+            del text
+            yield from _encoded(part[: len(part) // 2])
+            yield from _encoded(part[len(part) // 2 :])
+
+
 def _flat(pairs: Pairs) -> list[tuple[str, str, str, int]]:
     return [(*address, number) for address, number in pairs]
 
@@ -104,10 +121,10 @@ class SqlReader(Reader):
         return Tip(*self._connection.execute(SELECT_TIP, (self._namespace,))[0])
 
     def heads(self, known: Pairs) -> list[Record]:
-        return self._fetch("h.revision <> i.number AND r.revision = h.revision", known)
+        return self._fetch(f"{_revisions()} WHERE h.revision <> i.number", known)
 
     def records(self, wanted: Pairs) -> list[Record]:
-        return self._fetch("r.revision = i.number", wanted)
+        return self._fetch(_revisions("= i.number"), wanted)
 
     def log(
         self,
@@ -125,7 +142,7 @@ class SqlReader(Reader):
             parameters += paths
         select = (
             f"{_SELECT_RECORD} FROM statesman_records r CROSS JOIN statesman_heads h "
-            f"WHERE r.id > ? AND r.id <= ? AND h.id = r.head{where} ORDER BY r.id LIMIT ?"
+            f"ON (h.id = r.head) WHERE r.id > ? AND r.id <= ?{where} ORDER BY r.id LIMIT ?"
         )
         span = self._id(after), self._id(upto)
         page = _records(self._json(_RECORD_OUT, select, *span, *parameters, limit))
@@ -147,10 +164,10 @@ class SqlReader(Reader):
 
     def touched(self, after: int, upto: int, root: str) -> list[tuple[Extent, int]]:
         select = (
-            f"{_SELECT_EXTENT}, t.latest FROM (SELECT head, MAX(revision) AS latest "
-            "FROM statesman_records WHERE id > ? AND id <= ? GROUP BY head) AS t "
-            "CROSS JOIN statesman_heads h CROSS JOIN statesman_records r "
-            f"WHERE h.id = t.head AND h.root = ? AND {_IS_HEAD}"
+            # Grouping by the bare column would tempt a planner to walk the whole index on it.
+            f"{_SELECT_EXTENT}, t.latest FROM (SELECT head + 0 AS head, MAX(revision) AS latest "
+            "FROM statesman_records WHERE id > ? AND id <= ? GROUP BY 1) AS t "
+            f"CROSS JOIN statesman_heads h ON (h.id = t.head) {_revisions()} WHERE h.root = ?"
         )
         out = f"{{array}}({_EXTENT_OUT}), latest"
         return _touches(self._json(out, select, self._id(after), self._id(upto), root))
@@ -161,15 +178,15 @@ class SqlReader(Reader):
         search = (
             ", search(head, number, low, high) AS ("
             "SELECT h.id, i.number, CAST(0 AS BIGINT), h.revision "
-            f"FROM input i CROSS JOIN statesman_heads h WHERE {_IS_INPUT} UNION ALL "
+            f"{_INPUT_HEADS} UNION ALL "
             f"SELECT s.head, s.number, CASE WHEN {within} THEN {middle} ELSE s.low END, "
             f"CASE WHEN {within} THEN s.high ELSE {middle} - 1 END FROM search s "
-            f"LEFT JOIN statesman_records r ON r.head = s.head AND r.revision = {middle} "
+            f"LEFT JOIN statesman_records r ON (r.head = s.head AND r.revision = {middle}) "
             "WHERE s.low < s.high) "
         )
         select = (
             "SELECT h.root, h.path, h.partition, s.low FROM search s CROSS JOIN statesman_heads h "
-            "WHERE s.low = s.high AND h.id = s.head"
+            "ON (h.id = s.head) WHERE s.low = s.high"
         )
         sql = search + _as_json(type(self._connection), "{address}, low", select)
         found = dict.fromkeys((address for address, _ in limits), 0)
@@ -181,9 +198,9 @@ class SqlReader(Reader):
         self, root: str, path: str, prefix: str, after: str | None, limit: int
     ) -> list[Extent]:
         select = (
-            f"{_SELECT_EXTENT} FROM statesman_heads h CROSS JOIN statesman_records r "
+            f"{_SELECT_EXTENT} FROM statesman_heads h {_revisions()} "
             "WHERE h.namespace = ? AND h.root = ? AND h.path = ? "
-            f"AND h.partition >= ? AND h.partition < ? AND {_IS_HEAD} ORDER BY h.partition LIMIT ?"
+            "AND h.partition >= ? AND h.partition < ? ORDER BY h.partition LIMIT ?"
         )
         state = self._namespace, root, path
         return sorted(
@@ -204,7 +221,7 @@ class SqlReader(Reader):
     def cells(self, keys: Sequence[str]) -> list[Cell]:
         select = (
             "SELECT c.key, c.value, c.expires FROM input i CROSS JOIN statesman_cells c "
-            "WHERE c.namespace = ? AND c.key = i.key"
+            "ON (c.namespace = ? AND c.key = i.key)"
         )
         sql = _as_json(type(self._connection), "key, value, expires", select)
         rows = self._over(_CELL[:1], [(key,) for key in keys], sql, self._namespace)
@@ -232,15 +249,16 @@ class SqlReader(Reader):
         self, columns: Columns, rows: Sequence[Any], sql: str, *parameters: object
     ) -> list[Any]:
         """Run `sql` with `rows` as the table `input`."""
-        sql = f"WITH RECURSIVE input AS ({self._connection.input(columns)}) {sql}"
-        found = []
-        for start in range(0, len(rows), _ROWS):
-            text = msgspec.json.encode(rows[start : start + _ROWS]).decode()
+        sql, found = self._with_input(columns, sql), []
+        for text in _encoded(rows):
             found += self._connection.execute(sql, (text, *parameters))
         return found
 
-    def _fetch(self, where: str, pairs: Pairs) -> list[Record]:
-        select = f"{_SELECT_RECORD} {_INPUT_RECORDS} AND {where}"
+    def _with_input(self, columns: Columns, sql: str) -> str:
+        return f"WITH RECURSIVE input AS ({self._connection.input(columns)}) {sql}"
+
+    def _fetch(self, join: str, pairs: Pairs) -> list[Record]:
+        select = f"{_SELECT_RECORD} {_INPUT_HEADS} {join}"
         sql = _as_json(type(self._connection), _RECORD_OUT, select)
         rows = self._over(_PAIR, _flat(pairs), sql, self._namespace)
         return self._with_large_values([record for (text,) in rows for record in _records(text)])
@@ -249,7 +267,7 @@ class SqlReader(Reader):
         ids = {(self._base + r.position,) for r in records if r.size > _INLINE_BYTES}
         if ids:
             sql = (
-                "SELECT r.id, r.value FROM input i CROSS JOIN statesman_records r WHERE r.id = i.id"
+                "SELECT r.id, r.value FROM input i CROSS JOIN statesman_records r ON (r.id = i.id)"
             )
             values = dict(self._over((("id", int),), list(ids), sql))
             for record in records:
@@ -258,8 +276,11 @@ class SqlReader(Reader):
 
 
 class SqlWriter(SqlReader, Writer):
-    def __init__(self, connection: Connection, namespace: int, *, may_keep_lock: bool) -> None:
+    def __init__(
+        self, connection: Connection, namespace: int, tip: Tip | None, *, may_keep_lock: bool
+    ) -> None:
         super().__init__(connection, namespace)
+        self._tip = tip
         self._may_keep_lock = may_keep_lock
         self.lock_kept = self.wrote = self.blanked = False
 
@@ -267,9 +288,12 @@ class SqlWriter(SqlReader, Writer):
         self.lock_kept = self._may_keep_lock
         return self.lock_kept
 
+    def tip(self) -> Tip:
+        return super().tip() if self._tip is None else self._tip
+
     def set_tip(self, tip: Tip) -> None:
-        self.wrote = True
-        self._connection.execute(
+        self.wrote, self._tip = True, tip
+        self._connection.change(
             "UPDATE statesman_namespaces SET position = ?, committed_at = ?, session = ?, "
             "since = ?, token = ?, claimed = ? WHERE id = ?",
             (*tip, self._namespace),
@@ -291,26 +315,26 @@ class SqlWriter(SqlReader, Writer):
             [record.address + astuple(record)[1:] for record in records],
             f"INSERT INTO statesman_records (id, head, {_NAMES}, rest, commit_id) "
             f"SELECT ? + i.position, h.id, {_qualified('i')}, i.rest, i.commit_id "
-            f"FROM input i CROSS JOIN statesman_heads h WHERE {_IS_INPUT}",
+            f"{_INPUT_HEADS}",
             self._base,
             self._namespace,
         )
 
     def trim(self, first_kept: Pairs) -> int:
         pairs = _flat(first_kept)
-        newest = f"SELECT MAX({_POSITION}) {_INPUT_RECORDS} AND r.revision = i.number - 1"
+        newest = f"SELECT MAX({_POSITION}) {_INPUT_HEADS} {_revisions('= i.number - 1')}"
         highest = max(
             (p or 0 for (p,) in self._over(_PAIR, pairs, newest, self._namespace)), default=0
         )
         if highest:
-            doomed = f"SELECT r.id {_INPUT_RECORDS} AND r.revision < i.number"
-            sql = f"DELETE FROM statesman_records WHERE id IN ({doomed})"
+            doomed = f"SELECT r.id {_INPUT_HEADS} {_revisions('< i.number')}"
+            sql = f"DELETE FROM statesman_records WHERE id {self._connection.among.format(doomed)}"
             self._change(_PAIR, pairs, sql, self._namespace)
         return highest
 
     def blank(self, address: Address) -> None:
         self.blanked = True
-        head = f"(SELECT h.id FROM input i CROSS JOIN statesman_heads h WHERE {_IS_INPUT})"
+        head = f"(SELECT h.id {_INPUT_HEADS})"
         for sql in (
             f"UPDATE statesman_heads SET due = NULL WHERE id = {head}",
             f"UPDATE statesman_records SET operation = {ERASED}, size = 0, value = NULL, "
@@ -331,7 +355,8 @@ class SqlWriter(SqlReader, Writer):
         self._change(
             _CELL[:1],
             [(cell.key,) for cell in cells if cell.value is None],
-            "DELETE FROM statesman_cells WHERE namespace = ? AND key IN (SELECT key FROM input)",
+            "DELETE FROM statesman_cells WHERE namespace = ? AND key "
+            + self._connection.among.format("SELECT key FROM input"),
             self._namespace,
         )
 
@@ -345,9 +370,9 @@ class SqlWriter(SqlReader, Writer):
         return len(expired)
 
     def _change(self, columns: Columns, rows: Sequence[Any], sql: str, *parameters: object) -> None:
-        if rows:
+        for text in _encoded(rows):
             self.wrote = True
-            self._over(columns, rows, sql, *parameters)
+            self._connection.change(self._with_input(columns, sql), (text, *parameters))
 
 
 def _span(prefix: str, after: str | None) -> tuple[str, str]:

@@ -1,0 +1,49 @@
+"""Storage in a PostgreSQL schema, which processes on any number of machines may share."""
+
+from __future__ import annotations
+
+from ..._model.policies import Retention
+from ..protocol import KEEP_ALL
+from ..sql.connection import Connection
+from ..sql.provider import SqlProvider
+
+
+class PostgresProvider(SqlProvider):
+    """A ledger in the first schema on the connection's `search_path`.
+
+    `conninfo` is a `postgresql://` URL or libpq's `key=value` pairs. Needs the `postgres` extra.
+    """
+
+    def __init__(
+        self,
+        conninfo: str,
+        *,
+        namespace: str = "default",
+        retention: Retention = KEEP_ALL,
+        replace_retention: bool = False,
+        single_writer: bool = False,
+        read_only: bool = False,
+    ) -> None:
+        super().__init__(
+            namespace=namespace,
+            retention=retention,
+            replace_retention=replace_retention,
+            single_writer=single_writer,
+            read_only=read_only,
+        )
+        try:
+            from .server import Server  # psycopg is optional, and slow to import
+        except ImportError as error:
+            raise ImportError(
+                "PostgresProvider needs psycopg 3: pip install 'statesman-actors[postgres]'",
+                name="psycopg",
+            ) from error
+        self._server = Server(conninfo)
+
+    def __repr__(self) -> str:
+        return f"PostgresProvider({self._server.label!r}, namespace={self.namespace!r})"
+
+    def connect(self) -> Connection:
+        from .connection import PostgresConnection
+
+        return PostgresConnection(self._server, read_only=self.read_only)

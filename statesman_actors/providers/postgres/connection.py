@@ -1,0 +1,188 @@
+"""One PostgreSQL connection: its transactions, its lock, and reconnecting between them.
+
+Statements wait in a queue until one needs an answer, so a read of the tip is one round trip
+and a plain commit three: the lock with the tip, the heads, and the changes with COMMIT.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._model.errors import ProviderError
+from ..._model.records import Tip
+from ..protocol import Busy, Uncertain
+from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
+from . import dialect, schema
+from .heartbeat import Heartbeat
+from .server import Server
+from .wire import Lost, Silent, Statement, Wire
+
+_BEGIN_READ = Statement("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+_BEGIN_WRITE = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")  # it sees past its wait
+_COMMIT, _ROLLBACK, _PING = Statement("COMMIT"), Statement("ROLLBACK"), Statement("SELECT")
+_GREETING = Statement(
+    "SELECT CAST(pg_backend_pid() AS bigint), current_setting('server_encoding'), "
+    "CAST(current_setting('server_version_num') AS bigint)"
+)
+_OLDEST_SERVER = 12
+_QUEUED_CHARACTERS = 1024 * 1024
+
+
+class PostgresConnection(Connection):
+    json_array = "json_build_array"
+    json_aggregate = "json_agg"
+    among = "= ANY(ARRAY({}))"
+
+    def __init__(self, server: Server, *, read_only: bool) -> None:
+        self._server = server
+        self._read_only = read_only
+        self._wire: Wire | None = None
+        self._settings: list[Statement] = []  # what each transaction has to set for itself
+        self._queue: list[Statement] = []
+        self._queued = 0
+        self._begun = False  # whether the server has heard of this transaction
+        self._heartbeat = Heartbeat(self._beat)
+
+    def prepare(self, namespace: str) -> int:
+        """Takes a lock only if something is missing."""
+        try:
+            self.begin_read()
+            found = self._namespace_id(namespace)
+        finally:
+            self.rollback()
+        if found is None and self._read_only:
+            raise no_namespace(str(self._server), namespace)
+        return self._create(namespace) if found is None else found
+
+    def input(self, columns: Columns) -> str:
+        return dialect.select_input(columns)
+
+    def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        self._queue.append(Statement(dialect.translate(sql), parameters))
+        return self._send()
+
+    def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
+        self._queue.append(Statement(dialect.translate(sql), parameters))
+        self._queued += len(sql) + sum(len(p) for p in parameters if isinstance(p, str))
+        if self._queued > _QUEUED_CHARACTERS:
+            self._send()
+
+    def begin_read(self) -> None:
+        self._queue = [_BEGIN_READ]
+
+    def begin_write(self, namespace: int) -> Tip:
+        self._queue = [_BEGIN_WRITE, *dialect.lock(namespace)]
+        rows = self._send()
+        if not rows:
+            raise ProviderError(f"{self._server} no longer has this namespace. Open it again.")
+        with self._heartbeat.lock:
+            self._heartbeat.start()
+        return Tip(*rows[0][: len(Tip._fields)])
+
+    def commit(self, *, scrub: bool) -> None:
+        """Old row versions stay until the server vacuums them, so `scrub` changes nothing."""
+        with self._heartbeat.lock:
+            self._live_wire().check()
+        self._queue.append(_COMMIT)
+        try:
+            self._send(ending=True)
+        except Lost as error:
+            raise Uncertain(str(error)) from error
+
+    def rollback(self) -> None:
+        """It does not wait for the answer."""
+        self._queue, self._queued = [], 0
+        with self._heartbeat.lock:
+            begun, self._begun = self._begun, False
+            if begun:
+                self._post(_ROLLBACK)
+
+    def close(self) -> None:
+        self._heartbeat.stop()
+        self._disconnect()
+
+    def _send(self, *, ending: bool = False) -> list[Any]:
+        statements, self._queue, self._queued = self._queue, [], 0
+        with self._heartbeat.lock:
+            try:
+                if not self._begun:
+                    return self._begin(statements)
+                self._begun = not ending
+                return self._live_wire().exchange(statements)
+            except BaseException as error:
+                if ending or not isinstance(error, Busy):  # a new session may find a new primary
+                    self._disconnect()
+                raise
+
+    def _begin(self, statements: list[Statement]) -> list[Any]:
+        """The first round trip changes nothing, so it is repeated if an idle session had died."""
+        self._begun = True
+        begin, *rest = statements
+        if self._wire is not None:
+            try:
+                return self._wire.exchange([begin, *self._settings, *rest])
+            except Silent:
+                raise
+            except Lost:
+                self._disconnect()
+        wire = self._connect()
+        return wire.exchange([begin, *self._settings, *rest])
+
+    def _connect(self) -> Wire:
+        wire = self._wire = Wire(self._server)
+        pid, encoding, version = wire.exchange([_GREETING])[0]
+        if encoding != "UTF8":
+            raise ProviderError(
+                f"{self._server} has the encoding {encoding}, which cannot hold all text. "
+                "Use a database that was created with ENCODING 'UTF8'."
+            )
+        if version < _OLDEST_SERVER * 10_000:
+            raise ProviderError(f"{self._server} is too old: version {_OLDEST_SERVER} is needed.")
+        # A pooler announces a process id of its own making. Behind one, the session may be
+        # another for each transaction, so nothing is left in it.
+        wire.prepares = pid == wire.announced_pid
+        self._settings = [] if wire.prepares else [dialect.settings(local=True)]
+        if wire.prepares:
+            wire.post([dialect.settings(local=False)])
+        return wire
+
+    def _disconnect(self) -> None:
+        wire, self._wire = self._wire, None
+        if wire is not None:
+            wire.close()
+
+    def _live_wire(self) -> Wire:
+        if self._wire is None:
+            raise ProviderError(f"The connection to {self._server} was lost in a transaction")
+        return self._wire
+
+    def _post(self, statement: Statement) -> None:
+        if self._wire is not None:
+            try:
+                self._wire.post([statement])
+            except ProviderError:
+                self._disconnect()
+
+    def _beat(self) -> bool:
+        if self._begun:
+            self._post(_PING)
+        return self._begun
+
+    def _namespace_id(self, namespace: str) -> int | None:
+        version = schema.version(self)
+        check_format(version, str(self._server), read_only=self._read_only)
+        return schema.namespace_id(self, namespace) if version == FORMAT else None
+
+    def _create(self, namespace: str) -> int:
+        try:
+            self._queue = [_BEGIN_WRITE, Statement(f"SELECT {schema.LOCK}, {dialect.holding()}")]
+            found = self._namespace_id(namespace)
+            if found is None:
+                found = schema.create(self, namespace)
+                self.commit(scrub=False)
+        except Uncertain as error:
+            raise Busy(str(error)) from error  # the next attempt finds out
+        finally:
+            self.rollback()
+        return found

@@ -1,0 +1,16 @@
+"""How long each side waits for the other, in seconds."""
+
+CONNECT = 5
+"""For a connection, unless the conninfo has a `connect_timeout`."""
+
+LOCK_ATTEMPT = 0.2
+"""In the queue for a lock, before the ledger is told that it is busy."""
+
+SILENCE = 10.0
+"""For an answer, unless the server shows on another connection that it is at work on it."""
+
+STATEMENT = 600.0
+"""For one statement, however hard the server works."""
+
+PAUSED_HOLDER = 10.0
+"""The server throws out a client that holds a write lock and gives no sign of life."""

@@ -1,0 +1,201 @@
+"""One session in libpq's pipeline mode: many statements to a round trip, and no endless wait.
+
+psycopg's cursors can neither time out nor leave an answer unread, so this uses its `pq` layer.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import selectors
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
+
+from ..._model.errors import ProviderError
+from ..protocol import Busy
+from . import limits
+from .server import Server, first_line
+
+_BIGINT, _TEXT = 20, 25  # type oids
+_LOCK_NOT_AVAILABLE = b"55P03"
+_ONE_SEND = 8000  # libpq sends by itself once it holds 8 KiB
+_MOST_PREPARED = 200
+_AT_WORK = (
+    "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND starts_with(query, $1) "
+    "AND COALESCE(wait_event_type, '') NOT IN ('Client', 'Lock', 'IPC')"
+)
+
+
+class Statement(NamedTuple):
+    sql: str
+    parameters: Sequence[object] = ()
+
+
+class Lost(ProviderError):
+    """The connection is gone. Whatever was sent may have run."""
+
+
+class Silent(Lost):
+    """The server stopped answering."""
+
+
+class Wire:
+    def __init__(self, server: Server) -> None:
+        self.prepares = False
+        """Whether statements are kept prepared, which needs a session that is never swapped."""
+        self._server = server
+        self._tag = f"/* statesman-actors {secrets.token_hex(6)} */ "
+        self._prepared: dict[str, bytes] = {}
+        self._names = 0
+        self._expected: deque[str | None] = deque()  # per answer, the SQL that it prepares
+        self._syncs = 0
+        self._connection = server.connect()
+        self._pq = self._connection.pgconn
+        self.announced_pid = self._pq.backend_pid
+        self._socket = self._pq.socket
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._socket, selectors.EVENT_READ)
+        self._pq.enter_pipeline_mode()
+
+    def exchange(self, statements: Sequence[Statement]) -> list[Any]:
+        """Run statements in one round trip. Returns the last one's rows, or the first error."""
+        self.post(statements)
+        with self._guarded():
+            return _rows(self._receive())
+
+    def post(self, statements: Sequence[Statement]) -> None:
+        """Send statements, and leave their answers for the next `exchange` to check."""
+        encoded = [(sql, [str(p).encode() for p in parameters]) for sql, parameters in statements]
+        # The server times an idle client only after a Sync. What goes out in pieces gets one
+        # before each message, or a client that paused between two pieces would keep its lock.
+        in_pieces = sum(len(sql) + 200 + sum(map(len, data)) for sql, data in encoded) > _ONE_SEND
+        with self._guarded():
+            for (sql, data), (_, parameters) in zip(encoded, statements, strict=True):
+                texts = [isinstance(parameter, str) for parameter in parameters]
+                name = self._prepared.get(sql)
+                if name is None:
+                    name = self._prepare(sql, texts)
+                    if in_pieces:
+                        self._sync()
+                self._pq.send_query_prepared(name, data, texts)  # binary text cannot be cut at NUL
+                self._expected.append(None)
+                if in_pieces:
+                    self._sync()
+            if not in_pieces:
+                self._sync()
+            self._flush()
+
+    def check(self) -> None:
+        """Raise `Lost` if the server has hung up already."""
+        with self._guarded():
+            while self._selector.select(0):
+                self._pq.consume_input()
+
+    def close(self) -> None:
+        self._selector.close()
+        self._connection.close()
+
+    def _prepare(self, sql: str, texts: Sequence[bool]) -> bytes:
+        name = b""
+        if self.prepares and len(self._prepared) < _MOST_PREPARED:
+            self._names += 1
+            name = self._prepared[sql] = b"statesman_%d" % self._names
+        types = [_TEXT if text else _BIGINT for text in texts]
+        self._pq.send_prepare(name, (self._tag + sql).encode(), types)
+        self._expected.append(sql)
+        return name
+
+    def _sync(self) -> None:
+        self._pq.pipeline_sync()
+        self._syncs += 1
+
+    def _flush(self) -> None:
+        if self._pq.flush():
+            self._selector.modify(self._socket, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            while self._pq.flush():
+                self._wait()
+            self._selector.modify(self._socket, selectors.EVENT_READ)
+
+    def _receive(self) -> PGresult:
+        last = failure = None
+        while self._syncs:
+            result = self._next_result()
+            if result.status == ExecStatus.PIPELINE_SYNC:
+                self._syncs -= 1
+                continue
+            if result.status == ExecStatus.FATAL_ERROR:
+                error = self._failure(result)
+                if isinstance(error, Lost):
+                    raise error
+                failure = failure or error
+            last, prepared = result, self._expected.popleft()
+            if prepared is not None and result.status != ExecStatus.COMMAND_OK:
+                self._prepared.pop(prepared, None)
+        if failure is not None:
+            raise failure
+        assert last is not None
+        return last
+
+    def _next_result(self) -> PGresult:
+        for _ in range(2):  # one None ends each statement's results
+            while self._pq.is_busy():
+                self._wait()
+            if (result := self._pq.get_result()) is not None:
+                return result
+        raise Lost(f"The connection to {self._server} was lost")
+
+    def _wait(self) -> None:
+        started = time.monotonic()
+        while not self._selector.select(limits.SILENCE):
+            waited = time.monotonic() - started
+            worth_waiting = waited < limits.STATEMENT and self._is_at_work()
+            if not worth_waiting and not self._selector.select(0):
+                raise Silent(f"{self._server} timed out: it gave no answer for {waited:.0f} s")
+        self._pq.consume_input()
+
+    def _is_at_work(self) -> bool:
+        """Ask, on another connection, whether the silence is only a long statement."""
+        with contextlib.suppress(ProviderError), contextlib.closing(_Probe(self._server)) as probe:
+            return bool(probe.exchange([Statement(_AT_WORK, (self._tag,))]))
+        return False
+
+    def _failure(self, result: PGresult) -> ProviderError:
+        """Only the primary message is shown: the detail may quote a stored value."""
+        field = result.error_field
+        message = field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
+        reason = first_line(message.decode(errors="replace"))
+        if field(DiagnosticField.SEVERITY_NONLOCALIZED) != b"ERROR":
+            return Lost(f"The connection to {self._server} was lost: {reason}")
+        if field(DiagnosticField.SQLSTATE) == _LOCK_NOT_AVAILABLE:
+            return Busy(f"{self._server} is locked by another connection")
+        return ProviderError(f"{self._server}: {reason}")
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, OSError) as error:  # these hold no connection parameters
+            reason = first_line(str(error))
+            raise Lost(f"The connection to {self._server} was lost: {reason}") from None
+
+
+class _Probe(Wire):
+    def _is_at_work(self) -> bool:
+        return False
+
+
+def _rows(result: PGresult) -> list[Any]:
+    readers = [int if result.ftype(c) == _BIGINT else bytes.decode for c in range(result.nfields)]
+    return [
+        tuple(
+            None if (data := result.get_value(row, column)) is None else read(data)
+            for column, read in enumerate(readers)
+        )
+        for row in range(result.ntuples)
+    ]

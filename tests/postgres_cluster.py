@@ -1,0 +1,172 @@
+"""A throwaway PostgreSQL cluster made from the installed binaries, and fresh schemas in one."""
+
+import contextlib
+import os
+import pwd
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+# Waits for its input to close, which happens however the process that owns the cluster ends.
+_JANITOR = 'read _; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1"'
+
+
+def binaries():
+    """The folder of the newest installed server, or None."""
+    debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    found = max(debian, key=lambda path: float(path.parts[-3]), default=shutil.which("initdb"))
+    return found and Path(found).resolve().parent
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def unprivileged():
+    """Arguments for `subprocess` that leave root, as whom no PostgreSQL program runs."""
+    if os.geteuid():
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def server_folder():
+    """A new folder that belongs to the `unprivileged` user."""
+    folder, user = Path(tempfile.mkdtemp(prefix="statesman-postgres-")), unprivileged()
+    if user:
+        os.chown(folder, user["user"], user["group"])
+    return folder
+
+
+def with_parameters(conninfo, **changes):
+    """A `postgresql://` URL like `conninfo`, with those libpq parameters replaced."""
+    rest = conninfo_to_dict(conninfo) | changes
+
+    def part(key, prefix=""):
+        return prefix + quote(str(rest.pop(key)), safe="") if key in rest else ""
+
+    login = part("user") + part("password", ":")
+    place = f"{login and login + '@'}{part('host')}{part('port', ':')}/{part('dbname')}"
+    return f"postgresql://{place}?{urlencode(rest, quote_via=quote)}".rstrip("?")
+
+
+def sql(conninfo, statement, parameters=None):
+    """Run one statement on a connection of its own, and return its rows."""
+    with psycopg.connect(conninfo, autocommit=True) as connection:
+        cursor = connection.execute(statement, parameters)
+        return cursor.fetchall() if cursor.description else []
+
+
+class Cluster:
+    """A server on loopback, running inside `with`. `url` logs in to it.
+
+    With `durable=False` it never syncs, so it survives its own crashes but not the machine's.
+    Other keywords are server settings.
+    """
+
+    def __init__(self, *, durable=True, **settings):
+        self._binaries = binaries()
+        if self._binaries is None:
+            raise FileNotFoundError("PostgreSQL's initdb is not installed")
+        self.port = free_port()
+        self.password = secrets.token_hex(12)
+        self.url = f"postgresql://statesman:{self.password}@127.0.0.1:{self.port}/postgres"
+        self._durable = durable
+        self._settings = {
+            "listen_addresses": "127.0.0.1",
+            "port": self.port,
+            "unix_socket_directories": "",
+            "fsync": "on" if durable else "off",
+            "synchronous_commit": "on",
+            **settings,
+        }
+
+    def __enter__(self):
+        self.folder = server_folder()
+        self.data, self.log = self.folder / "data", self.folder / "log"
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", _JANITOR, self._binaries / "pg_ctl", self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
+            **unprivileged(),
+        )
+        try:
+            self._create()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._janitor.communicate(b"\n")
+
+    def start(self):
+        self._run("pg_ctl", "start", "--wait", "--log", self.log)
+
+    def stop(self, mode="fast"):
+        """The mode "immediate" is a crash: the next start has to recover."""
+        self._run("pg_ctl", "stop", "--wait", "--mode", mode)
+
+    def restart(self, mode="fast"):
+        self.stop(mode)
+        self.start()
+
+    def _create(self):
+        password = self.folder / "password"
+        password.write_text(self.password)
+        password.chmod(0o644)
+        self._run(
+            "initdb",
+            *("--username=statesman", f"--pwfile={password}", "--auth=scram-sha-256"),
+            *("--encoding=UTF8", "--no-locale", *([] if self._durable else ["--no-sync"])),
+        )
+        with (self.data / "postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
+
+    def _run(self, program, *arguments):
+        done = subprocess.run(
+            [self._binaries / program, *arguments, "--pgdata", self.data],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            cwd="/",
+            **unprivileged(),
+        )
+        if done.returncode:
+            log = self.log.read_text()[-2000:] if self.log.exists() else ""
+            raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}{log}")
+
+
+class Schemas:
+    """Hands out empty schemas of one database."""
+
+    def __init__(self, conninfo):
+        self._conninfo = conninfo
+        self._admin = psycopg.connect(conninfo, autocommit=True)
+        self._admin.execute("SET lock_timeout = '10s'")
+
+    @contextlib.contextmanager
+    def fresh(self):
+        """The URL of a new schema, which is dropped afterwards."""
+        name = f"statesman_test_{secrets.token_hex(6)}"
+        options = conninfo_to_dict(self._conninfo).get("options", "")
+        self._admin.execute(f"CREATE SCHEMA {name}")
+        try:
+            yield with_parameters(self._conninfo, options=f"{options} -csearch_path={name}".strip())
+        finally:
+            self._admin.execute(f"DROP SCHEMA IF EXISTS {name} CASCADE")
+
+    def close(self):
+        self._admin.close()
