@@ -68,7 +68,7 @@ def not_overdrawn(balance: int) -> None:
         raise RefusedError("the wallet is short")
 
 
-seats: sa.State[Seat] = sa.State(
+seats = sa.State(
     "seat",
     Seat,
     partitioned=True,

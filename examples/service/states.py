@@ -28,7 +28,7 @@ async def load_settings(
     return msgspec.json.decode(response.raise_for_status().content, type=Settings)
 
 
-settings: sa.State[Settings | None] = sa.State(
+settings = sa.State(
     "tenant/settings",
     Settings | None,
     partitioned=True,
