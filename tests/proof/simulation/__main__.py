@@ -1,0 +1,36 @@
+"""Run many seeds: `python -m tests.proof.simulation --seeds 10000`."""
+
+import argparse
+import sys
+import traceback
+
+from .history import Violation
+from .runner import simulate, trace
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=1000, help="how many seeds to run")
+    parser.add_argument("--first", type=int, default=0, help="the first of them")
+    parser.add_argument("--trace", action="store_true", help="print all that happened")
+    options = parser.parse_args()
+    failed, calls, records = [], 0, 0
+    for seed in range(options.first, options.first + options.seeds):
+        try:
+            world, report = simulate(seed), []
+        except Exception as error:
+            limit = 0 if isinstance(error, Violation) else None
+            world, report = error.world, traceback.format_exception(error, limit=limit)
+            failed.append(seed)
+        if options.trace:
+            print(*trace(world), sep="\n")
+        if report:
+            print(f"Seed {seed}:", "".join(report), flush=True)
+        calls += len(world.calls)
+        records += world.database.tip().position
+    print(f"{options.seeds} seeds, {calls} calls, {records} records; failed seeds: {failed}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,280 @@
+"""Every answer that a caller got must be one that the model allows during that call."""
+
+import traceback
+
+import trio
+
+import statesman_actors as sa
+from statesman_actors import Read, Status
+
+from .history import NEVER, require
+from .plan import NOTE, RATE, Refused, dislikes
+from .snapshots import agrees, check_stored, check_visible, value_of
+
+WRITES = "set", "update", "dispatch", "invalidate", "clear", "erase"
+
+
+class Answers:
+    def __init__(self, model):
+        self.model, self.world, self.plan = model, model.world, model.plan
+
+    def check(self, call):
+        if call.error is not None:
+            trace = "".join(traceback.format_exception(call.error)) if _is_bug(call.error) else ""
+            require(self._justified(call, call.error), f"an error is not justified\n{trace}", call)
+        elif call.returned:
+            check = getattr(self, "write" if call.kind in WRITES else call.kind, None)
+            if check is not None:
+                check(call)
+        if call.deadline < NEVER and not self.plan.failures:
+            prompt = call.ended - call.deadline <= 500_000  # 0.25 s, and storage's own delays
+            require(prompt, "cancellation took too long", call)
+
+    def get(self, call):
+        self._read(call, call.place, call.result)
+
+    def get_many(self, call):
+        for place in call.places:
+            self._read(call, place, call.result[place[1]])
+
+    def refresh(self, call):
+        snapshot, expected = call.result, call.terms.get("expected")
+        self._read(call, call.place, snapshot)
+        if expected is not None:
+            own = snapshot.revision == expected + 1 or snapshot.status is Status.FAULTED
+            require(own and snapshot.revision <= expected + 1, "a refresh ignored its terms", call)
+
+    def write(self, call):
+        snapshot, made = call.result, self.model.made[call]
+        if snapshot.replayed:
+            version = self._version(call, call.place, snapshot)
+            first = version in self._keyed(call, call.place)
+            same = _intent(version.cause) == _intent(call) if first else False
+            require(not made and first and (same or version.erased < call.end), "bad replay", call)
+            require(self._replays(call, snapshot, version), "a replay differs", call, version)
+        elif made:
+            require(agrees(snapshot, made[0]), "a write returned another record", call, *made)
+            self._check_key_was_free(call)
+        else:
+            version = self._version(call, call.place, snapshot)
+            skips = call.place[0] == NOTE and self.plan.skip_unchanged
+            current = version in self.model.during(call, call.place)
+            same = version.status is Status.READY and self._unchanged(call, version)
+            require(skips and current and same, "a write that returned is not stored", call)
+
+    def transact(self, call):
+        (position, snapshots), made = call.result, self.model.made[call]
+        if call.terms["replayed"]:
+            self._replayed_transaction(call)
+            return
+        skips = self.plan.skip_unchanged
+        wanted = {place for place in call.terms["writes"] if not (skips and place[0] == NOTE)}
+        require(wanted <= {v.place for v in made}, "a transaction is not whole", call, *made)
+        require(all(v.commit_end == position for v in made), "a transaction is torn", call, *made)
+        before = [self.model.at(place, position - len(made)) for place in call.places]
+        read = tuple(version.shown for version in before)
+        require(read == call.terms["read"], "a transaction read other values", call, *before)
+        self._check_current(call, position)
+        for place, snapshot in zip(call.places, snapshots, strict=True):
+            version = self.model.at(place, position)
+            require(agrees(snapshot, version), "a transaction's capture is wrong", call, version)
+        self._check_key_was_free(call)
+
+    def capture(self, call):
+        position, snapshots = call.result
+        if call.terms["position"] is None:
+            self._check_current(call, position)
+        for place, snapshot in zip(call.places, snapshots, strict=True):
+            version = self.model.at(place, position)
+            if call.terms["position"] is None:
+                require(agrees(snapshot, version), "a capture is not coherent", call, version)
+            else:
+                check_stored(call, snapshot, version)
+
+    def as_of(self, call):
+        if "position" in call.terms:
+            check_stored(call, call.result, self.model.at(call.place, call.terms["position"]))
+            return
+        version = self._version(call, call.place, call.result)
+        check_stored(call, call.result, version)
+        later = self.model.versions[call.place][version.revision + 1 :]
+        missed = [v for v in later if v.time <= call.terms["time"] and v.start < call.start]
+        require(version.time <= call.terms["time"] and not missed, "as-of is wrong", call, *missed)
+
+    def history(self, call):
+        revisions = [snapshot.revision for snapshot in call.result]
+        newest = revisions[0] if revisions else 0
+        heads = [version.revision for version in self.model.during(call, call.place)]
+        wanted = list(range(newest, 0, -1))[:100]
+        if self.plan.prunes(call.place[0]):
+            wanted = wanted[: len(revisions)]
+        require(newest in heads and revisions == wanted, "a history is wrong", call)
+        for snapshot in call.result:
+            check_stored(call, snapshot, self._version(call, call.place, snapshot))
+
+    def partitions(self, call):
+        def written(tick):
+            log = self.model.log
+            return {v.place[1] for v in log if v.place[0] == call.place[0] and v.start < tick}
+
+        require(written(call.start) <= set(call.result) <= written(call.end), "bad list", call)
+
+    def revert(self, call):
+        require(call.result == len(self.model.made[call]), "a revert miscounted", call)
+
+    def signal(self, call):
+        if call.place[1] is not None:
+            require(self.model.made[call], "a write that returned is not stored", call)
+
+    def dispatch_many(self, call):
+        last = {}
+        for part in map(self.world.calls.get, call.terms["parts"]):
+            for version in self.model.made[part] if part.returned else ():
+                require(version.revision > last.get(part.place, 0), "out of order", call, part)
+                last[part.place] = version.revision
+
+    def _read(self, call, place, snapshot):
+        mode = call.terms.get("mode")
+        if mode is Read.CACHED and not snapshot.revision:
+            return
+        version = self._version(call, place, snapshot)
+        if mode is not Read.CACHED:
+            current = version in self.model.during(call, place)
+            require(current, "a read is not linearizable", call, version)
+        if not agrees(snapshot, version):
+            require(self._is_unstored(call, place, snapshot), "a read is wrong", call, version)
+        elif mode is not None:
+            check_visible(call, snapshot, version, self.plan, self._can_load(call, place))
+
+    def _is_unstored(self, call, place, snapshot):
+        """A read that is overtaken twice takes the second load's result, which is not stored."""
+        if call.terms.get("mode") not in (Read.CURRENT, Read.REFRESH_IF_STALE):
+            return False
+        loads = [x for x in self._loads(call, place) if not self.model.made[x]]
+        if snapshot.status is Status.FAULTED:
+            return any(not load.succeeded for load in loads)
+        return snapshot.status is Status.STALE and any(value_of(snapshot) == (x.id,) for x in loads)
+
+    def _loads(self, call, place):
+        own = [x for x in self.world.loads.values() if (x.client, x.place) == (call.client, place)]
+        earlier = [load for load in own if load.start < call.start]
+        return earlier[-1:] + [load for load in own if call.start < load.start < call.end]
+
+    def _can_load(self, call, place):
+        return place[0] == RATE and not call.client.read_only and not self._displaced(call)
+
+    def _displaced(self, call):
+        claims = [client for tick, client in self.world.database.claims if tick < call.end]
+        return bool(claims) and claims[-1] is not call.client
+
+    def _version(self, call, place, snapshot):
+        versions = self.model.versions[place]
+        stored = snapshot.revision < len(versions) and versions[snapshot.revision].start < call.end
+        require(stored, "a caller saw a revision before it was stored", call)
+        return versions[snapshot.revision]
+
+    def _check_current(self, call, position):
+        first, last = self.model.position_at(call.start), self.model.position_at(call.end)
+        whole = not position or (
+            position <= last and self.model.log[position - 1].commit_end == position
+        )
+        require(first <= position <= last and whole, "a position is not of its call", call)
+
+    def _unchanged(self, call, version):
+        value = version.value
+        if call.kind == "set":
+            return value == call.terms["value"]
+        return call.kind in ("update", "dispatch") and value[1:] == (call.terms["number"],) * 3
+
+    def _keyed(self, call, place):
+        """The versions of a place that other calls stored under this call's key."""
+        return [
+            version
+            for version in self.model.versions[place]
+            if version.start < call.end
+            and version.cause is not call
+            and getattr(version.cause, "terms", {}).get("key") == call.terms.get("key", ())
+        ]
+
+    def _check_key_was_free(self, call):
+        window = self.plan.idempotency_window * 1e6
+        for version in self.model.made[call]:
+            for other in self._keyed(call, version.place):
+                if other.revision < version.revision:
+                    expired = version.time > other.cause.began + window
+                    require(expired, "a key was used twice", call, other.cause)
+
+    def _replays(self, call, snapshot, version):
+        withheld = self.plan.sensitive and version.place[0] == NOTE and not snapshot.has_value
+        return withheld or version.erased < call.end or agrees(snapshot, version)
+
+    def _replayed_transaction(self, call):
+        require(not self.model.made[call], "a replay wrote", call)
+        snapshots = dict(zip(call.places, call.result[1], strict=True))
+        versions = {place: self._version(call, place, s) for place, s in snapshots.items()}
+        firsts = {v.cause for place, v in versions.items() if v in self._keyed(call, place)}
+        firsts = [c for c in firsts if c.kind == "transact" and set(c.places) == set(call.places)]
+        require(firsts, "a transaction was replayed that never ran", call)
+        for place, version in versions.items():
+            require(self._replays(call, snapshots[place], version), "a replay differs", call)
+
+    def _justified(self, call, error):
+        match error:
+            case trio.ClosedResourceError():
+                return self.world.closing[call.client] < call.end
+            case sa.ProviderError() | sa.CommitUnknownError():
+                since = call.began - self.world.origin - 1e6
+                return not _is_bug(error) and any(t * 1e6 >= since for t in call.client.troubles)
+            case sa.ReadOnlyError():
+                return call.client.read_only
+            case sa.WriterChangedError():
+                return self._displaced(call)
+            case sa.ConcurrencyError():
+                heads = [version.revision for version in self.model.during(call, call.place)]
+                expected = call.terms.get("expected")
+                return expected not in (None, error.actual_revision) and (
+                    error.actual_revision in heads
+                )
+            case sa.IdempotencyMismatchError():
+                others = [v for place in call.places for v in self._keyed(call, place)]
+                return any(_intent(version.cause) != _intent(call) for version in others)
+            case sa.HistoryNotRetainedError():
+                paths = [path for path, _ in call.places]
+                return call.kind != "consume" and self.plan.prunes(*paths)
+            case sa.StateUnavailableError():
+                return self._unavailable(call, error.snapshot)
+            case Refused():
+                return self._refused(call, error.args[0])
+        return False
+
+    def _refused(self, call, values):
+        model = self.model
+        positions = range(model.position_at(call.start), model.position_at(call.end) + 1)
+        return dislikes(*values) and any(
+            tuple(model.at(place, position).shown for place in call.places) == values
+            for position in positions
+        )
+
+    def _unavailable(self, call, snapshot):
+        place = snapshot.path, snapshot.partition
+        if place not in call.places or call.terms.get("mode") not in (None, Read.FRESH):
+            return False
+        heads = self.model.during(call, place)
+        if self._can_load(call, place):
+            failed = any(not load.succeeded for load in self._loads(call, place))
+            return failed or call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1
+        if "mode" in call.terms:
+            return any(v.status is not Status.READY or v.until < call.ended for v in heads)
+        return any(version.shown is None for version in heads)
+
+
+def _is_bug(error):
+    """Whether it is, or wraps, an exception that no caller should meet."""
+    if isinstance(error, sa.ProviderError) and error.__cause__ is not None:
+        return _is_bug(error.__cause__)
+    return not isinstance(error, sa.StatesmanError | Refused | trio.ClosedResourceError)
+
+
+def _intent(call):
+    terms = call.terms
+    return call.kind, call.places, terms["number"], terms.get("value"), terms.get("writes")

@@ -1,0 +1,275 @@
+"""The random calls. Each notes what it asks for on its `Call`, and returns what it got."""
+
+import trio
+
+import statesman_actors as sa
+from statesman_actors._model.times import to_datetime
+
+from .plan import ALARM, NOTE, RATE, Push, Refused, dislikes, mixed, push, pushed
+
+MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Read]
+
+
+class Calls:
+    """One method for each kind of call that `WEIGHTS` names."""
+
+    def __init__(self, world, process, call):
+        self.world, self.call, self.terms = world, call, call.terms
+        self.rng, self.plan, self.root = world.rng, world.plan, process.root
+        self.process = process
+
+    async def get(self):
+        return await self._handle().get(**self._read_terms())
+
+    async def get_many(self):
+        path = self.rng.choice(self.plan.paths)
+        self.call.places = tuple((path, partition) for partition in self.plan.partitions)
+        state = self.world.states[path]
+        return await self.root.get_many(state, self.plan.partitions, **self._read_terms())
+
+    async def set(self):
+        handle, options = self._handle(), self._write_terms()
+        path, number = self.call.place[0], self.terms["number"]
+        value = (number,)
+        if path == ALARM:
+            value = (self._deadline(), number)
+        elif path == NOTE and self.plan.skip_unchanged:
+            value = (number % 2,)
+        self.terms["value"] = value
+        return await handle.set(list(value) if path == NOTE else value, **options)
+
+    async def update(self):
+        handle, options, command = self._handle(), self._write_terms(), self._command()
+        return await handle.update(lambda value: push(value, command), **options)
+
+    async def dispatch(self):
+        handle, options = self._handle(), self._write_terms()
+        return await handle.dispatch(self._command(), **options)
+
+    async def invalidate(self):
+        return await self._handle().invalidate(**self._write_terms())
+
+    async def clear(self):
+        return await self._handle().clear(**self._write_terms())
+
+    async def erase(self):
+        return await self._handle().erase(expected_revision=self._expected())
+
+    async def refresh(self):
+        return await self._handle(RATE).refresh(expected_revision=self._expected())
+
+    async def dispatch_many(self):
+        """Each command is judged as a call of its own."""
+        path, parts = self.rng.choice(self.plan.paths), []
+        for _ in range(self.rng.randint(2, 4)):
+            part = self.world.begin(self.process, "dispatch")
+            part.places = ((path, self.rng.choice(self.plan.partitions)),)
+            part.terms.update(number=part.id, picky=self.rng.random() < 0.2)
+            parts.append(part)
+        self.terms["parts"] = [part.id for part in parts]
+        pairs = [(part.place[1], Push(part.id, part.terms["picky"])) for part in parts]
+        results = [sa.StatesmanError()] * len(parts)
+        try:
+            results = await self.root.dispatch_many(self.world.states[path], pairs)
+        finally:
+            for part, result in zip(parts, results, strict=True):
+                if type(result) is sa.StatesmanError:
+                    part.cancelled = True
+                elif isinstance(result, Exception):
+                    part.error = result
+                else:
+                    part.result = result
+                self.world.finish(part)
+
+    async def transact(self):
+        handles = self._handles()
+        key = self._key()
+        number, picky = self._command().number, self.terms["picky"]
+        writes = [True] + [self.rng.random() < 0.6 for _ in handles[1:]]
+        if key is None and self.rng.random() < 0.15:
+            writes = [False] * len(handles)
+        self.terms["writes"] = [p for p, w in zip(self.call.places, writes, strict=True) if w]
+
+        def function(tx):
+            values = tuple(tuple(tx.get(handle)) for handle in handles)
+            for handle, written in zip(handles, writes, strict=True):
+                if written:
+                    tx.set(handle, pushed(tx.get(handle), mixed(number, values)))
+            if picky and dislikes(*values):
+                raise Refused(values)
+            return values
+
+        metadata = {"call": str(self.call.id)}
+        capture = await self.root.transact(
+            handles, function, metadata=metadata, idempotency_key=key
+        )
+        self.terms.update(read=capture.result, replayed=capture.replayed)
+        return capture.position, [capture[handle] for handle in handles]
+
+    async def capture(self):
+        handles = self._handles()
+        as_of = self.terms["position"] = self._position() if self.rng.random() < 0.3 else None
+        capture = await self.root.capture(*handles, as_of=as_of)
+        return capture.position, [capture[handle] for handle in handles]
+
+    async def as_of(self):
+        if self.rng.random() < 0.7:
+            self.terms["position"] = self._position()
+            return await self._handle().as_of(position=self.terms["position"])
+        self.terms["time"] = self.world.now() - self.rng.choice([0, 1000, 20_000, 100_000])
+        return await self._handle().as_of(time=to_datetime(self.terms["time"]))
+
+    async def history(self):
+        return await self._handle().history()
+
+    async def partitions(self):
+        return await self.root.partitions(self._state())
+
+    async def revert(self):
+        self.terms["position"] = self._position()
+        return await self.root.revert(self._state(), to=self.terms["position"])
+
+    async def invalidate_all(self):
+        self.terms["prefix"] = self.rng.choice(["", "a", "b"])
+        await self.root.invalidate(self._state(), self.terms["prefix"])
+
+    async def signal(self):
+        partition = self.rng.choice([None, *self.plan.partitions])
+        self.call.places = ((RATE, partition),)
+        if partition is None:
+            self.terms["prefix"] = ""
+        await self.root.signal("news", partition)
+
+    async def prune(self):
+        await self.root.prune()
+
+    async def health(self):
+        await self.root.health()
+
+    async def watch(self):
+        async with self._handle().watch() as changes:
+            self.terms["entered"] = self.world.tick()
+            async for snapshot in changes:
+                await self._see(snapshot, changes.skipped)
+
+    async def watch_all(self):
+        async with self.root.watch(self._state()) as changes:
+            self.terms["entered"] = self.world.tick()
+            async for snapshot in changes:
+                await self._see(snapshot, changes.skipped)
+
+    async def feed(self):
+        after = self.terms["position"] = self._position() if self.rng.random() < 0.5 else None
+        async with self.root.feed(self._state(), after=after) as changes:
+            self.terms.update(entered=self.world.tick(), after=changes.position)
+            async for change in changes:
+                await self._see(change.current, change.previous)
+
+    async def consume(self):
+        async def handle(change):
+            await self.world.pause(0.003)
+            if self.rng.random() < 0.03 and not self.world.database.healthy:
+                raise RuntimeError("the handler failed")
+            self.call.seen.append((self.world.tick(), change.current, change.previous))
+
+        await self.root.consume("outbox", handle, *self.world.consumed)
+
+    async def _see(self, snapshot, detail):
+        self.call.seen.append((self.world.tick(), snapshot, detail))
+        await self.world.pause(self.plan.pause)
+
+    def _state(self):
+        path = self.rng.choice(self.plan.paths)
+        self.call.places = ((path, None),)
+        return self.world.states[path]
+
+    def _handle(self, path=None):
+        place = path or self.rng.choice(self.plan.paths), self.rng.choice(self.plan.partitions)
+        self.call.places = (place,)
+        return self.process.handle(place)
+
+    def _handles(self):
+        places = self.world.places
+        self.call.places = tuple(self.rng.sample(places, min(len(places), self.rng.randint(1, 3))))
+        return [self.process.handle(place) for place in self.call.places]
+
+    def _read_terms(self):
+        self.terms.update(
+            mode=self.rng.choice(MODES), allow_last_known_on_fault=self.rng.random() < 0.3
+        )
+        return self.terms
+
+    def _write_terms(self):
+        return {
+            "idempotency_key": self._key(),
+            "expected_revision": self._expected(),
+            "metadata": {"call": str(self.call.id)},
+        }
+
+    def _key(self):
+        """Calls that share a key push the same number, so many of them are true repeats."""
+        self.terms["number"] = self.call.id
+        skips = self.plan.skip_unchanged and any(path == NOTE for path, _ in self.call.places)
+        if skips or self.rng.random() >= self.plan.keys:
+            return None
+        number = self.rng.randrange(5000, 5003)
+        family = self.call.kind if self.rng.random() < 0.8 else "any"
+        self.terms.update(number=number, key=f"{family} {number}")
+        return self.terms["key"]
+
+    def _command(self):
+        self.terms["picky"] = "key" not in self.terms and self.rng.random() < 0.25
+        return Push(self.terms["number"], self.terms["picky"])
+
+    def _expected(self):
+        if self.rng.random() >= 0.2:
+            return None
+        head = self.world.database.heads([(("sim", *self.call.place), 0)])
+        revision = head[0].revision if head else 0
+        self.terms["expected"] = max(0, revision + self.rng.choice([-1, 0, 0, 0, 1]))
+        return self.terms["expected"]
+
+    def _position(self):
+        return max(0, self.world.database.tip().position - self.rng.choice([0, 1, 2, 3, 5, 9]))
+
+    def _deadline(self):
+        return (self.world.now() // 20_000 + self.rng.choice([0, 1, 1, 3])) * 20_000
+
+
+WEIGHTS = {
+    "get": 12,
+    "get_many": 2,
+    "set": 6,
+    "update": 4,
+    "dispatch": 8,
+    "invalidate": 3,
+    "clear": 1,
+    "erase": 1,
+    "refresh": 4,
+    "dispatch_many": 2,
+    "transact": 8,
+    "capture": 3,
+    "as_of": 2,
+    "history": 1,
+    "partitions": 1,
+    "revert": 1,
+    "invalidate_all": 2,
+    "signal": 2,
+    "prune": 2,
+    "health": 1,
+}
+SUBSCRIPTIONS = ["watch", "watch", "watch_all", "feed"]
+
+
+def menu(rng, plan):
+    """A seed's own mix: it leaves out about a third of the kinds."""
+    possible = [k for k in WEIGHTS if RATE in plan.paths or k not in ("refresh", "signal")]
+    kinds = [kind for kind in possible if kind in ("get", "set") or rng.random() < 0.67]
+    return [kind for kind in kinds for _ in range(WEIGHTS[kind])]
+
+
+async def cancel_soon(scope, steps):
+    """Cancel within the same instant, between two of the runtime's steps."""
+    for _ in range(steps):
+        await trio.lowlevel.checkpoint()
+    scope.cancel()

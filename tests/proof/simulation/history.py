@@ -1,0 +1,66 @@
+"""What callers and loaders saw, for the checks to judge afterwards."""
+
+import math
+
+import attrs
+
+NEVER = math.inf
+
+
+class Violation(AssertionError):
+    """The runtime broke a promise."""
+
+
+def require(condition, promise, *evidence):
+    if not condition:
+        raise Violation("\n    ".join([promise, *map(repr, evidence)]))
+
+
+@attrs.define(eq=False)
+class Call:
+    """One use of the public API. `start` and `end` are ticks; `began` and `ended` are times."""
+
+    id: int
+    client: object
+    start: int
+    began: int
+    kind: str = ""
+    places: tuple = ()  # (path, partition)
+    terms: dict = attrs.Factory(dict)
+    end: float = NEVER
+    ended: float = NEVER
+    deadline: float = NEVER  # the time at which it is cancelled
+    result: object = None
+    error: BaseException | None = None
+    cancelled: bool = False
+    seen: list = attrs.Factory(list)  # by a subscriber
+
+    @property
+    def place(self):
+        return self.places[0]
+
+    @property
+    def returned(self):
+        return self.end < NEVER and self.error is None and not self.cancelled
+
+    def __repr__(self):
+        outcome = "cancelled" if self.cancelled else repr(self.error or self.result)
+        return (
+            f"#{self.id} {self.client} {self.kind} {list(self.places)} {self.terms} "
+            f"ticks {self.start}..{self.end} times {self.began}..{self.ended} -> {outcome}"
+        )
+
+
+@attrs.define(eq=False)
+class Load:
+    """One run of the loader. Its value, or its error's message, is its id."""
+
+    id: int
+    client: object
+    place: tuple
+    start: int
+    began: int
+    lifetime: float
+    end: float = NEVER
+    ended: float = NEVER
+    succeeded: bool = False

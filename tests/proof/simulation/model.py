@@ -1,0 +1,233 @@
+"""The sequential model. The journal is replayed one record at a time, in the order it was stored.
+
+Each record must have a cause, fall inside its cause's lifetime, and be what that cause makes of
+the model's state at that point. So the journal is a witness of one serial order for all writes.
+"""
+
+import json
+from collections import defaultdict
+
+import attrs
+
+import statesman_actors as sa
+from statesman_actors import Operation, Status
+
+from .history import NEVER, require
+from .plan import ALARM, FIRED, LOG, RATE, dislikes, mixed, pushed
+
+OPERATIONS = list(Operation)
+
+
+@attrs.define(eq=False)
+class Version:
+    """One revision of one place. It is the head from tick `start` until tick `end`."""
+
+    place: tuple
+    revision: int = 0
+    operation: Operation | None = None
+    value: tuple | None = None
+    status: Status = Status.ABSENT
+    until: float = NEVER
+    time: int = 0
+    position: int = 0
+    commit_end: int = 0
+    start: int = 0
+    end: float = NEVER
+    erased: float = NEVER  # the tick
+    fired: bool = False
+    cause: object = attrs.field(default=None, repr=False)
+
+    @property
+    def shown(self):
+        return () if self.value is None and self.place[0] == LOG else self.value
+
+
+class Model:
+    def __init__(self, world):
+        self.world, self.plan = world, world.plan
+        self.versions = {place: [Version(place)] for place in world.places}
+        self.log = []
+        self.made = defaultdict(list)  # by each call and load
+        self.sweeps = []  # group invalidations: tick, path, prefix
+        self._before = {}  # the heads that each transaction found
+        for commit in world.database.journal:
+            self._replay(commit)
+
+    def head(self, place):
+        return self.versions[place][-1]
+
+    def at(self, place, position):
+        return [v for v in self.versions[place] if v.commit_end <= position][-1]
+
+    def during(self, call, place):
+        """The versions that were the head at some moment of the call."""
+        return [v for v in self.versions[place] if v.start < call.end and v.end > call.start]
+
+    def position_at(self, tick):
+        return sum(version.start < tick for version in self.log)
+
+    def _replay(self, commit):
+        call, first = commit.call, len(self.log)
+        claims = [client for tick, client in self.world.database.claims if tick < commit.tick]
+        if claims and commit.records:
+            require(claims[-1] is commit.client, "a displaced writer wrote", commit)
+        for record in commit.records:
+            self._append(commit, record)
+        for version in self.log[first:]:
+            require(version.commit_end <= len(self.log), "a commit is incomplete", version)
+        if call is not None and call.kind == "revert":
+            self._check_reverted(call, self.log[first:], first)
+        elif call is not None and "prefix" in call.terms:
+            self.sweeps.append((commit.tick, call.place[0], call.terms["prefix"]))
+            for place in self.versions:
+                if place[0] == call.place[0] and place[1].startswith(call.terms["prefix"]):
+                    head = self.head(place)
+                    require(head.status is not Status.READY, "an invalidation missed", call, head)
+
+    def _append(self, commit, record):
+        place = record.address[1:]
+        base = self.head(place)
+        new = Version(
+            place,
+            record.revision,
+            OPERATIONS[record.operation],
+            None if record.value is None else tuple(json.loads(record.value)),
+            record.status,
+            NEVER if record.fresh_until is None else record.fresh_until,
+            record.time,
+            record.position,
+            record.commit_end,
+            commit.tick,
+        )
+        require(new.revision == base.revision + 1, "revisions do not run 1, 2, 3", base, new)
+        require(new.position == len(self.log) + 1, "positions do not run 1, 2, 3", new)
+        require(not self.log or new.time >= self.log[-1].time, "commit times fell", new)
+        if new.value is not None and base.value is not None and new.value[0] == base.value[0]:
+            new.fired = base.fired
+        if new.operation in (Operation.REFRESHED, Operation.FAULTED):
+            expected = self._loaded(commit, base, new, record.error)
+        elif new.operation is Operation.UPDATED and new.value[-1] == FIRED:
+            expected = self._fired(base, new)
+        else:
+            new.cause = self._caller(commit, new, record.metadata)
+            expected = self._called(new.cause, base, new)
+        require(
+            (new.value, new.status) == expected,
+            "a record is not what its cause makes of the head before it",
+            *(new.cause, base, new, expected),
+        )
+        self.made[new.cause].append(new)
+        base.end = commit.tick
+        self.versions[place].append(new)
+        self.log.append(new)
+
+    def _caller(self, commit, new, metadata):
+        calls = self.world.calls
+        if metadata is not None:
+            call = calls[int(json.loads(metadata)["call"])]
+        elif new.operation is Operation.UPDATED:
+            call = calls[new.value[-1]]
+        else:
+            call = commit.call or self._anonymous_caller(commit, new)
+        require(call.start < commit.tick < call.end, "stored outside its call", call, new)
+        require(
+            call.returned or isinstance(call.error, sa.CommitUnknownError),
+            "a write that was cancelled or failed is stored",
+            *(call, new),
+        )
+        again = [version for version in self.made[call] if version.place == new.place]
+        require(not again, "a write is stored twice", call, new)
+        return call
+
+    def _anonymous_caller(self, commit, new):
+        """Erasing and signals take no metadata, so any such call under way may be the cause."""
+        kind = "erase" if new.operation is Operation.ERASED else "signal"
+        candidates = [
+            call
+            for call in self.world.calls.values()
+            if (call.kind, call.client, call.places) == (kind, commit.client, (new.place,))
+            and call.start < commit.tick < call.end
+            and not self.made[call]
+            and (call.returned or isinstance(call.error, sa.CommitUnknownError))
+            and (call.result is None or call.result.revision == new.revision)
+            and call.terms.get("expected") in (None, new.revision - 1)
+        ]
+        require(candidates, "a record has no cause", new)
+        return min(candidates, key=lambda call: (call.result is None, call.end))
+
+    def _called(self, call, base, new):
+        """The value and status that the call leaves."""
+        expected = call.terms.get("expected")
+        require(expected in (None, base.revision), "expected_revision was ignored", call, base)
+        match call.kind:
+            case "set":
+                self._check_lifetime(new, new.time + self.plan.freshness.fresh_for * 1e6)
+                return call.terms["value"], Status.READY
+            case "update" | "dispatch" | "transact":
+                return self._derived(call, base, new), Status.READY
+            case "invalidate" | "invalidate_all" | "signal":
+                return base.value, Status.INVALIDATED
+            case "erase":
+                for version in self.versions[new.place][1:]:
+                    version.erased = min(version.erased, new.start)
+            case "revert":
+                then = self.at(new.place, call.terms["position"])
+                if then.revision and then.erased == NEVER:
+                    new.fired = then.fired
+                    self._check_lifetime(new, then.until)
+                    return then.value, then.status
+        return None, Status.CLEARED
+
+    def _derived(self, call, base, new):
+        bases = self._before.setdefault(call, [self.head(place) for place in call.places])
+        values = tuple(version.shown for version in bases)
+        require(None not in values, "a write started from no value", call, *bases)
+        require(not (call.terms["picky"] and dislikes(*values)), "a refusal was missed", call, base)
+        for version in bases:
+            if version.place[0] == RATE:
+                fresh = version.until >= call.began or version.start > call.start
+                usable = version.status is Status.READY and fresh
+                require(usable, "a write started from a value that is not fresh", call, version)
+        self._check_lifetime(new, base.until)
+        if call.kind != "transact":
+            return pushed(base.shown, call.terms["number"])
+        return pushed(base.shown, mixed(call.terms["number"], values))
+
+    def _fired(self, base, new):
+        armed = new.place[0] == ALARM and base.value is not None and not base.fired
+        require(armed and base.value[0] <= new.time, "a timer fired early or twice", base, new)
+        new.fired = True
+        return pushed(base.value, FIRED), Status.READY
+
+    def _loaded(self, commit, base, new, error):
+        loads = [
+            load
+            for load in self.world.loads.values()
+            if (load.client, load.place) == (commit.client, new.place) and load.end < commit.tick
+        ]
+        require(loads, "a record has no cause", new)
+        load = new.cause = loads[-1]
+        require(not self.made[load], "a load is stored twice", load, new)
+        require(base.start < load.start, "an overtaken load is stored", load, base, new)
+        for tick, path, prefix in self.sweeps:
+            matches = path == RATE and new.place[1].startswith(prefix)
+            require(not matches or tick < load.start, "an overtaken load is stored", load, new)
+        require(load.succeeded == (error is None), "a load's outcome changed", load, new)
+        if load.succeeded:
+            self._check_lifetime(new, load.ended + load.lifetime * 1e6)
+            return (load.id,), Status.READY
+        require(base.status is not Status.FAULTED, "an outage appends records", base, new)
+        self._check_lifetime(new, base.until)
+        return base.value, Status.FAULTED
+
+    def _check_lifetime(self, new, longest):
+        if new.place[0] == RATE and new.value is not None:
+            require(new.until <= longest + 1, "a value is fresh for too long", new, longest)
+
+    def _check_reverted(self, call, written, before):
+        path, to = call.place[0], call.terms["position"]
+        changed = {v.place for v in self.log[:before] if v.place[0] == path and v.commit_end > to}
+        if written or not self.made[call]:
+            whole = {v.place for v in written} == changed or (not written and not call.returned)
+            atomic = all(version.commit_end == len(self.log) for version in written)
+            require(whole and atomic, "a revert is not whole", call, *written)

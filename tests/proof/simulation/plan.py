@@ -1,0 +1,118 @@
+"""What a seed decides before anything runs, and the states that follow from it.
+
+Every value is a short sequence of numbers. A write pushes a number that names it, so a stored
+value says which write made it and what that write was built on.
+"""
+
+import attrs
+
+import statesman_actors as sa
+from statesman_actors._model.times import to_datetime
+
+LOG, NOTE, RATE, ALARM = PATHS = "log", "note", "rate", "alarm"
+FIRED = -1  # what a timer pushes
+
+
+@attrs.frozen
+class Push:
+    number: int
+    picky: bool = False
+
+
+class Refused(Exception):
+    """A picky reducer's refusal. Its argument is what the reducer was given."""
+
+
+def dislikes(*values):
+    return sum(map(sum, values)) % 2 == 1
+
+
+def pushed(value, number):
+    """The first number stays, since it is an alarm's deadline."""
+    return type(value)([*value[:1], *value[1:][-2:], number])
+
+
+def push(value, command):
+    if command.picky and dislikes(value):
+        raise Refused((tuple(value),))
+    result = pushed(value, command.number)
+    if isinstance(value, list):
+        value.append(0)  # a reducer's copy is its own to spoil
+    return result
+
+
+def mixed(number, values):
+    """What a transaction pushes: it depends on everything that it read."""
+    return 10_000 + hash((number, *values)) % 1_000_003
+
+
+class Plan:
+    """Each seed turns on a few features and troubles, so that each gets runs to itself."""
+
+    def __init__(self, rng):
+        pick = rng.choice
+
+        def sometimes(chance):
+            return rng.random() < chance
+
+        self.processes = pick([1, 2, 2, 2, 3])
+        self.shared = self.processes > 1 or sometimes(0.5)
+        self.single_writer = self.shared and sometimes(0.1)
+        self.follower = self.processes == 3 and sometimes(0.3)
+        self.callers, self.calls = pick([(3, 14), (5, 9), (8, 6)])
+        self.pause = pick([0, 0.003, 0.03])
+        self.paths = pick([PATHS, (LOG,), (RATE,), (RATE,), rng.sample(PATHS, 2)])
+        self.partitions = pick([["a"], ["a", "b"], ["a", "ab", "b"]])
+        self.cancellations = pick([0, 0.1, 0.4])
+        self.restarts = pick([0, 0, 1, 3])
+        self.keys = pick([0, 0.2, 0.6])
+
+        self.slowness = pick([0, 0.2, 0.6])
+        self.failures = pick([0, 0, 0.02, 0.15])
+        self.outages = 0.2 if self.failures and sometimes(0.15) else 0
+        self.peeks = pick([0, 0.7, 1, 1])
+        self.keeps_lock = sometimes(0.5)
+        self.retention = pick(
+            [sa.Retention()] * 5
+            + [sa.Retention(revisions=2), sa.Retention(positions=6), sa.Retention(seconds=0.05)]
+        )
+
+        self.idle_timeout = pick([0.002, 0.05, 60])
+        self.max_active = pick([1, 2, 100])
+        self.mailbox_size = pick([1, 2, 100])
+        self.idempotency_window = pick([0.05, 86_400, 86_400])
+
+        self.loader_faults = pick([0, 0.1, 0.5])
+        self.nested_loads = pick([0, 0, 0.4])
+        self.freshness = sa.Freshness(pick([0.005, 0.05, 60]), pick([0, 0.05]), pick([0.05, 1e6]))
+        self.refresh = sa.Refresh(
+            timeout=0.3,
+            backoff=0.02,
+            max_backoff=0.1,
+            max_concurrent=pick([None, 1]),
+            on_signals=["news"],
+            every=0.1 if sometimes(0.1) else None,
+            warm=["a"] if sometimes(0.1) else [],
+            across_processes=sometimes(0.4),
+        )
+        self.sensitive, self.skip_unchanged = sometimes(0.3), sometimes(0.4)
+
+    def __repr__(self):
+        return " ".join(f"{name}={value}" for name, value in vars(self).items())
+
+    def prunes(self, *paths):
+        return bool(self.retention) or (self.sensitive and NOTE in paths)
+
+    def states(self, loader):
+        numbers, common = tuple[int, ...], {"partitioned": True, "reducers": {Push: push}}
+        timer = sa.Timer(lambda value: to_datetime(value[0]), lambda value: pushed(value, FIRED))
+        options = {
+            LOG: {"initial": ()},
+            NOTE: {"sensitive": self.sensitive, "skip_unchanged": self.skip_unchanged},
+            RATE: {"loader": loader, "freshness": self.freshness, "refresh": self.refresh},
+            ALARM: {"timer": timer},
+        }
+        return {
+            path: sa.State(path, list[int] if path == NOTE else numbers, **common, **options[path])
+            for path in self.paths
+        }

@@ -1,0 +1,118 @@
+"""Run one seed so that it replays exactly, and judge it."""
+
+import contextlib
+import gc
+import itertools
+import logging
+import zlib
+from unittest import mock
+
+import trio
+from trio._core import _run as scheduler
+from trio.testing import MockClock
+
+from statesman_actors._model import times
+from statesman_actors._runtime import clock as runtime_clock
+from statesman_actors._runtime.slot import Slot
+
+from .answers import Answers
+from .history import Violation
+from .model import Model
+from .streams import check_streams
+from .world import CATCH_UP, PATIENCE, World
+
+ORIGIN = 10**9
+"""Where the simulated wall clock starts, in microseconds."""
+
+MAX_ROUNDS = 400_000
+
+
+class Watchdog(trio.abc.Instrument):
+    """Breaks Trio's loop when tasks spin without end, or all wait where no cancel reaches."""
+
+    def __init__(self, clock):
+        self._clock, self._rounds = clock, 0
+
+    def before_io_wait(self, timeout):
+        self._rounds += 1
+        if self._rounds > MAX_ROUNDS or self._clock.current_time() > 2 * (PATIENCE + CATCH_UP):
+            self._clock.current_time = self._stop
+
+    def _stop(self):
+        raise Violation(f"the run is stuck after {self._rounds} rounds of the scheduler")
+
+
+@contextlib.contextmanager
+def replayable(seed):
+    """Pin all that could differ between two runs: chance, time, identity hashes and collection."""
+    scheduler._r.seed(seed)
+    times._jitter.seed(seed)
+    serials, counter = {}, itertools.count()
+
+    def serial(thing):
+        return serials.setdefault(id(thing), (next(counter), thing))[0]
+
+    with contextlib.ExitStack() as stack:
+        for target, name, value in [
+            (scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
+            (scheduler.Task, "__hash__", serial),
+            (scheduler.CancelStatus, "__hash__", serial),
+            (scheduler.CancelScope, "__hash__", serial),
+            (Slot, "__hash__", lambda slot: zlib.crc32(repr(slot.address).encode())),
+            (runtime_clock, "time_ns", lambda: ORIGIN * 1000),
+        ]:
+            stack.enter_context(mock.patch.object(target, name, value))
+        logging.disable()
+        stack.callback(logging.disable, logging.NOTSET)
+        gc.disable()
+        stack.callback(gc.enable)
+        yield
+
+
+async def _main(world):
+    world.origin = ORIGIN
+    trio.lowlevel.spawn_system_task(trio.sleep, 3 * (PATIENCE + CATCH_UP))  # wakes the watchdog
+    await world.run()
+
+
+def play(world, seed):
+    clock = MockClock(autojump_threshold=0)
+    with replayable(seed):
+        try:
+            trio.run(_main, world, clock=clock, instruments=[Watchdog(clock)])
+        except (BaseExceptionGroup, trio.TrioInternalError) as error:
+            raise _innermost(error) from None
+
+
+def _innermost(error):
+    while isinstance(error, BaseExceptionGroup | trio.TrioInternalError):
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    return error
+
+
+def simulate(seed):
+    """Returns the world that was checked. An exception says how to replay it."""
+    world = World(seed)
+    try:
+        play(world, seed)
+        model = Model(world)
+        answers = Answers(model)
+        for call in world.calls.values():
+            answers.check(call)
+        check_streams(model)
+    except Exception as error:
+        error.world = world
+        error.add_note(f"Replay: python -m tests.proof.simulation --first {seed} --seeds 1 --trace")
+        raise
+    return world
+
+
+def trace(world):
+    """Everything that happened, in order."""
+    events = [(call.start, repr(call)) for call in world.calls.values()]
+    events += [(load.start, repr(load)) for load in world.loads.values()]
+    events += [(tick, f"{client} closes") for client, tick in world.closing.items()]
+    for commit in world.database.journal:
+        events += [(commit.tick, f"    {commit.client} stores {r}") for r in commit.records]
+    events.sort(key=lambda event: event[0])
+    return [repr(world.plan), *(f"{tick:5} {line}" for tick, line in events)]
