@@ -6,7 +6,7 @@ from typing import Any
 
 from .errors import SchemaError
 from .records import OWN_LIFETIME, VOID, Record, Status
-from .snapshots import Snapshot
+from .snapshots import Snapshot, Undecodable
 from .times import FOREVER
 from .values import MISSING, Values
 
@@ -79,16 +79,16 @@ class Head:
         snapshot = self.shared
         if snapshot is None:
             snapshot = self.show(_READY if self.ready else self.record.status)
-            if self.values.shared:
+            if self.values.shared and snapshot.has_value:
                 self.shared = snapshot
         return snapshot
 
     def show(self, status: Status, *, replayed: bool = False) -> Snapshot[Any]:
-        cause = self.cause
+        cause: BaseException | Undecodable | None = self.cause
         try:
             value = self.take()
         except SchemaError as error:
-            value, cause = MISSING, error
+            value, cause = MISSING, Undecodable(error)
         sensitive = self.values.state.sensitive
         return Snapshot(self.record, status, value, self.until, sensitive, cause, replayed)
 

@@ -34,7 +34,7 @@ def _optional_seconds(duration: Duration | None) -> float | None:
     return None if duration is None else _seconds(duration)
 
 
-def _names(names: Iterable[str]) -> tuple[str, ...]:
+def _names(names: Iterable[Any]) -> tuple[Any, ...]:
     with declaring("Refresh"):
         if isinstance(names, str):
             raise TypeError(f"give a list of names, such as [{names!r}]")

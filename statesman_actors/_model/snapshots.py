@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import datetime
 from types import MappingProxyType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
 import msgspec
@@ -50,6 +50,12 @@ def fault_text(error: BaseException) -> str:
     return msgspec.json.encode(stored).decode()
 
 
+class Undecodable(NamedTuple):
+    """Why a snapshot lacks the value that its record has."""
+
+    error: SchemaError
+
+
 class Snapshot(Generic[T_co]):
     """One partition as it was when it was read. It never changes."""
 
@@ -62,7 +68,7 @@ class Snapshot(Generic[T_co]):
         value: Any,
         until: int,
         sensitive: bool,
-        cause: BaseException | None = None,
+        cause: BaseException | Undecodable | None = None,
         replayed: bool = False,
     ) -> None:
         self._record = record
@@ -148,7 +154,7 @@ class Snapshot(Generic[T_co]):
         return hash(self._key())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        cause = self._cause if isinstance(self._cause, SchemaError) else None
+        cause = self._cause if isinstance(self._cause, Undecodable) else None
         shown = self._record, self._status, self._value, self._until, self._sensitive
         return Snapshot, (*shown, cause, self._replayed)
 
@@ -169,8 +175,8 @@ _ADVICE = {
 
 def unavailable(snapshot: Snapshot[Any], what: str) -> Exception:
     """A new error for a caller that cannot have the snapshot's value."""
-    if isinstance(snapshot._cause, SchemaError) and not snapshot.has_value:
-        return snapshot._cause._about()
+    if isinstance(snapshot._cause, Undecodable):
+        return snapshot._cause.error._about()
     why = "" if snapshot.error is None else f" ({snapshot.error})"
     advice = _ADVICE.get(snapshot.status, "Load or write a value first.")
     error = StateUnavailableError(
@@ -183,6 +189,6 @@ def unavailable(snapshot: Snapshot[Any], what: str) -> Exception:
 
 def decodable(snapshot: Snapshot[T_co]) -> Snapshot[T_co]:
     """The snapshot, or `SchemaError` if its record does not decode."""
-    if isinstance(snapshot._cause, SchemaError):
-        raise snapshot._cause._about()
+    if isinstance(snapshot._cause, Undecodable):
+        raise snapshot._cause.error._about()
     return snapshot

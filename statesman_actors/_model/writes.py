@@ -73,7 +73,7 @@ def derive(base: Head, encoded: Encoded, now: int) -> Head:
         return head
     head.record.flags |= base.record.flags & (OWN_LIFETIME | VOID)
     head.record.error = base.record.error
-    return _lasting(head, base.until, encoded)
+    return _lasting(head, base.until)
 
 
 def fire(base: Head, _: None, now: int) -> Head:
@@ -137,9 +137,9 @@ def _fetched_value(
     if head is base:
         return base
     if fetched.lifetime is None:
-        return _lasting(head, fetched.at + base.values.fresh_for, encoded)
+        return _lasting(head, fetched.at + base.values.fresh_for)
     head.record.flags |= OWN_LIFETIME
-    return _lasting(head, fetched.at + fetched.lifetime, encoded)
+    return _lasting(head, fetched.at + fetched.lifetime)
 
 
 def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
@@ -159,12 +159,13 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
         record.due = None if due is None else from_datetime(due)
         if record.due == previous.due:
             record.flags = previous.flags & FIRED
-    return Head(values, record, value)
+    # Whoever takes a mutable value may change it, and only a reducer's is made anew on a retry.
+    return Head(values, record, value if values.shared or operation == UPDATED else MISSING)
 
 
-def _lasting(head: Head, until: int, encoded: Encoded) -> Head:
+def _lasting(head: Head, until: int) -> Head:
     head.record.fresh_until = until if until < FOREVER else None
-    return Head(head.values, head.record, encoded[2])
+    return Head(head.values, head.record, head._value)
 
 
 def _capped(record: Record, base: Head) -> Record:

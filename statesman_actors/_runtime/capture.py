@@ -59,6 +59,7 @@ class Capture(Generic[R_co]):
         return getattr(handle, "_slot", None) in self._snapshots
 
     def __iter__(self) -> Iterator[Snapshot[Any]]:
+        """The snapshots, in the order of their handles."""
         return iter(self._snapshots.values())
 
     def __repr__(self) -> str:

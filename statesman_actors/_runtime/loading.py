@@ -216,9 +216,9 @@ def _unstored(slot: Slot, fetched: Fetched) -> Head:
         failed = writes.loaded(Head(slot.values, record), fetched, fetched.at)
         failed.record.revision = failed.revision = head.revision
         return failed
-    record.value, record.size, value = fetched.encoded
+    record.value, record.size, _ = fetched.encoded
     record.version = slot.state.version
-    return Head(slot.values, record, value)
+    return Head(slot.values, record)
 
 
 class _Store(Write):

@@ -77,9 +77,11 @@ class Runtime:
         if not isinstance(state, State):
             raise TypeError(f"expected a State, not {type(state).__name__}")
         kind = self.kinds.get(state.path)
-        if kind is None or kind.state is not state:
+        if kind is None:
+            raise ValueError(f"{state.path} is not in root {self.name!r}: give it to open_root")
+        if kind.state is not state:
             raise ValueError(
-                f"{state.path} is not a state of root {self.name!r}: give it to open_root"
+                f"root {self.name!r} has another State object at {state.path}: declare it once"
             )
         return kind
 
