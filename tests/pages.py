@@ -65,3 +65,16 @@ def anchors(page):
     """The fragment that each heading gets on GitHub."""
     titles = [title for start, title in pairwise(tokens(page)) if start.type == "heading_open"]
     return {re.sub(r"[^\w\- ]", "", title.content.lower()).replace(" ", "-") for title in titles}
+
+
+def code_spans(page):
+    inline = [child for token in tokens(page) for child in token.children or ()]
+    return [token.content for token in inline if token.type == "code_inline"]
+
+
+def row_heads(page):
+    """The code that opens a table's row, for each row that opens with code."""
+    found = tokens(page)
+    cells = [found[index + 2] for index, token in enumerate(found) if token.type == "tr_open"]
+    firsts = [child for cell in cells for child in cell.children[:1]]
+    return [first.content for first in firsts if first.type == "code_inline"]

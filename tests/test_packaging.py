@@ -18,7 +18,7 @@ def python(*arguments):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    python("-m", "build", "--wheel", "--outdir", folder, REPOSITORY)
+    python("-m", "build", "--wheel", "--no-isolation", "--outdir", folder, REPOSITORY)
     (built,) = folder.glob("*.whl")
     return built
 
