@@ -53,6 +53,7 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int, now: 
             record.fresh_until = until if until < FOREVER else None  # it is no fresher than it was
             records.append(record)
         draft.append_unseen(records)
+        _keep_heads_only(draft, [r for r in records if declared[r.address[1]].sensitive])
     return len(changed)
 
 
@@ -79,8 +80,13 @@ def invalidate(draft: Draft, heads: Sequence[Record], now: int, head_only: bool)
     records = [invalidation(head, now) for head in sorted(heads, key=lambda head: head.address)]
     draft.append_unseen(records)
     if head_only:
-        prune.trim(draft.tx, [(record.address, record.revision) for record in records])
+        _keep_heads_only(draft, records)
     return records
+
+
+def _keep_heads_only(draft: Draft, heads: Sequence[Record]) -> None:
+    if heads:
+        prune.trim(draft.tx, [(head.address, head.revision) for head in heads])
 
 
 def _pages(heads: Sequence[Extent]) -> Iterator[list[Extent]]:

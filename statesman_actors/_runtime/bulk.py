@@ -20,7 +20,7 @@ from .._model.snapshots import Snapshot, decodable
 from . import acquiring
 from .handle import dispatching, perform
 from .slot import Kind, Slot
-from .waiting import for_each
+from .waiting import closed_error, for_each
 from .writing import Write
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ async def get_many(
 async def dispatch_many(
     kind: Kind, pairs: Iterable[tuple[str | None, object]]
 ) -> list[Snapshot[Any] | Exception]:
-    """Raises `Cancelled` only if nothing was written. Otherwise the list says what was."""
+    """Cancellation, or closing the root, raises only if no command has an outcome yet."""
+    await trio.lowlevel.checkpoint_if_cancelled()
     pending = [dispatching(kind.slot(partition), command) for partition, command in pairs]
     results: dict[Write, Snapshot[Any] | Exception] = {}
     by_slot: dict[Slot, deque[Write]] = {}
@@ -63,22 +64,26 @@ async def dispatch_many(
         by_slot.setdefault(write.slot, deque()).append(write)
     try:
         await for_each(by_slot.values(), partial(_dispatch_in_order, results))
-    except trio.Cancelled:
+    except (trio.Cancelled, trio.ClosedResourceError):
         if not results:
             raise
-    return [results[w] if w in results else _cancelled(w.slot) for w in pending]
+    return [results[w] if w in results else _unwritten(w.slot) for w in pending]
 
 
 async def _dispatch_in_order(
     results: dict[Write, Snapshot[Any] | Exception], queue: deque[Write]
 ) -> None:
-    """Send as many of one partition's commands as its mailbox has room for, and wait for them."""
+    """Send as many of one partition's commands as its mailbox has room for, and wait for them.
+
+    It waits for the last one first, so that a cancellation withdraws from the end, and no command
+    is written without those before it.
+    """
     cancelled = None
     while queue and cancelled is None:
         sent = []
         while queue and not queue[0].needs_fresh and queue[0].try_send():
             sent.append(queue.popleft())
-        for write in sent or [queue.popleft()]:
+        for write in sent[::-1] or [queue.popleft()]:
             try:
                 done = (
                     (await write.wait()).stored()
@@ -94,7 +99,9 @@ async def _dispatch_in_order(
         raise cancelled
 
 
-def _cancelled(slot: Slot) -> StatesmanError:
+def _unwritten(slot: Slot) -> Exception:
+    if slot.runtime.closed:
+        return closed_error(slot.runtime.name)
     return StatesmanError(f"{describe(slot.address)}: cancelled before this command was written.")
 
 

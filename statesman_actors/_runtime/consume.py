@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -56,15 +55,14 @@ class Consumer:
     async def run(self, start: Start, task_status: trio.TaskStatus[None]) -> None:
         """Returns when the root closes or the consumer is forgotten."""
         runtime = self._runtime
-        await runtime.write(lambda draft: self._register(draft, start))
+        alone = not runtime.ledger.provider.shared and all(
+            other._name != self._name for other in runtime.consumers
+        )
         runtime.consumers.add(self)
         try:
+            await runtime.write(lambda draft: self._register(draft, start, alone))
             task_status.started()
-            with runtime.guest():
-                await self._serve()
-        except trio.ClosedResourceError:
-            if not runtime.closed:
-                raise
+            await self._serve_until_closed()
         finally:
             runtime.consumers.remove(self)
             self._changed.unpark_all()
@@ -85,6 +83,14 @@ class Consumer:
         while not self.quiet:
             await self._changed.park()
 
+    async def _serve_until_closed(self) -> None:
+        try:
+            with self._runtime.guest():
+                await self._serve()
+        except trio.ClosedResourceError:
+            if not self._runtime.closed:
+                raise
+
     async def _serve(self) -> None:
         try:
             while await self._take_over():
@@ -94,8 +100,10 @@ class Consumer:
         finally:
             await self._part()
 
-    def _register(self, draft: Draft, start: Start) -> None:
+    def _register(self, draft: Draft, start: Start, alone: bool) -> None:
         root, tx = self._runtime.name, draft.tx
+        if alone:  # a lease that never expires may be left over from a stop during an outage
+            tx.put([self._holder.lease.release()])
         stored = catalog.get(tx, self._cursor_key)
         if stored is not None:
             start = Cursor(*catalog.content(stored)).position
@@ -114,6 +122,7 @@ class Consumer:
         """Stand by until the lease is this consumer's. False if it has been forgotten."""
         holder, keys = self._holder, [self._cursor_key, self._holder.lease.key]
         holder.holds = False
+        self._handled = self._saved  # another holder may have gone further since
         while True:
             with contextlib.suppress(ProviderError, CommitUnknownError):
                 cells = (await self._runtime.checker.check((), keys=keys)).cells
@@ -127,13 +136,15 @@ class Consumer:
             await self._stall(_STANDBY_POLL)
 
     async def _consume(self) -> None:
-        """Until the lease is lost."""
+        """Until the lease is lost, or it has to start again from the stored cursor."""
         tail = self._runtime.tail
         try:
             async with Feed[Any](self._runtime, self._paths, self._handled) as feed:
                 while self._holder.holds:
+                    await trio.lowlevel.checkpoint()
                     if feed._at_hand:
-                        await self._handle(feed._take())
+                        if not await self._handle(feed):
+                            return
                         self._handled = feed.position
                         await self._save(at_once=not feed._at_hand)
                     elif tail.position > feed.position:
@@ -152,14 +163,15 @@ class Consumer:
         with trio.move_on_after(_SAVE_EVERY) if unsaved else contextlib.nullcontext():
             await self._runtime.tail.wait(self._handled)
 
-    async def _handle(self, change: Change[Any]) -> None:
-        for failures in itertools.count(1):
-            await trio.lowlevel.checkpoint()
+    async def _handle(self, feed: Feed[Any]) -> bool:
+        """False if a failing change has to be read again, since it may have been erased."""
+        change, failures = feed._take(), 0
+        while not feed._outdated:
             try:
                 result = self._handler(change)
                 if inspect.isawaitable(result):
                     await result
-                return
+                return True
             except Exception as error:
                 self._runtime.check_open()
                 decision = self._decide(change, error)
@@ -168,9 +180,11 @@ class Consumer:
                     f"Consumer {self._name!r} {verb} change {change.id}", error, sensitive=False
                 )
                 if decision == "skip":
-                    return
+                    return True
+            failures += 1
             await self._save(at_once=True)
             await self._stall(backoff(failures, 0.1, 30))
+        return False
 
     def _decide(self, change: Change[Any], error: Exception) -> Decision | None:
         decision = None if self._on_error is None else self._on_error(change, error)

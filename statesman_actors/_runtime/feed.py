@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_NO_PAGE = Page([], [], 0, 0, 0)
+_NO_PAGE = Page([], [], 0, 0, 0, 0)
 
 
 class Change(Generic[T]):
@@ -79,12 +79,17 @@ class Feed(Subscription[Change[T]]):
     def __init__(self, runtime: Runtime, paths: frozenset[str], after: int | None) -> None:
         super().__init__(runtime)
         self._paths, self._after = paths, after
-        self._page, self._index, self._erasures = _NO_PAGE, 0, 0
+        self._page, self._index = _NO_PAGE, 0
         self.position = 0
 
     @property
     def _at_hand(self) -> bool:
-        return self._index < len(self._page.heads) and self._erasures == self._runtime.tail.erasures
+        return self._index < len(self._page.heads) and not self._outdated
+
+    @property
+    def _outdated(self) -> bool:
+        """Its page may hold values that have been erased since."""
+        return self._page.erasures != self._runtime.tail.erasures
 
     async def _start(self) -> None:
         runtime = self._runtime
@@ -104,7 +109,7 @@ class Feed(Subscription[Change[T]]):
         tail, query = self._runtime.tail, Query(self.position, self._paths, True)
         page = await self._persistently(lambda: tail.page(query))
         _check_gap(self._runtime.name, self.position, page.gapless_after, page.end)
-        self._page, self._index, self._erasures = page, 0, tail.erasures
+        self._page, self._index = page, 0
         if not page.heads:
             self.position = page.reached
 

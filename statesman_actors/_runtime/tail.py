@@ -39,6 +39,7 @@ class Page(NamedTuple):
     reached: int  # it holds every stored record of the paths up to here
     gapless_after: int
     end: int
+    erasures: int  # the tail's count when it was read
 
 
 class Tail:
@@ -61,6 +62,7 @@ class Tail:
         """Something may have been committed that nothing has published."""
         self._doubt = True
         self._bell.ring()
+        self._runtime.timers.expect(0)
 
     def advance(self, position: int) -> None:
         if position > self.position:
@@ -143,7 +145,7 @@ class Tail:
                 previous.append(last.get(head.record.address))
                 last[head.record.address] = head
         self.advance(end)
-        return Page(heads, previous, reached, gapless, end)
+        return Page(heads, previous, reached, gapless, end, self.erasures)
 
 
 def _read_page(

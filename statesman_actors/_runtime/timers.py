@@ -78,6 +78,10 @@ class Timers:
             except StatesmanError:
                 self._retries = earlier | self._retries
                 self.expect(self._runtime.now() + micros(_POLL))
+            except trio.Cancelled:  # another task was doing this round, so `run` must redo it
+                self._retries = earlier | self._retries
+                self.expect(0)
+                raise
 
     async def _fire_all(self, kind: Kind, earlier: dict[Address, _Retry]) -> None:
         runtime, now = self._runtime, self._runtime.now()
@@ -99,22 +103,23 @@ class Timers:
         self, kind: Kind, earlier: dict[Address, _Retry], deadline: tuple[int, str]
     ) -> None:
         runtime, (due, partition) = self._runtime, deadline
-        slot = kind.slot(partition or None)
-        retry = earlier.get(slot.address)
+        address = runtime.name, kind.state.path, partition
+        retry = earlier.get(address)
         if retry is None or retry.due != due:
             retry = _Retry(due, 0, 0)
         if retry.at <= runtime.now():
             try:
-                write = Write(slot, writes.fire, None)
+                write = Write(kind.slot(partition or None), writes.fire, None)
                 await write.submit()
                 runtime.telemetry.timers_fired += write.appends
                 return
-            except (WriterChangedError, trio.ClosedResourceError):
+            except WriterChangedError:
                 raise
             except Exception as error:
-                what = f"The timer of {describe(slot.address)} failed and will be retried"
+                runtime.check_open()
+                what = f"The timer of {describe(address)} failed and will be retried"
                 log_failure(what, error, sensitive=kind.state.sensitive)
             failures = retry.failures + 1
             retry = _Retry(due, failures, runtime.now() + micros(backoff(failures, 1, 30)))
-        self._retries[slot.address] = retry
+        self._retries[address] = retry
         self.expect(retry.at)

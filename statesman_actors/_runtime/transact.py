@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import trio
@@ -95,6 +96,9 @@ class Transaction:
             self._bases = {}
             if self._unloaded is not None:  # even if the function swallowed it
                 raise _Unloaded
+        if type(result) is CoroutineType:
+            result.close()
+            raise TypeError("a transaction's function returned a coroutine: make it a plain def")
         written = self._written.items()
         return result, {
             slot: step(bases[slot], value, self._now) for slot, (value, step) in written

@@ -62,14 +62,14 @@ class Transactor(Chain):
             while True:
                 if not self.waiting:
                     await self._arrived.wait()
-                group = [self.waiting.popleft() for _ in range(min(len(self.waiting), _GROUP))]
-                self.queue.extend(group)
-                await self._run(group)
+                await self._run_group()
         finally:
             self.queue.extend(self.waiting)
             self.abandon()
 
-    async def _run(self, group: list[Spanning]) -> None:
+    async def _run_group(self) -> None:
+        group = [self.waiting.popleft() for _ in range(min(len(self.waiting), _GROUP))]
+        self.queue.extend(group)
         slots = {slot for request in group if not request.done for slot in request.slots}
         holds = [_Hold(slot) for slot in sorted(slots, key=attrgetter("address"))]
         for hold in holds:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
@@ -89,7 +89,7 @@ class Watch(Subscription[Snapshot[T]]):
             head = recent[-behind] if behind <= len(recent) else await self._next_stored()
         self.skipped += head.revision - self._revision - 1
         self._revision = head.revision
-        return head.stored()
+        return head.stored() if head.ready else _at_commit(head)
 
     async def _next_stored(self) -> Head:
         """Commits of another process, of which a head check saw only the last."""
@@ -121,13 +121,12 @@ class RootWatch(Subscription[Snapshot[T]]):
                 self._heads.clear()
             await tail.wait(self._reached)
             await self._persistently(self._turn_page)
-        return self._heads.popleft().stored()
+        head = self._heads.popleft()
+        return head.stored() if head.ready else _at_commit(head)
 
     async def _turn_page(self) -> None:
         """Once it has to skip it skips to the end, which always reaches each partition's head."""
-        tail = self._runtime.tail
-        erasures = tail.erasures
-        page = await tail.page(Query(self._reached, self._paths, False))
+        page = await self._runtime.tail.page(Query(self._reached, self._paths, False))
         heads = page.heads
         if page.end - self._reached > POSITIONS_BEHIND:
             self._skipping_until = page.end
@@ -135,7 +134,12 @@ class RootWatch(Subscription[Snapshot[T]]):
             heads = await self._runtime.read(partial(_not_superseded, heads))
         self.skipped += len(page.heads) - len(heads)
         self._heads.extend(heads)
-        self._reached, self._erasures = page.reached, erasures
+        self._reached, self._erasures = page.reached, page.erasures
+
+
+def _at_commit(head: Head) -> Snapshot[Any]:
+    """A fault shows its last-known value only where a `CURRENT` read would have."""
+    return head.observe(head.record.time)
 
 
 def _not_superseded(heads: list[Head], tx: Reader) -> list[Head]:
