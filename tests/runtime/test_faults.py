@@ -145,13 +145,16 @@ async def gaps_between_loads(source, handle, count):
     return [later - earlier for earlier, later in itertools.pairwise(times)]
 
 
-async def test_the_backoff_doubles_up_to_its_cap_and_success_resets_it(provider, autojump_clock):
+@pytest.mark.parametrize("recovery", ["refresh", "set"])
+async def test_the_backoff_doubles_up_to_its_cap_until_there_is_a_new_value(
+    provider, autojump_clock, recovery
+):
     source = failing()
     state = source.state(refresh=sa.Refresh(backoff=2, max_backoff=10))
     async with opened(state, provider) as (_, handle):
         gaps = await gaps_between_loads(source, handle, 6)
         source.error = None
-        await handle.refresh()
+        await (handle.refresh() if recovery == "refresh" else handle.set("written"))
         source.error = OSError("down again")
         await handle.invalidate()
         gaps += await gaps_between_loads(source, handle, 2)

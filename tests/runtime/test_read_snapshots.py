@@ -1,5 +1,6 @@
 """What a snapshot says, and how recent the head behind it is."""
 
+import math
 import pickle
 from datetime import UTC, timedelta
 
@@ -180,3 +181,21 @@ async def test_a_mode_must_be_a_read(mode):
     async with opened(COUNTER, sa.MemoryProvider()) as (_, handle):
         with pytest.raises(TypeError, match=r"Read\.FRESH"):
             await handle.get(mode)
+
+
+def note(fresh_for, **options):
+    return sa.State("note", str, freshness=sa.Freshness(fresh_for=fresh_for), **options)
+
+
+@pytest.mark.parametrize(("before", "after"), [(100, 10), (math.inf, 10), (10, 100)])
+async def test_a_changed_policy_may_shorten_a_stored_window_but_not_extend_it(
+    storage, autojump_clock, before, after
+):
+    source = Source()
+    source.error = OSError("down")
+    async with opened(note(before), storage.provider()) as (_, handle):
+        until = (await handle.set("hello")).committed_at + timedelta(seconds=10)
+    await trio.sleep(5)
+    async with opened(note(after, loader=source.load), storage.provider()) as (_, handle):
+        assert (await handle.get()).fresh_until == until
+        assert (await handle.refresh()).fresh_until == until

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors.testing import settle
+from statesman_actors.testing import FaultyProvider, settle
 from tests.runtime.sources import Source, begin, opened, seen, stored
 
 FRESHNESS = sa.Freshness(fresh_for=10, stale_while_revalidate=10)
@@ -153,6 +153,17 @@ async def test_an_overtaken_refresh_with_a_revision_fails_alone(
         assert reader.result.value == "load 2"
 
 
+async def test_a_refresh_with_a_revision_that_is_cancelled_before_its_turn_loads_nothing(
+    provider, source, nursery, autojump_clock
+):
+    async with opened(source.state(), provider) as (_, handle):
+        await begin(nursery, handle.refresh)
+        queued = await begin(nursery, handle.refresh, expected_revision=1)
+        queued.scope.cancel()
+        await source.finish()
+        assert (queued.scope.cancelled_caught, source.loads) == (True, 1)
+
+
 def shouting(source, **options):
     return source.state(reducers={Shout: lambda value, _: value.upper()}, **options)
 
@@ -259,3 +270,56 @@ async def test_changes_that_wait_for_one_load_all_count_though_it_is_never_fresh
             for _ in range(50):
                 nursery.start_soon(handle.update, lambda count: count + 1)
         assert handle.cached.value == 50
+
+
+async def test_a_stream_of_refreshes_does_not_starve_a_change(provider, autojump_clock):
+    async def keep_refreshing():
+        while True:
+            await handle.refresh()
+
+    async def load(context):
+        await trio.sleep(1)
+        return "loaded"
+
+    async with opened(sa.State("value", str, loader=load), provider) as (_, handle):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(keep_refreshing)
+            for _ in range(10):
+                with trio.fail_after(5):
+                    assert (await handle.update(str.upper)).value == "LOADED"
+            nursery.cancel_scope.cancel()
+
+
+async def test_a_stream_of_changes_does_not_overtake_a_refresh(provider):
+    async def keep_changing():
+        while True:
+            await handle.update(str.upper)
+
+    async def load(context):
+        await trio.lowlevel.checkpoint()
+        return "loaded"
+
+    async with opened(sa.State("value", str, loader=load), provider) as (_, handle):
+        await handle.set("old")
+        async with trio.open_nursery() as nursery:
+            for _ in range(5):
+                nursery.start_soon(keep_changing)
+            operations = [(await handle.refresh()).operation for _ in range(30)]
+            nursery.cancel_scope.cancel()
+    assert operations == [sa.Operation.REFRESHED] * 30
+
+
+@DERIVED
+async def test_a_change_waits_behind_a_load_that_has_yet_to_call_its_loader(
+    provider, nursery, autojump_clock, change
+):
+    faulty = FaultyProvider(provider)
+    async with opened(shouting(Source()), faulty) as (_, handle):
+        await handle.set("old")
+        check, commit = faulty.pause("read"), faulty.pause("write")
+        refresh = await begin(nursery, handle.refresh)
+        call = await begin(nursery, change, handle)
+        for pause in (check, commit):
+            pause.resume()
+            await trio.testing.wait_all_tasks_blocked()
+        assert (refresh.result.value, call.result.value) == ("load 1", "LOAD 1")

@@ -124,6 +124,20 @@ async def test_a_read_after_an_invalidation_does_not_take_the_load_from_before_i
         assert (late.result.value, source.loads) == ("load 2", 2)
 
 
+async def test_a_read_after_a_clear_does_not_take_a_load_whose_answer_is_late(
+    shared, nursery, autojump_clock
+):
+    faulty, state = FaultyProvider(shared.provider()), Source().state()
+    async with opened(state, faulty) as (_, handle), opened(state, shared.provider()) as (_, other):
+        answer = faulty.pause("write", after=True)
+        await begin(nursery, handle.get)
+        assert (await other.clear()).revision == 2
+        late = await begin(nursery, handle.get)
+        answer.resume()
+        await wait_all_tasks_blocked()
+        assert (late.result.revision, late.result.value) == (3, "load 2")
+
+
 @contextlib.asynccontextmanager
 async def invalidated_during_every_load(provider, **refresh):
     """Each load takes a second, and is invalidated while it runs."""
