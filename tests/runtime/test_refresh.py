@@ -281,13 +281,13 @@ async def test_a_stream_of_refreshes_does_not_starve_a_change(provider, autojump
         await trio.sleep(1)
         return "loaded"
 
-    async with opened(sa.State("value", str, loader=load), provider) as (_, handle):
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(keep_refreshing)
-            for _ in range(10):
-                with trio.fail_after(5):
-                    assert (await handle.update(str.upper)).value == "LOADED"
-            nursery.cancel_scope.cancel()
+    state = sa.State("value", str, loader=load)
+    async with opened(state, provider) as (_, handle), trio.open_nursery() as nursery:
+        nursery.start_soon(keep_refreshing)
+        for _ in range(10):
+            with trio.fail_after(5):
+                assert (await handle.update(str.upper)).value == "LOADED"
+        nursery.cancel_scope.cancel()
 
 
 async def test_a_stream_of_changes_does_not_overtake_a_refresh(provider):
