@@ -20,9 +20,9 @@ from .wire import Lost, Silent, Statement, Wire
 
 _BEGIN_READ = Statement("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 _BEGIN_WRITE = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")  # it sees past its wait
-_COMMIT, _ROLLBACK, _PING = Statement("COMMIT"), Statement("ROLLBACK"), Statement("SELECT")
+_COMMIT, _ROLLBACK = Statement("COMMIT"), Statement("ROLLBACK")
 _GREETING = Statement(
-    "SELECT CAST(pg_backend_pid() AS bigint), current_setting('server_encoding'), "
+    "SELECT pg_backend_pid(), current_setting('server_encoding'), "
     "CAST(current_setting('server_version_num') AS bigint)"
 )
 _OLDEST_SERVER = 12
@@ -33,6 +33,10 @@ class PostgresConnection(Connection):
     json_array = "json_build_array"
     json_aggregate = "json_agg"
     among = "= ANY(ARRAY({}))"
+    cell_in_input = "ctid " + among.format(
+        "SELECT (SELECT ctid FROM statesman_cells c WHERE c.namespace = ? AND c.key = i.key) "
+        "FROM input i"
+    )
 
     def __init__(self, server: Server, *, read_only: bool) -> None:
         self._server = server
@@ -121,6 +125,8 @@ class PostgresConnection(Connection):
         begin, *rest = statements
         if self._wire is not None:
             try:
+                if not self._wire.prepares:  # a pooler may lend the session out at a ROLLBACK
+                    self._wire.drain()
                 return self._wire.exchange([begin, *self._settings, *rest])
             except Silent:
                 raise
@@ -157,16 +163,16 @@ class PostgresConnection(Connection):
             raise ProviderError(f"The connection to {self._server} was lost in a transaction")
         return self._wire
 
-    def _post(self, statement: Statement) -> None:
+    def _post(self, *statements: Statement) -> None:
         if self._wire is not None:
             try:
-                self._wire.post([statement])
+                self._wire.post(statements)
             except ProviderError:
                 self._disconnect()
 
     def _beat(self) -> bool:
         if self._begun:
-            self._post(_PING)
+            self._post()  # a Sync alone restarts the server's timer
         return self._begun
 
     def _namespace_id(self, namespace: str) -> int | None:

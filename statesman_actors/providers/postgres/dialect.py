@@ -64,7 +64,7 @@ def holding() -> str:
 def settings(*, local: bool) -> Statement:
     """For the session, or with `local` for the transaction. Unknown names are passed over."""
     unwanted = ("seqscan", "bitmapscan", "hashjoin", "mergejoin", "memoize", "sort")
-    wanted = ("indexscan", "nestloop", "hashagg")
+    wanted = ("indexscan", "tidscan", "nestloop", "hashagg")
     values = {
         **{f"enable_{name}": "off" for name in unwanted},
         **{f"enable_{name}": "on" for name in wanted},

@@ -22,7 +22,7 @@ _SHOWN = ("service", "host", "hostaddr", "port", "dbname", "user")
 class Server:
     def __init__(self, conninfo: str) -> None:
         self._parameters = _parse(conninfo)
-        self.label = make_conninfo(**{key: self._parameters.get(key) for key in _SHOWN})
+        self.label = make_conninfo("", **{key: self._parameters.get(key) for key in _SHOWN})
 
     def __str__(self) -> str:
         return f"PostgreSQL ({self.label})" if self.label else "PostgreSQL"

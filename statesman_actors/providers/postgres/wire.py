@@ -23,6 +23,7 @@ from . import limits
 from .server import Server, first_line
 
 _BIGINT, _TEXT = 20, 25  # type oids
+_INTEGERS = (_BIGINT, 21, 23)
 _LOCK_NOT_AVAILABLE = b"55P03"
 _ONE_SEND = 8000  # libpq sends by itself once it holds 8 KiB
 _MOST_PREPARED = 200
@@ -67,7 +68,9 @@ class Wire:
         """Run statements in one round trip. Returns the last one's rows, or the first error."""
         self.post(statements)
         with self._guarded():
-            return _rows(self._receive())
+            result = self._receive()
+            assert result is not None
+            return _rows(result)
 
     def post(self, statements: Sequence[Statement]) -> None:
         """Send statements, and leave their answers for the next `exchange` to check."""
@@ -81,7 +84,7 @@ class Wire:
                 name = self._prepared.get(sql)
                 if name is None:
                     name = self._prepare(sql, texts)
-                    if in_pieces:
+                    if in_pieces and data:
                         self._sync()
                 self._pq.send_query_prepared(name, data, texts)  # binary text cannot be cut at NUL
                 self._expected.append(None)
@@ -90,6 +93,11 @@ class Wire:
             if not in_pieces:
                 self._sync()
             self._flush()
+
+    def drain(self) -> None:
+        """Wait for the answers to what was posted."""
+        with self._guarded():
+            self._receive()
 
     def check(self) -> None:
         """Raise `Lost` if the server has hung up already."""
@@ -122,7 +130,7 @@ class Wire:
                 self._wait()
             self._selector.modify(self._socket, selectors.EVENT_READ)
 
-    def _receive(self) -> PGresult:
+    def _receive(self) -> PGresult | None:
         last = failure = None
         while self._syncs:
             result = self._next_result()
@@ -139,7 +147,6 @@ class Wire:
                 self._prepared.pop(prepared, None)
         if failure is not None:
             raise failure
-        assert last is not None
         return last
 
     def _next_result(self) -> PGresult:
@@ -191,7 +198,7 @@ class _Probe(Wire):
 
 
 def _rows(result: PGresult) -> list[Any]:
-    readers = [int if result.ftype(c) == _BIGINT else bytes.decode for c in range(result.nfields)]
+    readers = [int if result.ftype(c) in _INTEGERS else bytes.decode for c in range(result.nfields)]
     return [
         tuple(
             None if (data := result.get_value(row, column)) is None else read(data)

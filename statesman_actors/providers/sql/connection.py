@@ -29,6 +29,9 @@ class Connection(ABC):
     among: ClassVar[str] = "IN ({})"
     """The test that an indexed column is in a subquery, answered from that index."""
 
+    cell_in_input: ClassVar[str] = "namespace = ? AND key IN (SELECT key FROM input)"
+    """The same for a cell, whose index has two columns."""
+
     @abstractmethod
     def prepare(self, namespace: str) -> int:
         """Check the format and return the namespace's id, creating both unless read-only.

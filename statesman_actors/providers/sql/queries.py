@@ -355,8 +355,7 @@ class SqlWriter(SqlReader, Writer):
         self._change(
             _CELL[:1],
             [(cell.key,) for cell in cells if cell.value is None],
-            "DELETE FROM statesman_cells WHERE namespace = ? AND key "
-            + self._connection.among.format("SELECT key FROM input"),
+            f"DELETE FROM statesman_cells WHERE {self._connection.cell_in_input}",
             self._namespace,
         )
 
