@@ -17,6 +17,7 @@ WRITES = "set", "update", "dispatch", "invalidate", "clear", "erase"
 class Answers:
     def __init__(self, model):
         self.model, self.world, self.plan = model, model.world, model.plan
+        self._refreshed = {}  # the call that each place was refreshed by, under each key
 
     def check(self, call):
         if call.error is not None:
@@ -26,6 +27,8 @@ class Answers:
             check = getattr(self, "write" if call.kind in WRITES else call.kind, None)
             if check is not None:
                 check(call)
+            if call.kind in ("as_of", "capture") and call.terms.get("position") is not None:
+                require(not self._outside(call, call.start), "answered outside the window", call)
         if call.deadline < NEVER and not self.plan.failures:
             prompt = call.ended - call.deadline <= 500_000  # 0.25 s, and storage's own delays
             require(prompt, "cancellation took too long", call)
@@ -39,7 +42,15 @@ class Answers:
 
     def refresh(self, call):
         snapshot, expected = call.result, call.terms.get("expected")
+        if snapshot.replayed:
+            version = self._version(call, call.place, snapshot)
+            loaded = version.operation is sa.Operation.REFRESHED
+            require(loaded and self._replays(call, snapshot, version), "bad replay", call)
+            return
         self._read(call, call.place, snapshot)
+        if "key" in call.terms and snapshot.status is not Status.FAULTED:
+            first = self._refreshed.setdefault((call.place, call.terms["key"]), call)
+            require(first is call or self.plan.idempotency_window < 1, "a key was used twice", call)
         if expected is not None:
             own = snapshot.revision == expected + 1 or snapshot.status is Status.FAULTED
             require(own and snapshot.revision <= expected + 1, "a refresh ignored its terms", call)
@@ -206,6 +217,8 @@ class Answers:
 
     def _replays(self, call, snapshot, version):
         withheld = self.plan.sensitive and version.place[0] == NOTE and not snapshot.has_value
+        if version.erased < call.start:
+            return not value_of(snapshot)
         return withheld or version.erased < call.end or agrees(snapshot, version)
 
     def _replayed_transaction(self, call):
@@ -239,6 +252,8 @@ class Answers:
                 others = [v for place in call.places for v in self._keyed(call, place)]
                 return any(_intent(version.cause) != _intent(call) for version in others)
             case sa.HistoryNotRetainedError():
+                if call.kind in ("as_of", "capture") and "position" in call.terms:
+                    return self.plan.retention.seconds or self._outside(call, call.end)
                 paths = [path for path, _ in call.places]
                 return call.kind != "consume" and self.plan.prunes(*paths)
             case sa.StateUnavailableError():
@@ -246,6 +261,17 @@ class Answers:
             case Refused():
                 return self._refused(call, error.args[0])
         return False
+
+    def _outside(self, call, tick):
+        """Whether the call's position lies outside the counted limits of retention at a tick."""
+        model, position, kept = self.model, call.terms["position"], self.plan.retention
+        end = model.position_at(tick)
+        for place in call.places:
+            revisions = 1 if place[0] == NOTE and self.plan.sensitive else kept.revisions or NEVER
+            then, now = max(model.at(place, position).revision, 1), model.at(place, end).revision
+            if now - then >= revisions:
+                return True
+        return end - position > (kept.positions or NEVER)
 
     def _refused(self, call, values):
         model = self.model

@@ -56,13 +56,17 @@ class Calls:
         return await self._handle().erase(expected_revision=self._expected())
 
     async def refresh(self):
-        return await self._handle(RATE).refresh(expected_revision=self._expected())
+        handle = self._handle(RATE)
+        if self.rng.random() < self.plan.keys:
+            self.terms["key"] = f"refresh {self.rng.randrange(2)}"
+        key = self.terms.get("key")
+        return await handle.refresh(expected_revision=self._expected(), idempotency_key=key)
 
     async def dispatch_many(self):
         """Each command is judged as a call of its own."""
         path, parts = self.rng.choice(self.plan.paths), []
         for _ in range(self.rng.randint(2, 4)):
-            part = self.world.begin(self.process, "dispatch")
+            part = self.world.begin(self.call.client, "dispatch")
             part.places = ((path, self.rng.choice(self.plan.partitions)),)
             part.terms.update(number=part.id, picky=self.rng.random() < 0.2)
             parts.append(part)
@@ -149,20 +153,20 @@ class Calls:
     async def watch(self):
         async with self._handle().watch() as changes:
             self.terms["entered"] = self.world.tick()
-            async for snapshot in changes:
+            while (snapshot := await self._next(changes)) is not None:
                 await self._see(snapshot, changes.skipped)
 
     async def watch_all(self):
         async with self.root.watch(self._state()) as changes:
             self.terms["entered"] = self.world.tick()
-            async for snapshot in changes:
+            while (snapshot := await self._next(changes)) is not None:
                 await self._see(snapshot, changes.skipped)
 
     async def feed(self):
         after = self.terms["position"] = self._position() if self.rng.random() < 0.5 else None
         async with self.root.feed(self._state(), after=after) as changes:
             self.terms.update(entered=self.world.tick(), after=changes.position)
-            async for change in changes:
+            while (change := await self._next(changes)) is not None:
                 await self._see(change.current, change.previous)
 
     async def consume(self):
@@ -173,6 +177,14 @@ class Calls:
             self.call.seen.append((self.world.tick(), change.current, change.previous))
 
         await self.root.consume("outbox", handle, *self.world.consumed)
+
+    async def _next(self, changes):
+        """A wait that is cancelled loses nothing."""
+        while self.rng.random() < self.plan.cancellations:
+            with trio.CancelScope() as scope:
+                self.world.nursery.start_soon(cancel_soon, scope, self.rng.randrange(8))
+                return await anext(changes, None)
+        return await anext(changes, None)
 
     async def _see(self, snapshot, detail):
         self.call.seen.append((self.world.tick(), snapshot, detail))

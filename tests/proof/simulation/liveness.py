@@ -1,7 +1,9 @@
 """What must happen in the end: subscribers reach the head, timers fire, and work drains."""
 
+from statesman_actors import Status
+
 from .history import NEVER
-from .plan import ALARM
+from .plan import ALARM, RATE
 
 
 def lagging(world, position, time):
@@ -16,9 +18,14 @@ def lagging(world, position, time):
         behind += [("timer", *deadline) for deadline in overdue if deadline[0] <= time]
     for process in world.processes:
         counts = process.root.statistics() if process.up.is_set() else None
-        if counts is None or counts.pending_writes or (not world.plan.refresh.every and (
-            counts.loads_in_flight or counts.active_partitions > world.plan.max_active
-        )):
+        if (
+            counts is None
+            or counts.pending_writes
+            or (
+                not world.plan.refresh.every
+                and (counts.loads_in_flight or counts.active_partitions > world.plan.max_active)
+            )
+        ):
             behind.append((process.client, counts))
     return behind
 
@@ -33,6 +40,8 @@ def _subscriber_lags(world, call, records):
     if "entered" not in call.terms:
         return True
     path, partition = call.place
+    if call.kind == "watch" and path == RATE and _awaits_reload(world, call):
+        return True
     after = call.terms.get("after", 0)
     if call.kind == "watch_all":
         earlier = [c for c in world.database.journal if c.tick < call.terms["entered"]]
@@ -42,6 +51,12 @@ def _subscriber_lags(world, call, records):
         for record in records
         if record.address[1] == path and partition in (None, record.address[2])
     )
+
+
+def _awaits_reload(world, call):
+    """A watched partition reloads when it is invalidated."""
+    loads = not call.client.read_only and not world.plan.single_writer
+    return loads and len(call.seen) > 1 and call.seen[-1][1].status is Status.INVALIDATED
 
 
 def _unconsumed(world, records):

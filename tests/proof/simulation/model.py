@@ -13,7 +13,7 @@ import statesman_actors as sa
 from statesman_actors import Operation, Status
 
 from .history import NEVER, require
-from .plan import ALARM, FIRED, LOG, RATE, dislikes, mixed, pushed
+from .plan import ALARM, FIRED, LOG, RATE, SIDE, dislikes, mixed, pushed
 
 OPERATIONS = list(Operation)
 
@@ -45,7 +45,7 @@ class Version:
 class Model:
     def __init__(self, world):
         self.world, self.plan = world, world.plan
-        self.versions = {place: [Version(place)] for place in world.places}
+        self.versions = {place: [Version(place)] for place in (*world.places, SIDE)}
         self.log = []
         self.made = defaultdict(list)  # by each call and load
         self.sweeps = []  # group invalidations: tick, path, prefix

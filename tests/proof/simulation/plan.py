@@ -10,6 +10,7 @@ import statesman_actors as sa
 from statesman_actors._model.times import to_datetime
 
 LOG, NOTE, RATE, ALARM = PATHS = "log", "note", "rate", "alarm"
+SIDE = "side", "a"  # the one place of a root that shares a provider object with a main one
 FIRED = -1  # what a timer pushes
 
 
@@ -70,6 +71,9 @@ class Plan:
         self.slowness = pick([0, 0.2, 0.6])
         self.failures = pick([0, 0, 0.02, 0.15])
         self.outages = 0.2 if self.failures and sometimes(0.15) else 0
+        self.hogs = self.shared and sometimes(0.1)
+        self.neighbours = not self.single_writer and (self.shared or not self.restarts)
+        self.neighbours &= sometimes(0.2)
         self.peeks = pick([0, 0.7, 1, 1])
         self.keeps_lock = sometimes(0.5)
         self.retention = pick(

@@ -17,7 +17,7 @@ from statesman_actors._runtime.slot import Slot
 
 from .answers import Answers
 from .history import Violation
-from .model import Model
+from .model import OPERATIONS, Model
 from .streams import check_streams
 from .world import CATCH_UP, PATIENCE, World
 
@@ -107,12 +107,18 @@ def simulate(seed):
     return world
 
 
+def _show(record):
+    fields = "revision", "position", "rest", "value", "time", "fresh_until", "error", "metadata"
+    shown = " ".join(f"{name}={v}" for name in fields if (v := getattr(record, name)))
+    return f"{record.address[1:]} {OPERATIONS[record.operation]} {record.status} {shown}"
+
+
 def trace(world):
     """Everything that happened, in order."""
     events = [(call.start, repr(call)) for call in world.calls.values()]
     events += [(load.start, repr(load)) for load in world.loads.values()]
     events += [(tick, f"{client} closes") for client, tick in world.closing.items()]
     for commit in world.database.journal:
-        events += [(commit.tick, f"    {commit.client} stores {r}") for r in commit.records]
+        events += [(commit.tick, f"    {commit.client} stores {_show(r)}") for r in commit.records]
     events.sort(key=lambda event: event[0])
     return [repr(world.plan), *(f"{tick:5} {line}" for tick, line in events)]

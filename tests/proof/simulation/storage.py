@@ -37,25 +37,37 @@ class Database(MemoryStore):
         self.claims = []  # (tick, client)
         self.healthy = False
         self.locked_by, self.locked_until = None, 0
-        self.appended, self.keeping = [], False
+        self.appended, self.keeping, self.cells_put = [], False, False
 
     def append(self, records):
         stored = [copy.copy(record) for record in records]
         self.appended = self.appended + stored
         super().append(stored)
 
+    def put(self, cells):
+        self.cells_put = True
+        super().put(cells)
+
     def keep_lock(self):
         self.keeping = self.plan.keeps_lock
         return self.keeping
 
     def commit(self, client, work):
-        self.appended, self.keeping, token = [], False, self.tip().token
+        self.appended, self.keeping, self.cells_put = [], False, False
+        token, call = self.tip().token, current_call.get()
         result = self.atomically(work)
-        if self.appended or current_call.get():
-            self.journal.append(Commit(self.tick(), client, current_call.get(), self.appended))
+        if self.appended or (call and (self.cells_put or call.kind == "revert")):
+            self.journal.append(Commit(self.tick(), client, call, self.appended))
         if self.tip().token != token:
             self.claims.append((self.tick(), client))
         return result
+
+    async def hog(self):
+        """Another program holds the write lock for a while."""
+        await trio.sleep(0.03 * self.rng.random())
+        while self.locked_until > trio.current_time():
+            await trio.sleep(0.001)
+        self.locked_by, self.locked_until = None, trio.current_time() + 0.8
 
     def roll_back(self, work, error):
         def doomed(tx):

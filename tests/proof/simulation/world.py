@@ -4,6 +4,7 @@ import contextlib
 import gc
 import itertools
 import random
+from functools import partial
 
 import trio
 
@@ -13,7 +14,7 @@ from statesman_actors._runtime.clock import wall_clock
 from .calls import SUBSCRIPTIONS, Calls, cancel_soon, menu
 from .history import NEVER, Call, Load, require
 from .liveness import lagging
-from .plan import NOTE, RATE, Plan
+from .plan import NOTE, RATE, SIDE, Plan
 from .storage import Client, Database, current_call
 
 PATIENCE = 120
@@ -36,6 +37,8 @@ class Process:
         handle = self.root.handle(self.world.states[place[0]], place[1])
         if self.world.rng.random() < 0.3:  # a held handle keeps its observation past eviction
             self.held[place] = handle
+        if place[0] == NOTE and (snapshot := handle.cached).has_value:
+            snapshot.value.append(0)  # a reader's copy is its own to spoil
         return handle
 
     async def run(self):
@@ -50,6 +53,8 @@ class Process:
             )
             try:
                 with trio.CancelScope() as scope:
+                    if restarts and world.rng.random() < 0.2:
+                        world.nursery.start_soon(cancel_soon, scope, world.rng.randrange(30))
                     async with self._open(client) as root:
                         self._serve(client, root)
                         if not restarts:
@@ -57,7 +62,6 @@ class Process:
                             return
                         restarts -= 1
                         await trio.sleep(world.rng.choice([0.002, 0.02, 0.1]) * world.rng.random())
-                        self.up = trio.Event()
                         if world.rng.random() < 0.5:
                             scope.cancel()
             except (sa.ProviderError, sa.CommitUnknownError):
@@ -77,6 +81,7 @@ class Process:
                 yield root
             finally:
                 world.closing[client] = world.tick()
+                self.up = trio.Event() if self.up.is_set() else self.up
 
     def _serve(self, client, root):
         world = self.world
@@ -87,6 +92,20 @@ class Process:
             kinds.append("consume")
         for kind in kinds:
             world.nursery.start_soon(world.subscribe, self, kind)
+        if world.plan.neighbours and not self.read_only:
+            world.nursery.start_soon(self._neighbour, client)
+
+    async def _neighbour(self, client):
+        """A root of another name on the same provider object, with a lifetime of its own."""
+        world, state = self.world, sa.State(SIDE[0], tuple[int, ...], partitioned=True)
+        with contextlib.suppress(sa.ProviderError, sa.CommitUnknownError):
+            async with sa.open_root("side", [state], client) as root:
+                for _ in range(6):
+                    await world.pause(world.plan.pause)
+                    call = world.begin(client, "set")
+                    call.places, call.terms["value"] = (SIDE,), (call.id,)
+                    write = partial(root.handle(state, SIDE[1]).set, (call.id,))
+                    await world.make(call, partial(write, metadata={"call": str(call.id)}))
 
 
 class World:
@@ -113,10 +132,14 @@ class World:
             async with trio.open_nursery() as self.nursery:
                 for process in self.processes:
                     self.nursery.start_soon(process.run)
+                if self.plan.hogs:
+                    self.nursery.start_soon(self.database.hog)
                 await self._work()
                 await self._wind_down()
                 self.over.set()
         require(not scope.cancelled_caught, "a root did not close, or a subscriber outlived it")
+        verification = await sa.verify(Client(self.database, "auditor", read_only=True))
+        require(verification.ok, "verify finds problems", *verification.problems)
 
     async def _work(self):
         with trio.move_on_after(PATIENCE):
@@ -144,7 +167,7 @@ class World:
             await self.pause(self.plan.pause)
             process = rng.choice(self.processes)
             await process.up.wait()
-            call = self.begin(process, rng.choice(self._menu))
+            call = self.begin(process.client, rng.choice(self._menu))
             scope = trio.CancelScope()
             if rng.random() < self.plan.cancellations:
                 delay = rng.choice([0, 0, 0.001, 0.004, 0.02])
@@ -153,29 +176,35 @@ class World:
                     scope.relative_deadline = delay
                 else:
                     self.nursery.start_soon(cancel_soon, scope, rng.randrange(12))
-            await self._make(process, call, scope)
+            await self.make(call, getattr(Calls(self, process, call), call.kind), scope)
             if rng.random() < 0.02:
                 gc.collect(0)
 
     async def subscribe(self, process, kind):
         await self.pause(0.01)
-        await self._make(process, self.begin(process, kind), trio.CancelScope())
+        client = process.client
+        for lifetime in (self.rng.choice([0.003, 0.03, NEVER, NEVER]), NEVER):
+            if client not in self.closing:
+                call = self.begin(client, kind)
+                run = getattr(Calls(self, process, call), kind)
+                await self.make(call, run, trio.move_on_after(lifetime))
 
-    async def _make(self, process, call, scope):
+    async def make(self, call, run, scope=None):
+        scope = scope or trio.CancelScope()
         token = current_call.set(
             call if call.kind in ("revert", "invalidate_all", "signal") else None
         )
         with scope:
             try:
-                call.result = await getattr(Calls(self, process, call), call.kind)()
+                call.result = await run()
             except Exception as error:
                 call.error = error
         current_call.reset(token)
         call.cancelled = scope.cancelled_caught
         self.finish(call)
 
-    def begin(self, process, kind):
-        call = Call(next(self._ids), process.client, self.tick(), self.now(), kind)
+    def begin(self, client, kind):
+        call = Call(next(self._ids), client, self.tick(), self.now(), kind)
         self.calls[call.id] = call
         return call
 

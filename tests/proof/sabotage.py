@@ -1,0 +1,130 @@
+"""Ways to break the runtime on purpose, to see that the harnesses notice.
+
+Each takes a `pytest.MonkeyPatch`. Only this file and the simulation's runner patch the runtime.
+"""
+
+import contextlib
+import os
+import threading
+
+import trio
+
+from statesman_actors._ledger import claims, commit, prune, receipts
+from statesman_actors._model.heads import Head
+from statesman_actors._runtime import loading
+from statesman_actors._runtime.actor import Actor
+from statesman_actors._runtime.checker import Checker
+from statesman_actors._runtime.committer import Committer
+from statesman_actors._runtime.directory import Directory
+from statesman_actors._runtime.feed import Feed
+from statesman_actors._runtime.flight import Flight
+from statesman_actors._runtime.timers import Timers
+from statesman_actors._runtime.transact import Transaction
+
+
+def _after(patch, cls, name, then):
+    """Follow a method with `then(self, *arguments)`."""
+    original = getattr(cls, name)
+
+    def method(self, *arguments):
+        result = original(self, *arguments)
+        then(self, *arguments)
+        return result
+
+    patch.setattr(cls, name, method)
+
+
+def drop_the_write_condition(patch):
+    _after(patch, commit.Commit, "__init__", lambda self, *_: setattr(self, "bases", []))
+
+
+def answer_before_the_commit(patch):
+    def answer(_, flight):
+        while flight.requests:
+            flight.requests.pop().finish()
+
+    _after(patch, Committer, "add", answer)
+
+
+def skip_the_head_check(patch):
+    original = Checker.verify
+
+    async def verify(self, slot):
+        await (original(self, slot) if slot.checked < 0 else trio.lowlevel.checkpoint())
+
+    patch.setattr(Checker, "verify", verify)
+
+
+def store_a_load_over_a_write(patch):
+    patch.setattr(loading.Load, "outdated", False)
+    _after(patch, loading._Store, "__init__", lambda self, *_: setattr(self, "expected", None))
+
+
+def store_a_load_over_a_group_invalidation(patch):
+    patch.setattr(claims, "spared", lambda *_: True)
+
+
+def publish_half_a_transaction(patch):
+    def forget(_, flight):
+        flight.built = [(slot, head) for slot, head in flight.built if not head.record.rest]
+
+    _after(patch, Committer, "add", forget)
+
+
+def store_half_a_transaction(patch):
+    original = Transaction._run
+
+    def run(self, function):
+        result, written = original(self, function)
+        return result, dict(list(written.items())[:1])
+
+    patch.setattr(Transaction, "_run", run)
+
+
+def cancel_what_storage_has_taken(patch):
+    patch.setattr(Flight, "withdraw", lambda self: True)
+
+
+def forget_idempotency_keys(patch):
+    patch.setattr(receipts, "live", lambda *_: False)
+
+
+def stay_fresh_for_ever(patch):
+    _after(patch, Head, "__init__", lambda self, *_: setattr(self, "until", self.until + 10**12))
+
+
+def ignore_leases(patch):
+    patch.setattr(claims.Lease, "available", lambda *_: True)
+
+
+def skip_in_a_feed(patch):
+    _after(patch, Feed, "_take", lambda self: setattr(self, "_index", self._index + 1))
+
+
+def never_make_room_in_a_mailbox(patch):
+    patch.setattr(Actor, "admit", lambda self: trio.sleep_forever())
+
+
+def never_fire_timers(patch):
+    patch.setattr(Timers, "run", lambda self: trio.sleep_forever())
+
+
+def leak_tasks_and_memory(patch):
+    patch.setattr(Directory, "_make_room", lambda self: None)
+
+
+def leak_threads_and_descriptors(patch):
+    """One of each for every root. They are given back at the end of the returned context."""
+    leaked, over = contextlib.ExitStack(), threading.Event()
+    leaked.callback(over.set)
+
+    def leak(*_):
+        threading.Thread(target=over.wait).start()
+        leaked.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+
+    _after(patch, Directory, "__init__", leak)
+    return leaked
+
+
+def never_prune(patch):
+    patch.setattr(prune, "trim", lambda *_: None)

@@ -1,0 +1,96 @@
+"""Run the work in rounds, read the gauges after each, and say which of them grew."""
+
+import contextlib
+import gc
+import logging
+import os
+import resource
+import sqlite3
+import sys
+import threading
+from array import array
+from pathlib import Path
+from statistics import median
+
+import trio
+
+from tests.postgres_cluster import sql
+
+from .work import Work
+
+MIB = 2**20
+
+SLACK = {
+    "memory blocks": (0.01, 1500),
+    "peak resident bytes": (0.05, 8 * MIB),
+    "tasks": (0, 10),
+    "threads": (0, 1),
+    "descriptors": (0, 2),
+    "database bytes": (0.25, MIB / 8),
+    "write-ahead log bytes": (0.25, 32 * MIB),
+}
+"""How much each gauge may rise: a share of its early reading, and an amount."""
+
+_TABLES = """
+SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'
+"""
+
+
+def _disk(storage):
+    if storage.kind == "postgres":
+        return {"database bytes": sql(storage.location, _TABLES)[0][0]}
+    with contextlib.closing(sqlite3.connect(storage.location)) as connection:
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return {
+            "database bytes": connection.execute(query).fetchone()[0],
+            "write-ahead log bytes": Path(f"{storage.location}-wal").stat().st_size,
+        }
+
+
+def _read(storage):
+    gc.collect()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        "memory blocks": sys.getallocatedblocks(),
+        "peak resident bytes": peak if sys.platform == "darwin" else peak * 1024,
+        "tasks": trio.lowlevel.current_statistics().tasks_living,
+        "threads": threading.active_count(),
+        "descriptors": len(os.listdir("/dev/fd")),
+        **_disk(storage),
+    }
+
+
+async def soak(storage, seed, *, rounds=0, seconds=0):
+    """Each gauge's median in the second quarter of the run and in the last, and the calls made.
+
+    A run counted in `rounds` is too short for background pruning, so it prunes after each.
+    """
+    work, readings = Work(storage, seed), {}
+    end = trio.current_time() + seconds
+    logging.disable()
+    try:
+        async with work.open() as root, trio.open_nursery() as nursery:
+            await nursery.start(root.consume, "outbox", lambda change: None)
+            while len(readings.get("tasks", ())) < max(rounds, 4) or trio.current_time() < end:
+                await work.round(root)
+                if rounds:
+                    await root.prune()
+                for name, reading in _read(storage).items():
+                    readings.setdefault(name, array("q")).append(reading)  # takes no new blocks
+            nursery.cancel_scope.cancel()
+    finally:
+        logging.disable(logging.NOTSET)
+    quarter = len(readings["tasks"]) // 4
+    levels = {
+        n: (median(r[quarter : 2 * quarter]), median(r[-quarter:])) for n, r in readings.items()
+    }
+    return levels, work.calls
+
+
+def grown(levels):
+    return {
+        name
+        for name, (early, late) in levels.items()
+        if late > early * (1 + SLACK[name][0]) + SLACK[name][1]
+    }

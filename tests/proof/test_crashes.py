@@ -1,0 +1,40 @@
+"""A short run of the crash harness, and proof that it can fail."""
+
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def crashes(request):
+    def run(location, *options):
+        command = [sys.executable, "-m", "tests.proof.crashes", "--location", location, *options]
+        return subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True)
+
+    return run
+
+
+def test_every_acknowledged_write_survives_its_writer_exactly_once(crashes, shared):
+    done = crashes(shared.location, "--kills", "12")
+    assert done.returncode == 0, done.stderr
+    counts = ast.literal_eval(done.stdout)
+    assert counts["kills"] == 12
+    assert counts["acknowledged"] > 0
+    assert counts["repeats"] > 0
+
+
+@pytest.mark.parametrize(
+    ("breakage", "complaint"),
+    [
+        ("answer_before_the_commit", "was acknowledged and is lost|was told|two answers"),
+        ("drop_the_write_condition", "a writer failed by itself|lost an update"),
+        ("store_half_a_transaction", "is torn"),
+        ("forget_idempotency_keys", "is stored twice|two answers"),
+    ],
+)
+def test_a_broken_runtime_is_noticed(crashes, tmp_path, breakage, complaint):
+    done = crashes(tmp_path / "ledger.db", "--kills", "12", "--sabotage", breakage)
+    assert re.search(f"^AssertionError: .*({complaint})", done.stderr, re.MULTILINE), done.stderr

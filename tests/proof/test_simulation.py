@@ -1,0 +1,75 @@
+"""A short run of the simulation, and proof that it can fail."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from statesman_actors import Operation
+from tests.proof import sabotage
+from tests.proof.simulation.calls import SUBSCRIPTIONS, WEIGHTS
+from tests.proof.simulation.history import Violation
+from tests.proof.simulation.runner import simulate, trace
+
+
+def test_random_histories_agree_with_the_model_and_cover_the_api():
+    kinds, errors, operations = set(), Counter(), set()
+    for seed in range(200):
+        world = simulate(seed)
+        kinds |= {call.kind for call in world.calls.values() if call.returned}
+        errors.update(type(call.error).__name__ for call in world.calls.values())
+        operations |= {r.operation for commit in world.database.journal for r in commit.records}
+    assert kinds == {*WEIGHTS, *SUBSCRIPTIONS, "consume"}
+    assert len(operations) == len(Operation)
+    assert errors["NoneType"] > errors.total() / 2
+    assert errors.keys() >= {
+        "ClosedResourceError",
+        "ConcurrencyError",
+        "HistoryNotRetainedError",
+        "IdempotencyMismatchError",
+        "ProviderError",
+        "Refused",
+        "StateUnavailableError",
+        "WriterChangedError",
+    }
+
+
+def test_a_seed_replays_exactly_in_another_process(request):
+    command = [sys.executable, "-m", "tests.proof.simulation", "--seeds", "30", "--trace"]
+    there = subprocess.check_output(command, cwd=request.config.rootpath, text=True)
+    here = [line for seed in range(30) for line in trace(simulate(seed))]
+    assert there.splitlines()[:-1] == here
+
+
+@pytest.mark.parametrize(
+    ("breakage", "complaint"),
+    [
+        (sabotage.drop_the_write_condition, "revisions do not run"),
+        (sabotage.answer_before_the_commit, "stored outside its call"),
+        (sabotage.skip_the_head_check, "a read is not linearizable"),
+        (sabotage.store_a_load_over_a_write, "an overtaken load is stored"),
+        (sabotage.store_a_load_over_a_group_invalidation, "an overtaken load is stored"),
+        (sabotage.publish_half_a_transaction, "a read is not linearizable"),
+        (sabotage.store_half_a_transaction, "a transaction is not whole"),
+        (sabotage.cancel_what_storage_has_taken, "stored outside its call|cancelled or failed"),
+        (sabotage.forget_idempotency_keys, "a key was used twice"),
+        (sabotage.stay_fresh_for_ever, "fresh for too long"),
+        (sabotage.ignore_leases, "loads overlap"),
+        (sabotage.skip_in_a_feed, "have a gap|skipped a commit"),
+        (sabotage.never_make_room_in_a_mailbox, "a caller was left waiting"),
+        (sabotage.never_fire_timers, "never caught up"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_broken_runtime_is_noticed_and_the_seed_is_named(monkeypatch, breakage, complaint):
+    breakage(monkeypatch)
+    for seed in range(300):
+        try:
+            simulate(seed)
+        except Violation as violation:
+            if re.search(complaint, str(violation)):
+                assert f"--first {seed} " in violation.__notes__[0]
+                return
+    pytest.fail("no seed noticed")
