@@ -32,9 +32,13 @@ def key_for(address: Address, *parts: str) -> str:
 def to_cell(receipt: Receipt) -> Cell:
     after, before = receipt.after, receipt.before
     if receipt.withheld:
-        after, before = msgspec.structs.replace(after, value=None, error=None), None
+        after, before = _emptied(after), before and _emptied(before)
     stored = receipt.fingerprint, after, before, receipt.now, receipt.withheld
     return Cell(receipt.key, msgspec.json.encode(stored).decode(), receipt.expires)
+
+
+def _emptied(record: Record) -> Record:
+    return msgspec.structs.replace(record, value=None, error=None)
 
 
 def from_cell(cell: Cell) -> Receipt:
@@ -52,6 +56,7 @@ def blank(tx: Writer, address: Address) -> None:
     for cell in walk_cells(tx, keys.receipts_of(address)):
         receipt = from_cell(cell)
         receipt.after, receipt.withheld = tombstone(receipt.after), True
+        receipt.before = receipt.before and tombstone(receipt.before)
         if not receipt.now:
             receipt.fingerprint = ""
         tx.put([to_cell(receipt)])

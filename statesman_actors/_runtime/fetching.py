@@ -81,6 +81,12 @@ def optional(loader: FieldLoader) -> OptionalField:
     return OptionalField(loader)
 
 
+def _field(value: Any, parameter: str) -> Any:
+    """The attribute that a constructor's parameter sets. In attrs their names may differ."""
+    fields = attrs.fields(type(value)) if attrs.has(type(value)) else ()
+    return getattr(value, next((f.name for f in fields if f.alias == parameter), parameter))
+
+
 def fan_in(
     cls: Callable[..., T], /, **fields: FieldLoader | OptionalField
 ) -> Callable[[LoadContext[T]], Awaitable[T]]:
@@ -110,7 +116,7 @@ def fan_in(
                 if isinstance(error, ProviderError) or not isinstance(fields[name], OptionalField):
                     raise
                 if context.previous.has_value:
-                    values[name] = getattr(context.previous.value, name)
+                    values[name] = _field(context.previous.value, name)
                 elif not has_default(name):
                     raise
                 errors[name] = error

@@ -2,6 +2,7 @@
 
 A receipt keeps what the function was given. So a repeat runs the function on those same values
 again, which yields the first result, whatever its type, and shows whether it is the same call.
+If it asks for a value that was erased, or was sensitive and has been replaced, the result is `None`.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from .._ledger.receipts import Receipt
 from .._model import keys, writes
 from .._model.declarations import reducer_for
 from .._model.heads import Head
-from .._model.records import Cell, describe
+from .._model.records import ERASED, Cell, Record, describe
 from .._model.times import to_datetime
 from .._model.values import Encoded
 from . import acquiring
@@ -36,7 +37,16 @@ T = TypeVar("T")
 
 
 class _Unloaded(BaseException):
-    """Stops a function that asks for a value which must be loaded first."""
+    """Stops a function that asks for a value which is not at hand."""
+
+
+class _Gone(Head):
+    """In a replay, a record whose value is kept nowhere."""
+
+    __slots__ = ()
+
+    def take(self) -> Any:
+        raise _Unloaded
 
 
 class Transaction:
@@ -230,21 +240,32 @@ async def _replay(runtime: Runtime, call: _Call) -> Capture[Any] | None:
             (own if receipt.fingerprint == call.fingerprint else call.taken)[slot] = receipt
     if len(own) < len(call.slots):
         return None
-    result = None if any(r.withheld for r in own.values()) else _run_again(call, own)
+    result = _run_again(call, own)
     position = max(receipt.after.commit_end for receipt in own.values())
     return Capture({s: replayed(s, own[s]) for s in call.slots}, position, result, replayed=True)
 
 
 def _run_again(call: _Call, own: dict[Slot, Receipt]) -> Any:
-    bases = {slot: Head(slot.values, r.before or r.after) for slot, r in own.items()}
-    first_written = {slot: r.after for slot, r in own.items() if r.before is not None}
-    slot = next(iter(first_written))
+    bases = {s: _recalled(s, r, r.before or r.after) for s, r in own.items()}
+    first = {s: _recalled(s, r, r.after) for s, r in own.items() if r.before is not None}
+    slot = next(iter(first))
     try:
         result, written = Transaction(bases, own[slot].now, lambda _: True)._run(call.function)
+    except _Unloaded:
+        return None
     except Exception as refusal:
         raise key_reused(slot, own[slot]) from refusal
-    if written.keys() != first_written.keys() or not all(
-        writes.holds(Head(s.values, first_written[s]), head) for s, head in written.items()
+    if written.keys() != first.keys() or not all(
+        isinstance(first[s], _Gone) or writes.holds(first[s], head) for s, head in written.items()
     ):
         raise key_reused(slot, own[slot])
     return result
+
+
+def _recalled(slot: Slot, receipt: Receipt, record: Record) -> Head:
+    """A record of the receipt, with its value if that can still be had."""
+    if not receipt.withheld or not (record.size or record.operation == ERASED):
+        return Head(slot.values, record)
+    if slot.head.revision == record.revision:
+        return Head(slot.values, slot.head.record)
+    return _Gone(slot.values, record)
