@@ -54,7 +54,10 @@ def metadata(value: Mapping[str, str]) -> str | None:
         isinstance(key, str) and isinstance(item, str) for key, item in value.items()
     ):
         raise TypeError("metadata must map str to str")
-    encoded = msgspec.json.encode({str.__str__(k): str.__str__(v) for k, v in value.items()})
+    try:
+        encoded = msgspec.json.encode({str.__str__(k): str.__str__(v) for k, v in value.items()})
+    except UnicodeEncodeError:
+        raise ValueError("metadata must be valid Unicode, but has a lone surrogate") from None
     if len(encoded) > MAX_METADATA_BYTES:
         raise ValueError(f"metadata must be at most 64 KiB as JSON, not {len(encoded):,} bytes")
     return encoded.decode() if value else None

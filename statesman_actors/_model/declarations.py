@@ -75,7 +75,7 @@ class State(Generic[T]):
                 partitioned,
                 initial,
                 loader,
-                MappingProxyType(dict(reducers)),
+                _frozen(reducers, "reducers"),
                 validate,
                 freshness,
                 refresh,
@@ -83,7 +83,7 @@ class State(Generic[T]):
                 retention,
                 timer,
                 version,
-                MappingProxyType(dict(migrations)),
+                _frozen(migrations, "migrations"),
                 skip_unchanged,
                 sensitive,
             )
@@ -112,6 +112,12 @@ def reducer_for(state: State[T], command: object) -> Callable[[T, Any], T]:
             return state.reducers[cls]
     known = ", ".join(cls.__name__ for cls in state.reducers) or "none"
     raise TypeError(f"{state.path} has no reducer for {type(command).__name__}; it has: {known}")
+
+
+def _frozen(mapping: Mapping[Any, Any], what: str) -> Mapping[Any, Any]:
+    if not isinstance(mapping, Mapping):
+        raise TypeError(f"{what} must be a dict, not {type(mapping).__name__}")
+    return MappingProxyType(dict(mapping))
 
 
 def _check_kinds(state: State[Any]) -> None:

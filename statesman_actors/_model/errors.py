@@ -47,6 +47,10 @@ class StateUnavailableError(StatesmanError):
         super().__init__(message)
         self.snapshot = snapshot
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled error travels to queues and trackers, so it leaves secrets behind."""
+        return *super().__reduce__()[:2], self.__dict__ | {"snapshot": self.snapshot._redacted()}
+
 
 class ConcurrencyError(StatesmanError):
     """The head is not the one that the write needs. Nothing was written."""

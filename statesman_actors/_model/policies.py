@@ -26,8 +26,10 @@ def declaring(subject: str) -> Iterator[None]:
 
 
 def _seconds(duration: Duration) -> float:
-    with declaring("A policy"):
+    try:
         return to_seconds(duration)
+    except TypeError:
+        return duration  # type: ignore[return-value]  # for the validator, which can name the field
 
 
 def _optional_seconds(duration: Duration | None) -> float | None:
@@ -54,11 +56,12 @@ def _must_be(wanted: str, test: Callable[[Any], bool]) -> _Validator:
 
 
 flag = _must_be("True or False", lambda value: isinstance(value, bool))
-_window = _must_be("0 seconds or more", lambda value: value >= 0)
-_wait = _must_be("finite and 0 seconds or more", lambda value: 0 <= value < math.inf)
-_positive = _must_be("more than 0 seconds", lambda value: value > 0)
+_window = _must_be("0 seconds or more", lambda v: type(v) is float and v >= 0)
+_wait = _must_be("finite and 0 seconds or more", lambda v: type(v) is float and 0 <= v < math.inf)
+_positive = _must_be("more than 0 seconds", lambda v: type(v) is float and v > 0)
 _period = _must_be(
-    "None, or finite and more than 0 seconds", lambda value: value is None or 0 < value < math.inf
+    "None, or finite and more than 0 seconds",
+    lambda v: v is None or (type(v) is float and 0 < v < math.inf),
 )
 _limit = _must_be(
     "None or an int of at least 1",

@@ -46,8 +46,11 @@ def fault_message(error: BaseException) -> str:
 
 def fault_text(error: BaseException) -> str:
     """The stored form of a loader's exception."""
-    stored = {"type": type(error).__name__, "message": fault_message(error)}
-    return msgspec.json.encode(stored).decode()
+    return _fault_text(type(error).__name__, fault_message(error))
+
+
+def _fault_text(kind: str, message: str) -> str:
+    return msgspec.json.encode({"type": kind, "message": message}).decode()
 
 
 class Undecodable(NamedTuple):
@@ -142,6 +145,13 @@ class Snapshot(Generic[T_co]):
         """True if an earlier call with the same idempotency key committed this."""
         return self._replayed
 
+    def _redacted(self) -> Snapshot[T_co]:
+        if not self._sensitive:
+            return self
+        error = None if self.error is None else _fault_text(self.error.type, HIDDEN)
+        record = msgspec.structs.replace(self._record, value=None, error=error)
+        return Snapshot(record, self._status, MISSING, self._until, True)
+
     def _key(self) -> tuple[object, ...]:
         return self._record.address, self.revision, self._status, self.has_value
 
@@ -168,7 +178,7 @@ class Snapshot(Generic[T_co]):
 
 
 _ADVICE = {
-    Status.FAULTED: "Try again later, or pass allow_last_known_on_fault=True.",
+    Status.FAULTED: "Try again once the source is back.",
     Status.READY: "It is no longer kept.",
 }
 

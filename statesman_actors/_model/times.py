@@ -1,6 +1,5 @@
 """Times and durations. Inside the package both are whole microseconds, times since 1970 UTC."""
 
-import math
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -23,7 +22,7 @@ def to_seconds(duration: Duration) -> float:
 
 
 def micros(seconds: float) -> int:
-    return FOREVER if math.isinf(seconds) else min(round(seconds * 1e6), FOREVER)
+    return FOREVER if seconds * 1e6 >= FOREVER else round(seconds * 1e6)
 
 
 def to_datetime(time: int) -> datetime:

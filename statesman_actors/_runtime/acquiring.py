@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import trio
 
 from .._ledger.receipts import Receipt
-from .._model import reads
+from .._model import reads, writes
 from .._model.errors import LoaderCycleError, WriterChangedError
 from .._model.heads import Head
 from .._model.policies import Read
@@ -69,10 +69,15 @@ async def read(slot: Slot, mode: Read, last_known: bool) -> Snapshot[Any]:
 
 async def refresh(slot: Slot, terms: Write) -> Snapshot[Any]:
     """`terms` holds the caller's options; it is never sent."""
+    await trio.lowlevel.checkpoint_if_cancelled()
+    if slot.loads is not None:  # the load that this may share looked at storage before this call
+        await slot.runtime.checker.verify(slot)
     if (receipt := await terms.stored_receipt()) is not None:
         return terms.snapshot(receipt)
 
     def turn() -> Load:
+        if terms.expected is not None and slot.head.revision > terms.expected:
+            raise writes.mismatch(slot.head, terms.expected)
         loads = slot.runtime.loader.loads(slot)
         if terms.expected is None and terms.receipt_key is None:
             load = loads.shared()

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from trio.lowlevel import checkpoint
 
 from .._model.checks import MAX_NUMBER
+from .._model.errors import StatesmanError
 from .._model.heads import Head
-from .._model.records import Address, Cell, Record, Tip
+from .._model.records import Address, Cell, Record, Tip, describe
 from ..providers.protocol import Provider, Reader
 from .slot import Slot
 from .waiting import Bell, Shared, closed_error
@@ -59,7 +60,14 @@ class Checker:
                 slot.flying and self._position > self._ledger.position
             ):
                 return
-        await self.check((slot,))
+        await self.check_one(slot)
+
+    async def check_one(self, slot: Slot, keys: Sequence[str] = ()) -> Sight:
+        """`check`, with errors that name the partition."""
+        try:
+            return await self.check((slot,), keys=keys)
+        except StatesmanError as error:
+            raise error._about(describe(slot.address)) from error.__cause__
 
     async def look(self) -> tuple[int, int]:
         """The namespace's position, and where the last commit by anyone else ended."""
@@ -116,24 +124,24 @@ class Checker:
     async def _read(self, round_: _Round) -> Sight:
         ledger, exact, keys = self._ledger, round_.exact, list(round_.keys)
         heads = {slot: slot.head for slot in round_.slots}
-        known = [
-            (s.address, max(head.revision, 0), -1 if s.flying or s in exact else s.checked)
-            for s, head in heads.items()
-        ]
+        checked = {s: -1 if s.flying or s in exact else s.checked for s in heads}
 
         def read(tx: Reader) -> tuple[Tip, int, list[Record], list[Cell]]:
             tip = tx.tip()
             foreign = ledger.note(tip)
-            doubtful = [(a, revision) for a, revision, checked in known if checked < foreign]
-            return tip, foreign, tx.heads(doubtful), tx.cells(keys)
+            known = [
+                (s.address, max(h.revision, 0)) for s, h in heads.items() if checked[s] < foreign
+            ]
+            return tip, foreign, tx.heads(known), tx.cells(keys)
 
         self._runtime.telemetry.head_checks += 1
         tip, foreign, records, cells = await ledger.read(read)
         newer: dict[Address, Record] = {record.address: record for record in records}
         for slot, head in heads.items():
-            if slot.address in newer or head.revision < 0:
-                heads[slot] = Head(slot.values, newer.get(slot.address, head.record))
-                slot.publish(heads[slot])
-            slot.checked = max(slot.checked, tip.position)
+            if checked[slot] < foreign:
+                if slot.address in newer or head.revision < 0:
+                    heads[slot] = Head(slot.values, newer.get(slot.address, head.record))
+                    slot.publish(heads[slot])
+                slot.checked = max(slot.checked, tip.position)
         self._runtime.tail.advance(tip.position)
         return Sight(tip.position, foreign, heads, {cell.key: cell for cell in cells})

@@ -38,6 +38,16 @@ _LEASE_POLL = 0.025
 _OBSERVED_WITHIN = 1_000_000  # a value counts as just loaded if it is committed within a second
 
 
+class _Barrier(Turn):
+    """Done once every write sent before it has landed."""
+
+    def __init__(self, actor: Actor) -> None:
+        actor.send(self)
+
+    def serve(self, actor: Actor) -> None:
+        self.finish()
+
+
 class Load(Turn):
     """One run of a loader. It ends stored, failed, overtaken, or not needed after all."""
 
@@ -48,11 +58,14 @@ class Load(Turn):
     urgent = False  # a loader waits for it, so it must not queue behind other loads
     private: Write | None = None  # a refresh with terms of its own, which shares nothing
     metadata: str | None = None
+    served = over = False  # its turn has come; it has no more to offer a new waiter
+    passed = False  # a write that had waited for the load before has gone ahead of it
     first: int | None = None  # the head's revision when its turn came
     base: Head | None = None  # the head when the loader started
 
     stored: Head | Receipt | None = None
     unstored: Head | None = None  # what it would have stored, had it not been overtaken
+    hit_storage_trouble = False
     at = 0  # the time at which its waiters observe it
 
     def __init__(self, loads: Loads) -> None:
@@ -63,7 +76,9 @@ class Load(Turn):
 
     @property
     def outdated(self) -> bool:
-        return self.base is not None and self.slot.head.revision != self.base.revision
+        return self.over or (
+            self.base is not None and self.slot.head.revision != self.base.revision
+        )
 
     async def watch(self, enough: Callable[[Load], bool]) -> None:
         """Wait until it ends, or until a new head is `enough`."""
@@ -81,6 +96,7 @@ class Load(Turn):
             self._queueing.cancel()
 
     def serve(self, actor: Actor) -> None:
+        self.served = True
         actor.runtime.spawn(self._run, f"{describe(self.slot.address)} load")
 
     def release(self) -> None:
@@ -93,7 +109,8 @@ class Load(Turn):
             await self._load()
             self.finish()
         except StatesmanError as error:
-            if not self.waiters and isinstance(error, ProviderError | CommitUnknownError):
+            self.hit_storage_trouble = isinstance(error, ProviderError | CommitUnknownError)
+            if self.hit_storage_trouble and not self.waiters and not self._loads.setbacks:
                 what = f"Refreshing {describe(self.slot.address)} failed"
                 log_failure(what, error, sensitive=False)
             self.fail(error)
@@ -102,8 +119,8 @@ class Load(Turn):
 
     async def _load(self) -> None:
         slot, runtime = self.slot, self.slot.runtime
-        if (overtaken := self._loads.overtaken) > 1:
-            await trio.sleep(backoff(overtaken - 1, 0.001, 0.25))
+        if (setbacks := self._loads.setbacks) > 1:
+            await trio.sleep(backoff(setbacks - 1, 0.001, 0.5))
         shares = slot.state.refresh.across_processes and runtime.ledger.provider.shared
         holder = Holder(runtime, claims.load_lease(slot.address)) if shares else None
         try:
@@ -118,6 +135,7 @@ class Load(Turn):
                 self._leave_queue()
             await self._store(fetched, epoch, holder)
         finally:
+            self.over = True
             if holder is not None:
                 await holder.release()
 
@@ -138,9 +156,13 @@ class Load(Turn):
         epoch_key = claims.epoch_key(*slot.address[:2])
         keys = [epoch_key, holder.lease.key] if holder else [epoch_key]
         while True:
-            cells = (await runtime.checker.check([slot], keys=keys)).cells
+            cells = (await runtime.checker.check_one(slot, keys)).cells
             if not runtime.ledger.writable:
                 raise runtime.ledger.refusal()._about(describe(slot.address))
+            if self.passed:
+                self.passed = False
+                await _Barrier(self._loads.actor).wait()
+                continue
             if not self._needed():
                 return None
             if holder is None or holder.holds:
@@ -264,13 +286,25 @@ class Loads:
     def __init__(self, slot: Slot) -> None:
         self.slot = slot
         self.turns: deque[Load] = deque()
-        self.overtaken = 0  # in a row
-        self._actor = slot.runtime.directory.enter(slot)
+        self.setbacks = 0  # loads in a row that had to run again
+        self.actor = slot.runtime.directory.enter(slot)
 
     @property
     def under_way(self) -> bool:
-        """A load has begun whose result may yet be stored."""
-        return self.turns[0].base is not None and not self.turns[0].outdated
+        """A load has its turn, and its result may yet be stored."""
+        return self.turns[0].served and not self.turns[0].outdated
+
+    def lets_pass(self, *, waited: bool) -> bool:
+        """Whether a write that builds on the loaded value may go now.
+
+        One that has waited may, until the next loader starts, so refreshes cannot starve it.
+        """
+        load = self.turns[0]
+        if self.under_way:
+            if not waited or load.base is not None:
+                return False
+            load.passed = True
+        return True
 
     def shared(self) -> Load:
         for load in self.turns:
@@ -282,7 +316,7 @@ class Loads:
         load = Load(self)
         self.turns.append(load)
         if len(self.turns) == 1:
-            self._actor.send(load)
+            self.actor.send(load)
         return load
 
     def notice(self) -> None:
@@ -295,19 +329,22 @@ class Loads:
     def ended(self, load: Load) -> None:
         slot, runtime = self.slot, self.slot.runtime
         self.turns.remove(load)
-        self.overtaken = self.overtaken + 1 if load.unstored is not None else 0
+        if load.unstored is not None:
+            again = load.insistent or (load.waiters > 0 and load.private is None)
+        else:  # a watcher would not ask again
+            again = load.insistent and slot.audience is not None and load.hit_storage_trouble
+        self.setbacks = self.setbacks + 1 if again else 0
         if runtime.closed and self.turns:
             self.turns[0].fail(closed_error(runtime.name))
             return
         if self.turns:
-            self._actor.send(self.turns[0])
-        wanted = load.insistent or (load.waiters and not load.private)
-        if load.unstored is not None and wanted and not runtime.closed:
+            self.actor.send(self.turns[0])
+        if again and not runtime.closed:
             self.shared().insistent |= load.insistent
         if not self.turns:
             slot.loads = None
             runtime.loader.forget(self)
-            runtime.directory.leave(self._actor, used=not load.periodic)
+            runtime.directory.leave(self.actor, used=not load.periodic)
 
 
 class Loader:

@@ -78,10 +78,13 @@ class Runtime:
             raise TypeError(f"expected a State, not {type(state).__name__}")
         kind = self.kinds.get(state.path)
         if kind is None:
-            raise ValueError(f"{state.path} is not in root {self.name!r}: give it to open_root")
+            raise ValueError(
+                f"{state.path} is not a state of root {self.name!r}: give it to open_root"
+            )
         if kind.state is not state:
             raise ValueError(
-                f"root {self.name!r} has another State object at {state.path}: declare it once"
+                f"{state.path} is not a state of root {self.name!r}, which has another State "
+                "object at that path: declare it once"
             )
         return kind
 
@@ -158,9 +161,11 @@ class Runtime:
         with self.guest():
             try:
                 yield
-            except StatesmanError as error:
-                self.storage_failed(error)
+            except ValueError:  # of an argument that only storage could judge
                 raise
+            except Exception as error:
+                failure = self.storage_failed(error)
+                raise failure from failure.__cause__
 
 
 @trio.lowlevel.enable_ki_protection

@@ -103,7 +103,9 @@ class Kind:
         self.limiter = None if limit is None else trio.CapacityLimiter(limit)
 
     def slot(self, partition: str | None) -> Slot:
-        slot = self.slots.get(partition)
+        slot = (
+            self.slots.get(partition) if partition is None or isinstance(partition, str) else None
+        )
         if slot is None:
             checked = partition_of(self.state, partition)
             slot = self.slots[checked or None] = Slot(self, checked)

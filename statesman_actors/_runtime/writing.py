@@ -33,9 +33,11 @@ class NeedsLoad:
 
 def may_build_on(slot: Slot, base: Head, acquired: Head | None, now: int) -> bool:
     """On a state with a loader: the base is fresh, or comes from the load just waited for."""
-    if acquired is None:
-        return base.fresh(now) and not (slot.loads is not None and slot.loads.under_way)
-    return base.fresh(now) or (base.ready and base.until == acquired.until)
+    waited = acquired is not None
+    usable = base.fresh(now) or (
+        acquired is not None and base.ready and base.until == acquired.until
+    )
+    return usable and (slot.loads is None or slot.loads.lets_pass(waited=waited))
 
 
 class Write(Request):
@@ -118,7 +120,7 @@ class Write(Request):
         if self.receipt_key is None:
             return None
         runtime = self.slot.runtime
-        sight = await runtime.checker.check([self.slot], keys=[self.receipt_key])
+        sight = await runtime.checker.check_one(self.slot, [self.receipt_key])
         found = sight.cells.get(self.receipt_key)
         return self.rebuffed(found) if receipts.live(found, runtime.now()) else None
 

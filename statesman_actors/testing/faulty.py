@@ -9,6 +9,7 @@ from typing import Literal, TypeVar, get_args
 import attrs
 import trio
 
+from .._model import checks
 from .._model.errors import ProviderError
 from .._model.records import Tip
 from .._model.times import Duration, to_seconds
@@ -127,6 +128,7 @@ class FaultyProvider(Provider):
             raise ValueError(f"a call is 'open', 'read' or 'write', not {rule.call!r}")
         if rule.times is not None and rule.times < 1:
             raise ValueError(f"times must be None or at least 1, not {rule.times}")
+        checks.count(rule.skip, "skip")
         self._rules.append(rule)
 
     def _match(self, call: Call) -> _Rule:

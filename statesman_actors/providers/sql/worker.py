@@ -60,9 +60,9 @@ class Job:
         except BaseException as error:
             self._error = error
         self._running.release()
-        if self._wake is not None:
+        if (wake := self._wake) is not None:
             with contextlib.suppress(trio.RunFinishedError):
-                self._wake()
+                wake()
 
     async def result(self) -> Any:
         try:

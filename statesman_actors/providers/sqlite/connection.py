@@ -63,6 +63,10 @@ class SQLiteConnection(Connection):
 
     def prepare(self, namespace: str) -> int:
         """Takes the write lock only if something is missing."""
+        if self.execute("PRAGMA encoding") != [("UTF-8",)]:
+            raise ProviderError(
+                f"{self._path} is not UTF-8, and sorts text otherwise. Use a new file."
+            )
         found = self._namespace_id(namespace)
         if self._read_only:
             if found is None:
@@ -121,6 +125,9 @@ class SQLiteConnection(Connection):
                     if self._read_only:
                         raise ProviderError(f"{self._path} does not exist. Check the path.")
                     os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
+                if os.path.getsize(self._path) == 1:  # SQLite would take it for an empty one
+                    advice = _ADVICE[sqlite3.SQLITE_NOTADB]
+                    raise ProviderError(f"{self._path}: file is not a database. {advice}")
                 return sqlite3.connect(
                     f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}",
                     uri=True,

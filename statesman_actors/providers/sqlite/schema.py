@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 def version(connection: sqlite3.Connection) -> int:
     """The format of the tables, or 0 if there are none."""
     db = _database(connection)
-    return db.table("statesman_format").get(1)["version"] if db["statesman_format"].exists() else 0
+    if not db["statesman_format"].exists():
+        return 0
+    for row in db["statesman_format"].rows:
+        return int(row["version"])
+    raise sqlite3.DatabaseError("statesman_format is empty, so the ledger is damaged")
 
 
 def create(connection: sqlite3.Connection, namespace: str) -> int:
