@@ -152,16 +152,16 @@ class Consumer:
                         self._handled = feed.position
                     else:
                         await self._save(at_once=False)
-                        await self._idle()
+                        await self._idle(feed)
         except ProviderError:
             await self._stall(_STANDBY_POLL)
 
-    async def _idle(self) -> None:
+    async def _idle(self, feed: Feed[Any]) -> None:
         self._idle_at = self._handled
         self._changed.unpark_all()
         unsaved = self._handled > self._saved
         with trio.move_on_after(_SAVE_EVERY) if unsaved else contextlib.nullcontext():
-            await self._runtime.tail.wait(self._handled)
+            await feed._wait_past(self._handled)
 
     async def _handle(self, feed: Feed[Any]) -> bool:
         """False if a failing change has to be read again, since it may have been erased."""

@@ -101,7 +101,7 @@ class Feed(Subscription[Change[T]]):
     async def _next(self) -> Change[T]:
         await trio.lowlevel.checkpoint()
         while not self._at_hand:
-            await self._runtime.tail.wait(self.position)
+            await self._wait_past(self.position)
             await self._turn_page()
         return self._take()
 

@@ -25,13 +25,17 @@ class Subscription(Generic[T]):
     def __init__(self, runtime: Runtime) -> None:
         runtime.check_open()
         self._runtime = runtime
-        self._entered = self._live = False
+        self._entered = self._live = self._reading = False
 
     async def _start(self) -> None:
         raise NotImplementedError
 
     def _stop(self) -> None:
         pass
+
+    def _wake(self) -> None:
+        """Make a task that waits in `_next` look again."""
+        self._runtime.tail.grown.unpark_all()
 
     async def _next(self) -> T:
         """A checkpoint. If it is cancelled, nothing is lost."""
@@ -54,6 +58,8 @@ class Subscription(Generic[T]):
         self._live = False
         self._runtime.tail.subscribers -= 1
         self._stop()
+        if self._reading:
+            self._wake()
 
     def __aiter__(self) -> Self:
         if not self._entered:
@@ -61,19 +67,35 @@ class Subscription(Generic[T]):
         return self
 
     async def __anext__(self) -> T:
+        if self._reading:
+            raise trio.BusyResourceError("another task is reading this subscription")
         if self._live and not self._runtime.closed:
+            self._reading = True
             try:
                 return await self._next()
             except trio.ClosedResourceError:
                 pass
+            finally:
+                self._reading = False
         await trio.lowlevel.checkpoint()
         raise StopAsyncIteration
+
+    def _check_live(self) -> None:
+        if self._runtime.closed or not self._live:
+            raise trio.ClosedResourceError("this subscription has ended")
+
+    async def _wait_past(self, position: int) -> None:
+        tail = self._runtime.tail
+        while tail.position <= position:
+            self._check_live()
+            await tail.grown.park()
 
     async def _persistently(self, read: Callable[[], Awaitable[R]]) -> R:
         for failures in itertools.count(1):
             try:
                 return await read()
             except ProviderError:
+                self._check_live()
                 with self._runtime.guest():
                     await trio.sleep(backoff(failures, POLL, 1))
         raise AssertionError

@@ -49,7 +49,7 @@ class Tail:
         self.subscribers = 0
         self.watched: set[Slot] = set()
         self.erasures = 0  # pages read before one are read again
-        self._grown = trio.lowlevel.ParkingLot()
+        self.grown = trio.lowlevel.ParkingLot()
         self._bell = Bell()
         self._doubt = False
         self._reading: dict[Query, Shared[Page]] = {}
@@ -67,14 +67,8 @@ class Tail:
     def advance(self, position: int) -> None:
         if position > self.position:
             self.position = position
-            if self._grown:
-                self._grown.unpark_all()
-
-    async def wait(self, after: int) -> None:
-        """Until the log reaches past a position."""
-        while self.position <= after:
-            self._runtime.check_open()
-            await self._grown.park()
+            if self.grown:
+                self.grown.unpark_all()
 
     async def catch_up(self, slots: Collection[Slot] = ()) -> None:
         """Publish what others have committed to the watched slots, and to these."""
@@ -108,7 +102,7 @@ class Tail:
                 spent = min(trio.current_time() - started, 1)
                 await trio.sleep(backoff(failures, POLL, 1) if failures else max(POLL, spent))
         finally:
-            self._grown.unpark_all()
+            self.grown.unpark_all()
             for slot in self.watched:
                 assert slot.audience is not None
                 slot.audience.news.unpark_all()

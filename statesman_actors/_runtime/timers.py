@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .runtime import Runtime
 
 _POLL = 0.5  # seconds between looks for deadlines that other processes have set
+_MAX_BACKOFF = 30
 
 
 class _Retry(NamedTuple):
@@ -72,9 +73,11 @@ class Timers:
     async def fire_due(self) -> None:
         async with self._firing:
             self._next, earlier, self._retries = FOREVER, self._retries, {}
+            started = self._runtime.now()
             try:
                 for kind in self._kinds:
                     await self._fire_all(kind, earlier)
+                self._expect_retries(started)
             except StatesmanError:
                 self._retries = earlier | self._retries
                 self.expect(self._runtime.now() + micros(_POLL))
@@ -82,6 +85,13 @@ class Timers:
                 self._retries = earlier | self._retries
                 self.expect(0)
                 raise
+
+    def _expect_retries(self, started: int) -> None:
+        """Each round passes over every failing timer, so rest between rounds if they are many."""
+        if self._retries:
+            now = self._runtime.now()
+            rested = now + min(4 * (now - started), micros(_MAX_BACKOFF))
+            self.expect(max(rested, min(retry.at for retry in self._retries.values())))
 
     async def _fire_all(self, kind: Kind, earlier: dict[Address, _Retry]) -> None:
         runtime, now = self._runtime, self._runtime.now()
@@ -120,6 +130,7 @@ class Timers:
                 what = f"The timer of {describe(address)} failed and will be retried"
                 log_failure(what, error, sensitive=kind.state.sensitive)
             failures = retry.failures + 1
-            retry = _Retry(due, failures, runtime.now() + micros(backoff(failures, 1, 30)))
+            retry = _Retry(
+                due, failures, runtime.now() + micros(backoff(failures, 1, _MAX_BACKOFF))
+            )
         self._retries[address] = retry
-        self.expect(retry.at)

@@ -2,7 +2,7 @@
 
 A receipt keeps what the function was given. So a repeat runs the function on those same values
 again, which yields the first result, whatever its type, and shows whether it is the same call.
-If it asks for a value that was erased, or was sensitive and has been replaced, the result is `None`.
+If it reads a value that was erased, or a sensitive one since replaced, the result is `None`.
 """
 
 from __future__ import annotations

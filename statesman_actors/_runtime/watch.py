@@ -73,6 +73,9 @@ class Watch(Subscription[Snapshot[T]]):
             self._slot.audience = None
             self._runtime.tail.watched.remove(self._slot)
 
+    def _wake(self) -> None:
+        self._audience.news.unpark_all()
+
     async def _next(self) -> Snapshot[T]:
         slot = self._slot
         if self._first is not None or slot.head.revision > self._revision:
@@ -81,7 +84,7 @@ class Watch(Subscription[Snapshot[T]]):
                 first, self._first = self._first, None
                 return first
         while slot.head.revision <= self._revision:
-            self._runtime.check_open()
+            self._check_live()
             await self._audience.news.park()
         head, behind = slot.head, slot.head.revision - self._revision
         if 1 < behind <= REVISIONS_BEHIND:
@@ -119,7 +122,7 @@ class RootWatch(Subscription[Snapshot[T]]):
             if self._heads:
                 self._reached = self._heads[0].record.position - 1
                 self._heads.clear()
-            await tail.wait(self._reached)
+            await self._wait_past(self._reached)
             await self._persistently(self._turn_page)
         head = self._heads.popleft()
         return head.stored() if head.ready else _at_commit(head)

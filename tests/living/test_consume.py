@@ -229,3 +229,31 @@ async def test_a_consumer_with_wrong_arguments_is_not_registered(
             await root.consume(name, handler, start=start)
         await settle(root)
         assert (await root.health()).consumers == ()
+
+
+async def test_a_consumer_that_lost_its_lease_never_moves_the_cursor_back(shared, autojump_clock):
+    faulty = FaultyProvider(shared.provider())
+    async with opened(faulty, account) as root, opened(shared.provider(), account) as far:
+        async with background() as nursery:
+            await nursery.start(root.consume, "mail", Seen())
+            await settle(root)
+            faulty.fail("write", times=None)
+            await write(far, 1)
+            await trio.sleep(7)
+            await write(far, 2)
+            assert await drain(far, Seen()) == [1, 2, 3]
+            faulty.heal()
+            retaken = faulty.pause("write", after=True)
+            await retaken.reached.wait()
+            nursery.cancel_scope.cancel()
+            retaken.resume()
+        assert await drain(far, Seen()) == []
+
+
+async def test_a_follower_may_feed_but_not_consume(shared):
+    async with opened(shared.provider(), account) as root:
+        await write(root, 1)
+    async with opened(shared.provider(read_only=True), account) as root, root.feed() as changes:
+        assert (await anext(changes)).current.value == 1
+        with pytest.raises(sa.ReadOnlyError):
+            await root.consume("mail", Seen())

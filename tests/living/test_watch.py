@@ -308,3 +308,26 @@ async def test_a_subscription_must_be_entered_and_only_once(provider, subscribe)
         assert [change async for change in subscription] == []
         with pytest.raises(RuntimeError, match="only once"):
             await subscription.__aenter__()
+
+
+async def test_a_subscription_has_one_reader_who_ends_with_its_block(
+    provider, mock_clock, subscribe
+):
+    async with opened(provider, account) as root:
+        async with trio.open_nursery() as nursery, subscribe(root) as changes:
+            nursery.start_soon(until_value, changes, 99)
+            await wait_all_tasks_blocked()
+            with pytest.raises(trio.BusyResourceError):
+                await anext(changes)
+        assert root.statistics().subscribers == 0
+
+
+async def test_a_watched_partition_reloads_once_storage_is_back(provider, autojump_clock):
+    source, faulty = Source(1), FaultyProvider(provider)
+    loaded = source.state()
+    async with opened(faulty, loaded) as root, root.handle(loaded, "x").watch() as changes:
+        source.value = 2
+        faulty.fail("write", skip=1, times=3)
+        await root.handle(loaded, "x").invalidate()
+        with trio.fail_after(10):
+            assert await until_value(changes, 2)
