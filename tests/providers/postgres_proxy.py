@@ -53,6 +53,7 @@ class Proxy:
 
         That statement is "dropped", or "delivered" at once, or "delayed" until `late_delivery`.
         With "unanswered" it is delivered, and the client is left connected to silence.
+        With "halved" only its first half is delivered, as if the client had been paused.
         """
         self.sprung.clear()
         self._trap = re.compile(rf"\b{re.escape(text)}\b"), fate, then_refuse
@@ -111,6 +112,11 @@ class Proxy:
     def _spring(self, client, server, muted, data):
         (_, fate, self.refusing), self._trap = self._trap, None
         muted.set()
+        if fate == "halved":
+            server.sendall(data[: len(data) // 2])
+            self.sprung.set()
+            self.late_delivery.wait()
+            raise ConnectionAbortedError
         if fate != "unanswered":
             _cut(client)
         self.sprung.set()

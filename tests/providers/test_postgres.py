@@ -169,6 +169,26 @@ async def test_a_follower_creates_nothing_and_needs_no_right_to_write(postgres):
         assert (await root.handle(note, "a").get()).value == "x"
 
 
+async def test_once_the_tables_exist_a_writer_needs_only_rights_on_their_rows(postgres):
+    async with opened(postgres.provider()):
+        [(schema,)] = sql(postgres.location, "SELECT current_schema()")
+    role, rights = f"{schema}_role", "SELECT, INSERT, UPDATE, DELETE"
+    sql(
+        postgres.location,
+        f"CREATE ROLE {role}; GRANT USAGE ON SCHEMA {schema} TO {role}; "
+        f"GRANT {rights} ON ALL TABLES IN SCHEMA {schema} TO {role}",
+    )
+    try:
+        provider = configured(postgres, role=role).provider(namespace="new")
+        async with sa.open_root("app", [note], provider) as root:
+            await root.handle(note, "a").set("x")
+            assert (await root.handle(note, "a").erase()).revision == 2
+            user = await provider.read(lambda tx: tx._connection.execute("SELECT current_user"))
+        assert user == [(role,)]
+    finally:
+        sql(postgres.location, f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+
 async def test_a_search_path_without_a_schema_is_a_clear_error(postgres):
     with pytest.raises(sa.ProviderError, match="no schema has been selected"):
         await configured(postgres, search_path="statesman_test_missing").provider().open()

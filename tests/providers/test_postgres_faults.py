@@ -174,6 +174,25 @@ async def test_a_slow_transaction_of_a_live_client_is_not_thrown_out(postgres, m
         assert await provider.write(slow) == [Cell("slow", "1")]
 
 
+async def test_a_client_that_stops_halfway_through_a_large_write_is_thrown_out(
+    postgres, proxy, monkeypatch
+):
+    async def stop_halfway():
+        with pytest.raises(sa.ProviderError, match="did not happen"):
+            await add(stopped, "x" * 100_000)
+
+    monkeypatch.setattr(limits, "PAUSED_HOLDER", 1)
+    async with (
+        open_through(proxy) as stopped,
+        sa.open_root("app", [names], postgres.provider()) as other,
+        trio.open_nursery() as nursery,
+    ):
+        proxy.cut_at("INSERT INTO statesman_records", "halved")
+        nursery.start_soon(stop_halfway)
+        await trio.to_thread.run_sync(proxy.sprung.wait)
+        assert (await add(other, "a")).value == ("a",)
+
+
 async def test_a_commit_is_three_round_trips(proxy):
     async with open_through(proxy) as root:
         await add(root, "a")

@@ -41,6 +41,7 @@ def pooled(postgres_installed):
     if program is None:
         pytest.skip("pgbouncer is not installed")
     with Cluster(durable=False, synchronous_commit="off") as cluster:
+        sql(cluster.url, "CREATE SCHEMA state; ALTER ROLE statesman SET search_path = state")
         port, folder = free_port(), cluster.folder
         (folder / "users").write_text(f'"statesman" "{cluster.password}"\n')
         (folder / "pooler.ini").write_text(CONFIGURATION.format(cluster=cluster, port=port))
@@ -78,6 +79,9 @@ async def test_many_clients_share_two_sessions_and_leave_nothing_in_them(pooled)
         for name in "abcd":
             nursery.start_soon(work, name)
     assert sorted(counts) == list(range(1, 81))
+    assert sql(pooled, "SELECT value FROM state.statesman_current WHERE path = 'counter'") == [
+        ("80",)
+    ]
     left = (
         "SELECT name FROM pg_settings WHERE source = 'session' "
         "AND name NOT IN ('application_name', 'client_encoding') "  # which PgBouncer sets itself

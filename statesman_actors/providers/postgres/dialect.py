@@ -5,6 +5,7 @@ the planner is left no choice: every join is a lateral look-up, and every scan u
 """
 
 import itertools
+import math
 import re
 from functools import cache, lru_cache
 
@@ -74,6 +75,8 @@ def settings(*, local: bool) -> Statement:
         "lock_timeout": _milliseconds(limits.LOCK_ATTEMPT),
         "statement_timeout": _milliseconds(limits.STATEMENT),
         "tcp_user_timeout": _milliseconds(limits.PAUSED_HOLDER),  # paused during a long answer
+        "tcp_keepalives_idle": math.ceil(limits.PAUSED_HOLDER),  # cut off during a request
+        "tcp_keepalives_interval": 1,
         "idle_in_transaction_session_timeout": 0,  # a reader holds up no one
         "transaction_timeout": 0,
     }
