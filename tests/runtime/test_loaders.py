@@ -217,6 +217,17 @@ async def test_loads_that_a_loader_asks_for_bypass_max_concurrent(provider, auto
         assert (await handle.get(sa.Read.FRESH)).value == 3
 
 
+async def test_a_loader_may_change_a_value_whose_refresh_is_queued_behind_it(
+    provider, nursery, autojump_clock
+):
+    state = following({"a": "b"}, lambda handle: handle.update(lambda n: n * 10), max_concurrent=1)
+    async with sa.open_root("app", [state], provider) as root:
+        await root.handle(state, "b").set(5)
+        a, b = [await begin(nursery, root.handle(state, name).refresh) for name in "ab"]
+        await trio.sleep(2.5)
+        assert (a.result.value, b.result.value) == (11, 1)
+
+
 async def test_a_queued_load_moves_up_once_a_loader_asks_for_it(provider, nursery, autojump_clock):
     state = following({"a": "c"}, max_concurrent=1)
     async with sa.open_root("app", [state], provider) as root:
