@@ -4,7 +4,6 @@ A `python` block is a complete program. A `text` block directly after it is that
 A `py` block is a signature or a fragment, and does not run.
 """
 
-import importlib
 import inspect
 import math
 import re
@@ -14,13 +13,14 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors import otel, providers, testing
 from statesman_actors.testing import FaultyProvider
 from tests.pages import PAGES, README, REPOSITORY, anchors, code_spans, links, programs, row_heads
 
 PROGRAMS = [program for page in PAGES for program in programs(page)]
 
 API = REPOSITORY / "docs" / "api.md"
-MODULES = [importlib.import_module(f"statesman_actors{m}") for m in ("", ".providers", ".testing")]
+MODULES = sa, otel, providers, testing
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
 OWNERS = {"root": sa.Root, "handle": sa.Handle, "tx": sa.Transaction, "faulty": FaultyProvider}
 SIGNATURE = re.compile(r"(await )?(?:(\w+)\.)?(\w+)\((.*)\)(?: -> .*)?")
