@@ -91,6 +91,7 @@ async def refresh(slot: Slot, terms: Write) -> Snapshot[Any]:
     return terms.snapshot(outcome.receipt) if outcome.receipt else outcome.head.observe(outcome.at)
 
 
+@trio.lowlevel.enable_ki_protection
 async def fresh_base(slot: Slot, patience: Patience) -> Head:
     """Wait behind any load, then acquire as a `FRESH` read does."""
     runtime = slot.runtime
@@ -119,6 +120,7 @@ async def complete(write: Write, result: Head | Receipt | NeedsLoad) -> Snapshot
     return write.snapshot(result)
 
 
+@trio.lowlevel.enable_ki_protection
 async def _await_load(
     slot: Slot,
     patience: Patience,

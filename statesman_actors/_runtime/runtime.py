@@ -137,10 +137,12 @@ class Runtime:
         if scope.cancelled_caught:
             raise closed_error(self.name)
 
+    @trio.lowlevel.enable_ki_protection
     async def read(self, work: Callable[[Reader], T]) -> T:
         with self._using_storage():
             return await self.ledger.read(work)
 
+    @trio.lowlevel.enable_ki_protection
     async def write(self, work: Callable[[Draft], T]) -> T:
         with self._using_storage():
             return await self.ledger.write(work)

@@ -67,13 +67,13 @@ class Job:
     async def result(self) -> Any:
         try:
             await self._finished()
-        except trio.Cancelled:
+        except BaseException as interruption:
             self._withdrawn = True
             if not self._binding:
                 raise
             with trio.CancelScope(shield=True):
                 await self._finished()
-            if isinstance(self._error, Withdrawn):
+            if isinstance(self._error, Withdrawn) or not isinstance(interruption, trio.Cancelled):
                 raise
         if self._error is not None:
             raise self._error
