@@ -52,6 +52,7 @@ async def get_many(
     return {slot.address[2]: found[slot] for slot in slots}
 
 
+@trio.lowlevel.enable_ki_protection
 async def dispatch_many(
     kind: Kind, pairs: Iterable[tuple[str | None, object]]
 ) -> list[Snapshot[Any] | Exception]:
@@ -105,6 +106,7 @@ def _unwritten(slot: Slot) -> Exception:
     return StatesmanError(f"{describe(slot.address)}: cancelled before this command was written.")
 
 
+@trio.lowlevel.enable_ki_protection
 async def invalidate(kind: Kind, prefix: str) -> None:
     """A page to a commit, so other writers are not locked out. Once begun it is not cancelled."""
     runtime, state = kind.runtime, kind.state
@@ -125,6 +127,7 @@ async def invalidate(kind: Kind, prefix: str) -> None:
                 await _publish(runtime, [kind], lambda slot: slot.address[2].startswith(prefix))
 
 
+@trio.lowlevel.enable_ki_protection
 async def revert(runtime: Runtime, paths: frozenset[str], to: int) -> int:
     states = [runtime.kinds[path].state for path in paths]
     now = runtime.now()
@@ -134,6 +137,7 @@ async def revert(runtime: Runtime, paths: frozenset[str], to: int) -> int:
     return count
 
 
+@trio.lowlevel.enable_ki_protection
 async def signal(runtime: Runtime, name: str, partition: str | None) -> None:
     kinds = [kind for kind in runtime.kinds.values() if name in kind.state.refresh.on_signals]
     if not kinds:

@@ -52,6 +52,7 @@ class Consumer:
         self._changed = trio.lowlevel.ParkingLot()
         self._term = trio.CancelScope()  # of its time as the lease's holder
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self, start: Start, task_status: trio.TaskStatus[None]) -> None:
         """Returns when the root closes or the consumer is forgotten."""
         runtime = self._runtime
@@ -163,6 +164,7 @@ class Consumer:
         with trio.move_on_after(_SAVE_EVERY) if unsaved else contextlib.nullcontext():
             await feed._wait_past(self._handled)
 
+    @trio.lowlevel.disable_ki_protection
     async def _handle(self, feed: Feed[Any]) -> bool:
         """False if a failing change has to be read again, since it may have been erased."""
         change, failures = feed._take(), 0

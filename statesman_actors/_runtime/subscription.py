@@ -41,6 +41,7 @@ class Subscription(Generic[T]):
         """A checkpoint. If it is cancelled, nothing is lost."""
         raise NotImplementedError
 
+    @trio.lowlevel.enable_ki_protection
     async def __aenter__(self) -> Self:
         self._runtime.check_open()
         if self._entered:
@@ -54,6 +55,7 @@ class Subscription(Generic[T]):
             raise
         return self
 
+    @trio.lowlevel.enable_ki_protection
     async def __aexit__(self, *_: object) -> None:
         self._live = False
         self._runtime.tail.subscribers -= 1
@@ -90,6 +92,7 @@ class Subscription(Generic[T]):
             self._check_live()
             await tail.grown.park()
 
+    @trio.lowlevel.enable_ki_protection
     async def _persistently(self, read: Callable[[], Awaitable[R]]) -> R:
         for failures in itertools.count(1):
             try:

@@ -193,3 +193,14 @@ async def test_a_writer_fires_what_another_left_behind_and_a_follower_does_not(
                 await leaver.handle(alarm, "late").set(Alarm(after(leaver, 2)))
             await trio.sleep(2.1)
         assert (await rang(follower, "early"), await rang(follower, "late")) == (1, 1)
+
+
+async def test_timers_of_several_states_fire_with_or_without_partitions(provider, autojump_clock):
+    single = sa.State("single", Alarm, timer=alarm.timer)
+    async with opened(provider, alarm, single) as root:
+        await root.handle(alarm, "a").set(Alarm(after(root, 2)))
+        await root.handle(single).set(Alarm(after(root, 1)))
+        await trio.sleep(1.1)
+        assert (await rang(root, None, single), await rang(root)) == (1, 0)
+        await trio.sleep(1)
+        assert (await rang(root, None, single), await rang(root)) == (1, 1)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 import statesman_actors as sa
 from statesman_actors.testing import settle
@@ -136,12 +137,30 @@ async def test_a_consumer_killed_in_mid_batch_is_resumed_with_nothing_missed(sha
     assert seen == [*range(seen[0], 1501)]
 
 
+async def seed(shared, state, count):
+    """Copy one partition's record to many. That is much quicker than an actor for each."""
+
+    def copy(tx):
+        (first,) = tx.log(0, 1, 1)
+        root, path, _ = first.address
+        tx.append(
+            [
+                replace(first, address=(root, path, f"p{n:06}"), position=n + 1)
+                for n in range(1, count)
+            ]
+        )
+        tx.set_tip(tx.tip()._replace(position=count))
+
+    provider = shared.provider()
+    async with opened(provider, state) as root:
+        await root.handle(state, "p000000").set(1)
+        await provider.write(copy)
+
+
 async def test_invalidating_100_000_partitions_takes_bounded_memory_and_beats_a_first_load(shared):
     count, blocks = 100_000, []
-    unloaded = sa.State("asked", int, partitioned=True, initial=0, reducers=account.reducers)
-    async with opened(shared.provider(), unloaded, max_active=1000) as root:
-        for start in range(0, count, 1000):
-            await root.dispatch_many(unloaded, [(f"p{start + n:06}", Add(1)) for n in range(1000)])
+    unloaded = sa.State("asked", int, partitioned=True)
+    await seed(shared, unloaded, count)
 
     async def measure():
         while True:
