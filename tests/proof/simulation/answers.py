@@ -40,6 +40,12 @@ class Answers:
         for place in call.places:
             self._read(call, place, call.result[place[1]])
 
+    def wait_for(self, call):
+        if call.result is not None:
+            version = self._version(call, call.place, call.result)
+            current = version in self.model.during(call, call.place)
+            require(current and version.revision > call.terms["beyond"], "a wait ended early", call)
+
     def refresh(self, call):
         snapshot, expected = call.result, call.terms.get("expected")
         if snapshot.replayed:
@@ -255,7 +261,7 @@ class Answers:
                 if call.kind in ("as_of", "capture") and "position" in call.terms:
                     return self.plan.retention.seconds or self._outside(call, call.end)
                 paths = [path for path, _ in call.places]
-                return call.kind != "consume" and self.plan.prunes(*paths)
+                return not call.kind.startswith("consume") and self.plan.prunes(*paths)
             case sa.StateUnavailableError():
                 return self._unavailable(call, error.snapshot)
             case Refused():

@@ -97,8 +97,10 @@ class Calls:
         def function(tx):
             values = tuple(tuple(tx.get(handle)) for handle in handles)
             for handle, written in zip(handles, writes, strict=True):
-                if written:
+                if written and number % 2:
                     tx.set(handle, pushed(tx.get(handle), mixed(number, values)))
+                elif written:
+                    tx.dispatch(handle, Push(mixed(number, values)))
             if picky and dislikes(*values):
                 raise Refused(values)
             return values
@@ -150,6 +152,15 @@ class Calls:
     async def health(self):
         await self.root.health()
 
+    async def wait_for(self):
+        handle = self._handle()
+        revision = self.terms["beyond"] = handle.cached.revision
+        with trio.move_on_after(0.05):
+            return await handle.wait_for(lambda snapshot: snapshot.revision > revision)
+
+    async def forget_consumer(self):
+        await self.root.forget_consumer("passing")
+
     async def watch(self):
         async with self._handle().watch() as changes:
             self.terms["entered"] = self.world.tick()
@@ -177,6 +188,13 @@ class Calls:
             self.call.seen.append((self.world.tick(), change.current, change.previous))
 
         await self.root.consume("outbox", handle, *self.world.consumed)
+
+    async def consume_until_forgotten(self):
+        def handle(change):
+            self.call.seen.append((self.world.tick(), change.current, change.previous))
+
+        if self.world.consumed:
+            await self.root.consume("passing", handle, *self.world.consumed, start="now")
 
     async def _next(self, changes):
         """A wait that is cancelled loses nothing."""
@@ -269,8 +287,10 @@ WEIGHTS = {
     "signal": 2,
     "prune": 2,
     "health": 1,
+    "wait_for": 1,
+    "forget_consumer": 1,
 }
-SUBSCRIPTIONS = ["watch", "watch", "watch_all", "feed"]
+SUBSCRIPTIONS = ["watch", "watch", "watch_all", "feed", "consume_until_forgotten"]
 
 
 def menu(rng, plan):

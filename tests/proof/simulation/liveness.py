@@ -35,7 +35,7 @@ def _reached(call):
 
 
 def _subscriber_lags(world, call, records):
-    if call.kind == "consume":
+    if call.kind.startswith("consume"):
         return False
     if "entered" not in call.terms:
         return True

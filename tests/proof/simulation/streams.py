@@ -13,6 +13,9 @@ def check_streams(model):
             _check_watch(model, call)
         elif call.kind in ("watch_all", "feed") and call.seen:
             _check_log(model, call)
+        elif call.kind == "consume_until_forgotten":
+            for tick, current, previous in call.seen:
+                _check_previous(model, call, tick, previous, _version(model, call, tick, current))
     _check_consumers(model, [call for call in calls if call.kind == "consume"])
     _check_loads(model)
 

@@ -23,6 +23,9 @@ PATIENCE = 120
 CATCH_UP = 45
 """Simulated seconds that subscribers and timers get, once storage is healthy again."""
 
+PAST_ACTORS = {"revert", "invalidate_all", "signal"}
+"""The calls that write from the caller's own task, which actors see as foreign commits."""
+
 
 class Process:
     """Each time it starts it has a new provider and a new root, of the same name as all others."""
@@ -160,6 +163,9 @@ class World:
         while behind := lagging(self, *mark):
             require(trio.current_time() < deadline, "something never caught up", *behind)
             await trio.sleep(pause := min(pause * 2, 1))
+        plan, kinds = self.plan, {call.kind for call in self.calls.values()}
+        if plan.processes == 1 and not (plan.restarts or plan.failures or kinds & PAST_ACTORS):
+            require(not process.root.statistics().conflicts, "local writers conflicted")
 
     async def _caller(self):
         rng = self.rng
@@ -191,9 +197,7 @@ class World:
 
     async def make(self, call, run, scope=None):
         scope = scope or trio.CancelScope()
-        token = current_call.set(
-            call if call.kind in ("revert", "invalidate_all", "signal") else None
-        )
+        token = current_call.set(call if call.kind in PAST_ACTORS else None)
         with scope:
             try:
                 call.result = await run()
