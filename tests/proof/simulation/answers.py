@@ -7,7 +7,7 @@ import trio
 import statesman_actors as sa
 from statesman_actors import Read, Status
 
-from .history import NEVER, require
+from .history import NEVER, ran_out_of_patience, require
 from .plan import NOTE, RATE, Refused, dislikes
 from .snapshots import agrees, check_stored, check_visible, value_of
 
@@ -140,8 +140,18 @@ class Answers:
         require(call.result == len(self.model.made[call]), "a revert miscounted", call)
 
     def signal(self, call):
-        if call.place[1] is not None:
+        if call.place[1] is None:
+            self.invalidate_all(call)
+        else:
             require(self.model.made[call], "a write that returned is not stored", call)
+
+    def invalidate_all(self, call):
+        """No value that was usable before the call is still the head after it."""
+        for path, partition in self.world.places:
+            if path == call.place[0] and partition.startswith(call.terms["prefix"]):
+                heads = self.model.during(call, (path, partition))
+                reached = any(v.status not in (Status.READY, Status.FAULTED) for v in heads)
+                require(reached, "an invalidation missed", call, *heads)
 
     def dispatch_many(self, call):
         last = {}
@@ -238,6 +248,13 @@ class Answers:
             require(self._replays(call, snapshots[place], version), "a replay differs", call)
 
     def _justified(self, call, error):
+        if self.plan.tight and ran_out_of_patience(error):
+            return (
+                self.plan.processes > 1
+                or self.plan.hogs
+                or self.plan.failures
+                or self.plan.neighbours
+            )
         match error:
             case trio.ClosedResourceError():
                 return self.world.closing[call.client] < call.end

@@ -4,6 +4,8 @@ import math
 
 import attrs
 
+import statesman_actors as sa
+
 NEVER = math.inf
 
 
@@ -14,6 +16,13 @@ class Violation(AssertionError):
 def require(condition, promise, *evidence):
     if not condition:
         raise Violation("\n    ".join([promise, *map(repr, evidence)]))
+
+
+def ran_out_of_patience(error):
+    """Whether it says that other writers, or a held lock, outlasted all retries."""
+    if isinstance(error, sa.ConcurrencyError):
+        return error.expected_revision is None
+    return isinstance(error, sa.ProviderError) and "the write lock is taken" in str(error)
 
 
 @attrs.define(eq=False)
@@ -42,6 +51,10 @@ class Call:
     @property
     def returned(self):
         return self.end < NEVER and self.error is None and not self.cancelled
+
+    @property
+    def may_have_written(self):
+        return self.returned or isinstance(self.error, sa.CommitUnknownError)
 
     def __repr__(self):
         outcome = "cancelled" if self.cancelled else repr(self.error or self.result)

@@ -9,7 +9,6 @@ from collections import defaultdict
 
 import attrs
 
-import statesman_actors as sa
 from statesman_actors import Operation, Status
 
 from .history import NEVER, require
@@ -48,7 +47,7 @@ class Model:
         self.versions = {place: [Version(place)] for place in (*world.places, SIDE)}
         self.log = []
         self.made = defaultdict(list)  # by each call and load
-        self.sweeps = []  # group invalidations: tick, path, prefix
+        self.sweeps = {}  # the tick of each group invalidation's first commit
         self._before = {}  # the heads that each transaction found
         for commit in world.database.journal:
             self._replay(commit)
@@ -78,11 +77,7 @@ class Model:
         if call is not None and call.kind == "revert":
             self._check_reverted(call, self.log[first:], first)
         elif call is not None and "prefix" in call.terms:
-            self.sweeps.append((commit.tick, call.place[0], call.terms["prefix"]))
-            for place in self.versions:
-                if place[0] == call.place[0] and place[1].startswith(call.terms["prefix"]):
-                    head = self.head(place)
-                    require(head.status is not Status.READY, "an invalidation missed", call, head)
+            self.sweeps.setdefault(call, commit.tick)
 
     def _append(self, commit, record):
         place = record.address[1:]
@@ -130,8 +125,9 @@ class Model:
         else:
             call = commit.call or self._anonymous_caller(commit, new)
         require(call.start < commit.tick < call.end, "stored outside its call", call, new)
+        paged = "prefix" in call.terms and self.plan.tight  # it may fail between two commits
         require(
-            call.returned or isinstance(call.error, sa.CommitUnknownError),
+            call.may_have_written or (paged and call.error),
             "a write that was cancelled or failed is stored",
             *(call, new),
         )
@@ -148,7 +144,7 @@ class Model:
             if (call.kind, call.client, call.places) == (kind, commit.client, (new.place,))
             and call.start < commit.tick < call.end
             and not self.made[call]
-            and (call.returned or isinstance(call.error, sa.CommitUnknownError))
+            and call.may_have_written
             and (call.result is None or call.result.revision == new.revision)
             and call.terms.get("expected") in (None, new.revision - 1)
         ]
@@ -209,8 +205,8 @@ class Model:
         load = new.cause = loads[-1]
         require(not self.made[load], "a load is stored twice", load, new)
         require(base.start < load.start, "an overtaken load is stored", load, base, new)
-        for tick, path, prefix in self.sweeps:
-            matches = path == RATE and new.place[1].startswith(prefix)
+        for call, tick in self.sweeps.items():
+            matches = call.place[0] == RATE and new.place[1].startswith(call.terms["prefix"])
             require(not matches or tick < load.start, "an overtaken load is stored", load, new)
         require(load.succeeded == (error is None), "a load's outcome changed", load, new)
         if load.succeeded:

@@ -99,6 +99,7 @@ class Plan:
             warm=["a"] if sometimes(0.1) else [],
             across_processes=sometimes(0.4),
         )
+        self.tight = sometimes(0.35)
         self.sensitive, self.skip_unchanged = sometimes(0.3), sometimes(0.4)
 
     def __repr__(self):

@@ -26,6 +26,23 @@ ORIGIN = 10**9
 
 MAX_ROUNDS = 400_000
 
+TIGHT_LIMITS = {
+    "_ledger.ledger.PATIENCE": 0.2,
+    "_ledger.ledger._LOOKUP_PATIENCE": 0.005,
+    "_ledger.prune.STEP": 3,
+    "_ledger.rewrite._PAGE": 2,
+    "_ledger.rewrite._SPAN": 2,
+    "_runtime.committer._BATCH_RECORDS": 2,
+    "_runtime.flight.PATIENCE": 0.2,
+    "_runtime.lease.LEASE_SECONDS": 0.1,
+    "_runtime.tail._PAGE": 2,
+    "_runtime.tail._SPAN": 3,
+    "_runtime.transactor._GROUP": 2,
+    "_runtime.watch.POSITIONS_BEHIND": 3,
+    "_runtime.watch.REVISIONS_BEHIND": 2,
+}
+"""Some seeds shrink the runtime's pages, batches and time limits, so that short runs meet them."""
+
 
 class Watchdog(trio.abc.Instrument):
     """Breaks Trio's loop when tasks spin without end, or all wait where no cancel reaches."""
@@ -77,7 +94,9 @@ async def _main(world):
 
 def play(world, seed):
     clock = MockClock(autojump_threshold=0)
-    with replayable(seed):
+    with replayable(seed), contextlib.ExitStack() as stack:
+        for name, limit in TIGHT_LIMITS.items() if world.plan.tight else ():
+            stack.enter_context(mock.patch(f"statesman_actors.{name}", limit))
         try:
             trio.run(_main, world, clock=clock, instruments=[Watchdog(clock)])
         except (BaseExceptionGroup, trio.TrioInternalError) as error:

@@ -56,8 +56,8 @@ def _check_log(model, call):
         begun = [
             v for v in log if v.start > call.terms["entered"] or v.position >= seen[0].position
         ]
-        pruned = model.plan.prunes(call.place[0])
-        wanted = [v for v in begun if v in seen] if pruned else begun[: len(seen)]
+        skips = model.plan.prunes(call.place[0]) or model.plan.tight
+        wanted = [v for v in begun if v in seen] if skips else begun[: len(seen)]
     require(seen == wanted, "a subscriber's commits have a gap or are out of order", call, *seen)
 
 
@@ -89,7 +89,7 @@ def _check_consumers(model, calls):
 def _check_loads(model):
     """One load at a time in a process; with a lease that has not run out, among all of them."""
     plan = model.plan
-    leased = plan.refresh.across_processes and not plan.outages
+    leased = plan.refresh.across_processes and not (plan.outages or plan.tight)
     for one, other in itertools.combinations(model.world.loads.values(), 2):
         if one.place == other.place and other.start < one.end:
             require(one.client is not other.client and not leased, "loads overlap", one, other)

@@ -12,7 +12,7 @@ import statesman_actors as sa
 from statesman_actors._runtime.clock import wall_clock
 
 from .calls import SUBSCRIPTIONS, Calls, cancel_soon, menu
-from .history import NEVER, Call, Load, require
+from .history import NEVER, Call, Load, ran_out_of_patience, require
 from .liveness import lagging
 from .plan import NOTE, RATE, SIDE, Plan
 from .storage import Client, Database, current_call
@@ -67,8 +67,9 @@ class Process:
                         await trio.sleep(world.rng.choice([0.002, 0.02, 0.1]) * world.rng.random())
                         if world.rng.random() < 0.5:
                             scope.cancel()
-            except (sa.ProviderError, sa.CommitUnknownError):
-                require(client.troubles, "a root failed to open on healthy storage", client)
+            except (sa.ProviderError, sa.CommitUnknownError) as error:
+                excused = client.troubles or (plan.tight and ran_out_of_patience(error))
+                require(excused, "a root failed to open on healthy storage", client, error)
                 await trio.sleep(0.05)
             finally:
                 world.closing.setdefault(client, world.tick())
