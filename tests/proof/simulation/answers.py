@@ -309,9 +309,12 @@ class Answers:
         if place not in call.places or call.terms.get("mode") not in (None, Read.FRESH):
             return False
         heads = self.model.during(call, place)
-        if self._can_load(call, place):
+        if place[0] == RATE and not call.client.read_only:
             failed = any(not load.succeeded for load in self._loads(call, place))
-            return failed or call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1
+            if failed or call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1:
+                return True
+        if self._can_load(call, place):
+            return False
         if "mode" in call.terms:
             return any(v.status is not Status.READY or v.until < call.ended for v in heads)
         return any(version.shown is None for version in heads)

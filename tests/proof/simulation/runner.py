@@ -16,7 +16,7 @@ from statesman_actors._runtime import clock as runtime_clock
 from statesman_actors._runtime.slot import Slot
 
 from .answers import Answers
-from .history import Violation
+from .history import Violation, require
 from .model import OPERATIONS, Model
 from .streams import check_streams
 from .world import CATCH_UP, PATIENCE, World
@@ -119,6 +119,7 @@ def simulate(seed):
         for call in world.calls.values():
             answers.check(call)
         check_streams(model)
+        require(world.verification.ok, "verify finds problems", *world.verification.problems)
     except Exception as error:
         error.world = world
         error.add_note(f"Replay: python -m tests.proof.simulation --first {seed} --seeds 1 --trace")

@@ -142,8 +142,7 @@ class World:
                 await self._wind_down()
                 self.over.set()
         require(not scope.cancelled_caught, "a root did not close, or a subscriber outlived it")
-        verification = await sa.verify(Client(self.database, "auditor", read_only=True))
-        require(verification.ok, "verify finds problems", *verification.problems)
+        self.verification = await sa.verify(Client(self.database, "auditor", read_only=True))
 
     async def _work(self):
         with trio.move_on_after(PATIENCE):
