@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from .._model.errors import HistoryNotRetainedError
 from .._model.policies import Retention
@@ -12,7 +12,7 @@ from ..providers.protocol import Provider, Reader, extent, head_of
 from . import window
 from .catalog import stored_retention
 
-_HISTORY_PAGE = 1000
+_PAGE = 1000
 
 
 def history(tx: Reader, address: Address, limit: int, before: int | None) -> list[Record]:
@@ -22,8 +22,8 @@ def history(tx: Reader, address: Address, limit: int, before: int | None) -> lis
         newest = min(newest, before - 1)
     revisions = range(newest, 0, -1)[:limit]
     found: list[Record] = []
-    for start in range(0, len(revisions), _HISTORY_PAGE):
-        wanted = revisions[start : start + _HISTORY_PAGE]
+    for start in range(0, len(revisions), _PAGE):
+        wanted = revisions[start : start + _PAGE]
         page = tx.records([(address, revision) for revision in wanted])
         found += sorted(page, key=lambda record: -record.revision)
         if len(page) < len(wanted):
@@ -71,27 +71,33 @@ class Past:
         heads = {h.address: extent(h) for h in self._tx.heads([(a, 0) for a in set(addresses)])}
         return self.records([heads.get(address, Extent(address, 0, 0, 0)) for address in addresses])
 
-    def records(self, heads: Sequence[Extent]) -> list[Record]:
-        tx = self._tx
+    def records(self, heads: Sequence[Extent], among: Collection[Extent] = ()) -> list[Record]:
+        """If `heads` is one page of a question, `among` is all of it, for a refusal to go by."""
+        tx, among = self._tx, among or heads
         if self._position is not None:
             revisions = tx.locate("commit_end", [(head.address, self._position) for head in heads])
         else:
             assert self._time is not None
             revisions = tx.locate("time", [(head.address, self._time) for head in heads])
         found = {r.address: r for r in tx.records([p for p in revisions.items() if p[1]])}
-        for path in {head.address[1] for head in heads}:
-            self.check(path, describe(next(h for h in heads if h.address[1] == path).address))
-            own = [head for head in heads if head.address[1] == path]
-            for address, oldest in window.first_kept(tx, self._retention(path), own).items():
-                revision = revisions[address]
-                if max(revision, 1) < oldest or (revision and address not in found):
-                    raise self._outside(path, describe(address), address, oldest)
+        for address, oldest in self._first_kept(heads).items():
+            revision = revisions[address]
+            cut = max(revision, 1) < oldest or (revision and address not in found)
+            if cut or not self._floor(address[1])[1]:
+                raise self._outside(address[1], describe(address), among)
         return [found.get(head.address) or absent(head.address) for head in heads]
 
-    def check(self, path: str, subject: str) -> None:
+    def check(self, path: str, subject: str, among: Collection[Extent] = ()) -> None:
         """Refuse a moment that lies before the window of the whole state."""
         if not self._floor(path)[1]:
-            raise self._outside(path, subject)
+            raise self._outside(path, subject, among)
+
+    def _first_kept(self, heads: Collection[Extent]) -> dict[Address, int]:
+        kept: dict[Address, int] = {}
+        for path in sorted({head.address[1] for head in heads}):
+            own = [head for head in heads if head.address[1] == path]
+            kept |= window.first_kept(self._tx, self._retention(path), own)
+        return kept
 
     def _retention(self, path: str) -> Retention:
         own = self._retentions.get(path)
@@ -114,13 +120,22 @@ class Past:
             not floor or self._time >= window.last_within(self._tx, "commit_end", floor, floor).time
         )
 
+    def _start(self, path: str, heads: Collection[Extent]) -> int:
+        """The oldest position at which the state, and every one of the partitions, is retained."""
+        kept = self._first_kept(heads)
+        trimmed = self._tx.locate("position", [(address, 0) for address in kept])
+        oldest = ((address, max(first, trimmed[address] + 1)) for address, first in kept.items())
+        cut = [pair for pair in oldest if pair[1] > 1]
+        start = max(self._floor(p)[0] for p in {path, *(address[1] for address in kept)})
+        for index in range(0, len(cut), _PAGE):
+            page = self._tx.records(cut[index : index + _PAGE])
+            start = max(start, *(record.commit_end for record in page))
+        return start
+
     def _outside(
-        self, path: str, subject: str, address: Address | None = None, oldest: int = 1
+        self, path: str, subject: str, heads: Collection[Extent]
     ) -> HistoryNotRetainedError:
-        start, tx = self._floor(path)[0], self._tx
-        if address is not None:
-            oldest = max(oldest, tx.locate("position", [(address, 0)])[address] + 1)
-            start = max(start, *(record.commit_end for record in tx.records([(address, oldest)])))
+        start = self._start(path, heads)
         moment = self._position if self._time is None else to_datetime(self._time).isoformat()
         return HistoryNotRetainedError(
             f"{subject} as of {moment} is outside the retained history, which covers positions "

@@ -100,14 +100,14 @@ class MemoryStore(Writer):
         page: list[Record] = []
         size, positions = 0, self._positions
         for index in range(bisect_right(positions, after), bisect_right(positions, upto)):
+            if len(page) == limit or size >= PAGE_BYTES:
+                break
             record = self._log.get(positions[index])
             if record is None or (root is not None and record.address[0] != root):
                 continue
             if paths is None or record.address[1] in paths:
                 page.append(record)
                 size += record.size
-                if len(page) == limit or size >= PAGE_BYTES:
-                    break
         return page
 
     def partitions(
