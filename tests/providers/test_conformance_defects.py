@@ -1,6 +1,8 @@
 """The suite can fail: a sound provider with one defect fails the case named for it."""
 
 import inspect
+import subprocess
+import sys
 
 import pytest
 
@@ -53,10 +55,7 @@ class ReusesARevision(Sound):
 class LetsPositionsGoBack(Sound):
     async def open(self):
         await super().open()
-        await self.inner.write(lambda tx: tx.set_tip(tx.tip()._replace(position=self.start(tx))))
-
-    def start(self, tx):
-        return 0 if tx.tip().position else 10
+        await self.inner.write(lambda tx: tx.set_tip(tx.tip()._replace(position=0)))
 
 
 class AppliesHalfACommit(Sound):
@@ -150,3 +149,8 @@ def test_a_second_handle_on_other_storage_fails(tmp_path):
     handles = [sa.SQLiteProvider(tmp_path / name) for name in "ab"]
     with pytest.raises(AssertionError):
         run("the_second_handle_reaches_the_same_storage", *handles)
+
+
+def test_the_other_testing_helpers_need_no_pytest():
+    code = "import sys; sys.modules['pytest'] = None; from statesman_actors.testing import settle"
+    subprocess.run([sys.executable, "-c", code], check=True)

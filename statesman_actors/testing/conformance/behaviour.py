@@ -36,6 +36,7 @@ class BehaviourCases:
         positions = []
         for turn, name in enumerate(("one", "two", "one")):
             async with open_root(name, [COUNT], provider) as root:
+                assert (await root.capture(root.handle(COUNT, "a"))).position == turn
                 positions.append((await root.handle(COUNT, str(turn)).set(1)).position)
         assert positions == [1, 2, 3]
 
