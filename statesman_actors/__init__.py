@@ -1,5 +1,6 @@
 """Typed, durable state for Trio applications that says how fresh it is."""
 
+from ._ledger.backup import Backup, export, restore
 from ._ledger.verify import Verification, verify
 from ._model.declarations import State
 from ._model.errors import (
@@ -47,6 +48,7 @@ from .providers import MemoryProvider, PostgresProvider, Provider, SQLiteProvide
 
 __all__ = [
     "ActivationEvent",
+    "Backup",
     "Capabilities",
     "Capture",
     "Change",
@@ -99,8 +101,10 @@ __all__ = [
     "Verification",
     "Watch",
     "WriterChangedError",
+    "export",
     "fan_in",
     "open_root",
     "optional",
+    "restore",
     "verify",
 ]

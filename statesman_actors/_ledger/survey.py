@@ -68,8 +68,9 @@ async def cancellable(
                 await trio.sleep_forever()
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        if not outcome:
-            failure = (group.split(trio.Cancelled)[1] or group).exceptions[0]
+        failures = group.split(trio.Cancelled)[1]
+        if failures or not outcome:
+            failure = (failures or group).exceptions[0]
             raise failure from failure.__cause__
     return outcome[0]  # what has been committed is returned, even to a cancelled caller
 

@@ -53,12 +53,14 @@ async def health(runtime: Runtime) -> Health:
         except StatesmanError as error:
             trouble = str(error)
     now = runtime.now()
-    consumers = tuple(
-        ConsumerLag(name, position, lag, 0 if since is None else max(0, now - since) / 1e6)
-        for name, (position, lag, since) in lags.items()
-    )
+    consumers = tuple(consumer_lag(name, lag, now) for name, lag in lags.items())
     writer_ok = ledger.writable or ledger.provider.read_only
     return Health(trouble, writer_ok, _failing_loads(runtime), consumers)
+
+
+def consumer_lag(name: str, lag: claims.Lag, now: int) -> ConsumerLag:
+    seconds = 0.0 if lag.since is None else max(0, now - lag.since) / 1e6
+    return ConsumerLag(name, lag.position, lag.lag, seconds)
 
 
 def _failing_loads(runtime: Runtime) -> tuple[FailingLoads, ...]:

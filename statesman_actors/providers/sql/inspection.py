@@ -8,7 +8,6 @@ from itertools import accumulate
 
 from ..._model.errors import ProviderError
 from ..._model.records import OWN_LIFETIME, VOID, Status, describe
-from ..._model.times import FOREVER
 from ..protocol import PAGE_BYTES, Busy, Reader
 from ..sqlite.connection import SQLiteConnection
 from .connection import NAMESPACE_SPAN
@@ -61,7 +60,8 @@ class Inspector:
     """Looks at the snapshot that a SQL provider's reader sees."""
 
     def __init__(self, tx: Reader) -> None:
-        assert isinstance(tx, SqlReader)
+        if not isinstance(tx, SqlReader):
+            raise TypeError(f"{type(tx).__name__} does not read a SQL database")
         self._execute, self._namespace = tx._connection.execute, tx._namespace
         self._sqlite = isinstance(tx._connection, SQLiteConnection)
         self._ids = tx._id(0), tx._id(NAMESPACE_SPAN)
@@ -91,7 +91,7 @@ class Inspector:
             found.append(path)
         return found[1:]
 
-    def counts(self, root: str, path: str, now: int, fresh_for: int = FOREVER) -> dict[str, int]:
+    def counts(self, root: str, path: str, now: int, fresh_for: int) -> dict[str, int]:
         """How many of a state's partitions have each status."""
         sql = f"SELECT {_STATUS}, COUNT(*) {_HEADS} GROUP BY 1"
         return dict(self._execute(sql, (now, now - fresh_for, self._namespace, root, path)))
@@ -105,8 +105,8 @@ class Inspector:
         status: str | None,
         after: str | None,
         limit: int,
-    ) -> list[tuple[str, str, int, int, int]]:
-        """Partition, status, revision, commit time and size of the next heads with a status."""
+    ) -> list[tuple[str, str, int, int]]:
+        """Partition, status, revision and commit time of the next heads with a status."""
         times = now, now - fresh_for
         where, parameters = "", list[object]()
         if after is not None:
@@ -114,7 +114,7 @@ class Inspector:
         if status is not None:
             where, parameters = f"{where} AND {_STATUS} = ?", [*parameters, *times, status]
         return self._execute(
-            f"SELECT h.partition, {_STATUS}, h.revision, r.committed_at, r.size {_HEADS}{where} "
+            f"SELECT h.partition, {_STATUS}, h.revision, r.committed_at {_HEADS}{where} "
             "ORDER BY h.partition LIMIT ?",
             (*times, self._namespace, root, path, *parameters, limit),
         )

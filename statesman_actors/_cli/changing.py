@@ -1,0 +1,93 @@
+"""The commands that write. None registers a root, changes the retention or takes the claim."""
+
+from __future__ import annotations
+
+import sys
+from functools import partial
+
+import click
+
+from .._ledger import backup, rewrite
+from .._ledger.ledger import Draft
+from .._ledger.stored import StoredState
+from .._model import checks
+from .._model.records import Address, describe
+from ..providers.protocol import head_of
+from . import output
+from .store import Store, command, find_state, now, root_option
+
+
+@command("invalidate")
+@click.argument("path")
+@click.argument("partition", required=False)
+@root_option
+@click.option("--prefix", help="Without PARTITION: only the partitions that start with this.")
+async def invalidate(
+    store: Store, path: str, partition: str | None, root: str | None, prefix: str | None
+) -> None:
+    """End the freshness of one partition, or of all."""
+    if prefix is not None and partition is not None:
+        raise click.UsageError("PARTITION and --prefix exclude each other.")
+    async with store.open(read_only=False) as ledger:
+        state = await ledger.read(lambda tx: find_state(tx, root, path))
+        if partition is not None or state.partitioned is False:
+            address = state.address(partition if prefix is None else prefix)
+            count = await ledger.write(partial(_invalidate_one, state, address))
+            subject = describe(address)
+        else:
+            page = partial(
+                _invalidate_page, state, checks.text(prefix or "", "--prefix", shortest=0)
+            )
+            after, count = await ledger.write(partial(page, None))
+            while after is not None:
+                after, more = await ledger.write(partial(page, after))
+                count += more
+            subject = describe((state.root, path, ""))
+    output.lines(f"{subject}: invalidated {count:,} partition{'s' * (count != 1)}.")
+
+
+def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
+    head = head_of(draft.tx, address)
+    if not head.revision:  # stop its first load, but leave no record of a mistyped name
+        rewrite.start_invalidation(draft, *address)
+        return 0
+    return len(rewrite.invalidate(draft, [head], now(), state.sensitive))
+
+
+def _invalidate_page(
+    state: StoredState, prefix: str, after: str | None, draft: Draft
+) -> tuple[str | None, int]:
+    where = state.root, state.path, prefix
+    if after is None:
+        rewrite.start_invalidation(draft, *where)
+    after = rewrite.invalidate_page(draft, *where, after, now(), state.sensitive)
+    return after, draft.tip.position - draft.start.position
+
+
+@command("restore")
+@click.argument("file")
+async def restore(store: Store, file: str) -> None:
+    """Fill empty storage from an export. FILE may be -."""
+    store.provider(read_only=False)  # a bad STORE is refused before a long file is read
+    with output.progress("Restoring") as progress:
+        done = await backup.restore_into(
+            lambda namespace: store.provider(namespace or "default", read_only=False),
+            sys.stdin.buffer if file == "-" else file,
+            progress,
+        )
+    namespace = store.namespace or done.namespace or "default"
+    output.lines(
+        f"Restored {done.records:,} records, up to position {done.position}, "
+        f"into namespace {namespace}."
+    )
+
+
+@command("release")
+async def release(store: Store) -> None:
+    """Free a dead single writer's claim."""
+    async with store.open(read_only=False) as ledger:
+        token = await ledger.break_claim()
+    output.lines("No claim stands." if token is None else f"Released the claim of token {token}.")
+
+
+COMMANDS = invalidate, restore, release

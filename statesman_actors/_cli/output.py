@@ -1,0 +1,75 @@
+"""Everything that is printed passes through here, where stored text is made inert."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import msgspec
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from .._ledger.inert import inert
+
+_UNLIMITED = 100_000  # columns, so that a pipe gets each row on one line
+
+
+def lines(*texts: str) -> None:
+    _write("".join(f"{inert(text)}\n" for text in texts))
+
+
+def note(text: str) -> None:
+    """A remark that is no part of the result."""
+    print(inert(text), file=sys.stderr)
+
+
+def compact(document: object) -> str:
+    return msgspec.json.encode(document).decode()
+
+
+def indented(document: object) -> list[str]:
+    return msgspec.json.format(compact(document), indent=2).split("\n")
+
+
+def json(document: object) -> None:
+    lines(*indented(document))
+
+
+def fields(pairs: Iterable[tuple[str, object]]) -> None:
+    """Names and values in two columns. A value that is `None` is left out."""
+    shown = [(name, value) for name, value in pairs if value is not None]
+    width = max(len(name) for name, _ in shown)
+    lines(*(f"{name:<{width}}  {value}" for name, value in shown))
+
+
+def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    grid = Table(box=None, pad_edge=False)
+    for column in columns:
+        grid.add_column(column.upper(), overflow="fold")
+    for row in rows:  # rich reads markup in a str, but not in a Text
+        grid.add_row(*(Text(inert("-" if cell is None else str(cell))) for cell in row))
+    terminal, page = sys.stdout.isatty(), io.StringIO()
+    width = shutil.get_terminal_size().columns if terminal else _UNLIMITED
+    Console(file=page, width=width, force_terminal=terminal).print(grid)
+    _write("".join(f"{line.rstrip(' ')}\n" for line in page.getvalue().splitlines()))
+
+
+@contextlib.contextmanager
+def progress(title: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]:
+    """A bar on standard error, if that is a terminal. Call what this yields with the share done."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda share: None
+        return
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def _write(text: str) -> None:
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()

@@ -1,0 +1,277 @@
+"""The commands that only read. Each opens storage as a follower."""
+
+from __future__ import annotations
+
+import sys
+from datetime import datetime
+from functools import partial
+
+import attrs
+import click
+import trio
+
+from .._ledger import backup, catalog, past, stored
+from .._ledger.ledger import Ledger
+from .._ledger.stored import StoredState
+from .._ledger.verify import verify as verify_ledger
+from .._model import checks
+from .._model.records import absent, describe
+from .._model.times import from_datetime
+from ..providers.protocol import Reader, head_of
+from ..providers.sql.inspection import Inspector
+from . import mermaid, output, overview, records
+from .records import Shown
+from .store import Store, choose, command, find_state, json_option, now, root_option, roots
+
+_POLL = 0.1
+_TAIL_PAGE = 500
+_LARGEST = 10**15
+
+
+def _number(least: int) -> click.IntRange:
+    return click.IntRange(least, _LARGEST)
+
+
+@command("info")
+@root_option
+@json_option
+async def info(store: Store, root: str | None, as_json: bool) -> None:
+    """Roots, states, size, retention, claim and consumers."""
+    provider = await store.existing()
+    async with Ledger.visit(provider) as ledger:
+        found = await ledger.read(lambda tx: overview.gather(tx, provider.namespace, root))
+    (output.json if as_json else overview.print_)(found)
+
+
+@command("ls")
+@click.argument("path")
+@root_option
+@click.option("--status", type=click.Choice(overview.STATUSES, case_sensitive=False))
+@click.option("--after", metavar="PARTITION", help="Start after this partition.")
+@click.option("--limit", type=_number(1), default=100, show_default=True)
+@json_option
+async def ls(
+    store: Store,
+    path: str,
+    root: str | None,
+    status: str | None,
+    after: str | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """A page of a state's partitions."""
+    if after is not None:
+        checks.text(after, "--after", shortest=0)
+
+    def read(tx: Reader) -> list[tuple[str, str, int, int]]:
+        state = find_state(tx, root, path)
+        wanted = status, after, limit + 1
+        return Inspector(tx).heads(state.root, path, now(), state.fresh_for, *wanted)
+
+    async with store.open() as ledger:
+        heads = await ledger.read(read)
+    columns = "partition", "status", "revision", "committed_at"
+    rows = [(name or None, *middle, records.moment(time)) for name, *middle, time in heads[:limit]]
+    following = heads[limit - 1][0] if len(heads) > limit else None
+    if as_json:
+        partitions = [dict(zip(columns, row, strict=True)) for row in rows]
+        output.json({"partitions": partitions, "next_after": following})
+        return
+    output.table(columns, rows)
+    if following is not None:
+        output.note(f"There are more. Go on with --after {following!r}.")
+
+
+def _as_of(text: str) -> dict[str, int]:
+    if text.isascii() and text.isdecimal():
+        return {"position": int(text)}
+    moment = datetime.fromisoformat(text)
+    if moment.utcoffset() is None:
+        raise ValueError("give a position, or a time with its zone, such as 2030-01-31T12:00Z.")
+    return {"time": from_datetime(moment)}
+
+
+@command("get")
+@click.argument("path")
+@click.argument("partition", required=False)
+@root_option
+@click.option("--as-of", type=_as_of, metavar="POSITION|TIME", help="A time is ISO 8601.")
+@json_option
+async def get(
+    store: Store,
+    path: str,
+    partition: str | None,
+    root: str | None,
+    as_of: dict[str, int] | None,
+    as_json: bool,
+) -> None:
+    """A partition's head, or what it was in the past."""
+
+    def read(tx: Reader) -> Shown:
+        state = find_state(tx, root, path)
+        address = state.address(partition)
+        if as_of is None:
+            return records.show(state, head_of(tx, address), now())
+        then = past.Past(tx, {path: state.retention}, now(), **as_of)
+        return records.show(state, then.read([address])[0])
+
+    async with store.open() as ledger:
+        shown = await ledger.read(read)
+    if as_json:
+        output.json(shown)
+        return
+    metadata = output.compact(shown["metadata"]) if shown["metadata"] else None
+    texts = {"error": records.fault(shown), "metadata": metadata, "value": records.value(shown)}
+    output.fields((shown | texts | {"sensitive": None, "has_value": None}).items())
+
+
+@command("history")
+@click.argument("path")
+@click.argument("partition", required=False)
+@root_option
+@click.option("--diff", is_flag=True, help="Show the fields that each revision changed.")
+@click.option("--before", type=_number(1), metavar="REVISION", help="Start below this revision.")
+@click.option("--limit", type=_number(1), default=100, show_default=True)
+@json_option
+async def history(
+    store: Store,
+    path: str,
+    partition: str | None,
+    root: str | None,
+    diff: bool,
+    before: int | None,
+    limit: int,
+    as_json: bool,
+) -> None:
+    """A partition's revisions, newest first."""
+
+    def read(tx: Reader) -> tuple[list[Shown], bool]:
+        state = find_state(tx, root, path)
+        address = state.address(partition)
+        found = past.history(tx, address, limit + 1, before)
+        by_revision = {record.revision: record for record in (*found, absent(address))}
+        page = [records.show(state, record) for record in found[:limit]]
+        if diff:
+            for shown, record in zip(page, found, strict=False):
+                previous = by_revision.get(record.revision - 1)
+                shown["changes"] = records.changes(state, previous, record)
+        return page, len(found) > limit
+
+    async with store.open() as ledger:
+        page, more = await ledger.read(read)
+    columns = "revision", "position", "operation", "committed_at"
+    if as_json:
+        output.json(page)
+        return
+    if diff:
+        output.lines(*(line for shown in page for line in _diff(shown)))
+    else:
+        rows = ([*(shown[column] for column in columns), records.brief(shown)] for shown in page)
+        output.table([*columns, "value"], rows)
+    if more:
+        output.note(f"There are more. Go on with --before {page[-1]['revision']}.")
+
+
+def _diff(shown: Shown) -> list[str]:
+    title = "revision {revision}, position {position}: {operation} at {committed_at}"
+    lines = [title.format_map(shown)]
+    if shown["changes"] is None:
+        return [*lines, f"  = {records.brief(shown)}"]
+    if shown["error"]:
+        lines.append(f"  ! {records.fault(shown)}")
+    for change in shown["changes"]:
+        for side, sign in (("before", "-"), ("after", "+")):
+            if side in change:
+                lines.append(f"  {sign} {change['field']}: {output.compact(change[side])}")
+    return lines
+
+
+@command("tail")
+@root_option
+@click.option("--after", type=_number(0), metavar="POSITION", help="Start here, not at the end.")
+@click.option("--limit", type=_number(1), help="Stop after so many records.")
+@json_option
+async def tail(
+    store: Store, root: str | None, after: int | None, limit: int | None, as_json: bool
+) -> None:
+    """Commits as they happen, one record a line."""
+    left = limit or checks.MAX_NUMBER
+    async with store.open() as ledger:
+        end, _ = await ledger.read(lambda tx: (tx.tip().position, roots(tx, root)))
+        position = end if after is None else after
+        if position > end:
+            raise ValueError(f"Position {position} is past the head, which is at {end}.")
+        if after is None and not as_json:
+            output.note(f"Waiting for commits after position {position}.")
+        while left:
+            page = await ledger.read(partial(_following, position))
+            for shown in page:
+                if left and shown["position"] > position + 1:
+                    output.note(f"Positions {position + 1} to {shown['position'] - 1} are pruned.")
+                position = shown["position"]
+                if left and root in (None, shown["root"]):
+                    output.lines(output.compact(shown) if as_json else _commit_line(shown))
+                    left -= 1
+            await trio.sleep(0 if page else _POLL)
+
+
+def _following(position: int, tx: Reader) -> list[Shown]:
+    """What is sensitive is read with each page, since a deployment may change it."""
+    page = tx.log(position, checks.MAX_NUMBER, _TAIL_PAGE)
+    states = {(s.root, s.path): s for s in stored.states(tx)} if page else {}
+    return [
+        records.show(states.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)
+        for r in page
+    ]
+
+
+def _commit_line(shown: Shown) -> str:
+    address = describe((shown["root"], shown["path"], shown["partition"] or ""))
+    made = "revision {revision}  {operation}".format_map(shown)
+    return (
+        f"{shown['position']}  {shown['committed_at']}  {address}  {made}  {records.brief(shown)}"
+    )
+
+
+@command("manifest")
+@root_option
+@click.option("--mermaid", "as_mermaid", is_flag=True, help="Print a Mermaid flowchart.")
+@json_option
+async def manifest(store: Store, root: str | None, as_mermaid: bool, as_json: bool) -> None:
+    """A root's declarations, as its last writer stored them."""
+    if as_mermaid and as_json:
+        raise click.UsageError("--mermaid and --json exclude each other.")
+    async with store.open() as ledger:
+        manifests = await ledger.read(catalog.manifests)
+    chosen = manifests[choose("root", root, manifests)]
+    output.lines(*(mermaid.flowchart if as_mermaid else output.indented)(chosen))
+
+
+@command("export")
+@click.option("--json", is_flag=True, expose_value=False, help="An export is always JSON Lines.")
+async def export(store: Store) -> None:
+    """One snapshot of a namespace, on standard output."""
+    provider = await store.existing()
+    with output.progress("Exporting", wanted=not sys.stdout.isatty()) as progress:
+        await backup.export(provider, sys.stdout.buffer, progress=progress)
+
+
+@command("verify")
+@json_option
+async def verify(store: Store, as_json: bool) -> None:
+    """Check the ledger's invariants, and name what is broken."""
+    found = await verify_ledger(await store.existing())
+    if as_json:
+        output.json({"ok": found.ok, **attrs.asdict(found)})
+    elif found.ok:
+        counts = (
+            f"{found.records:,} records, {found.partitions:,} partitions, {found.cells:,} cells"
+        )
+        output.lines(f"No problems in {counts}.")
+    else:
+        output.lines(*found.problems)
+    if not found.ok:
+        raise ValueError("The ledger is damaged. Keep a copy of it, and restore from a backup.")
+
+
+COMMANDS = info, ls, get, history, tail, manifest, export, verify

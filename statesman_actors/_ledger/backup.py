@@ -1,0 +1,205 @@
+"""Export and restore: one namespace to JSON Lines and back, a page at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import tempfile
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import attrs
+import trio
+
+from .._model import keys
+from .._model.errors import ProviderError
+from .._model.records import Cell, Record, Tip
+from ..providers.protocol import PAGE_BYTES, Provider, Reader
+from .export_format import (
+    FORMAT,
+    VERSION,
+    Body,
+    CellLine,
+    Header,
+    LineReader,
+    LineWriter,
+    RecordLine,
+    Trailer,
+)
+from .ledger import Draft, Ledger
+from .survey import PAGE, Check, cancellable, cell_pages, record_pages
+
+File = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
+Progress = Callable[[float], object]
+
+_LEASES = keys.key(keys.LEASE, "")
+
+
+@attrs.frozen
+class Backup:
+    """What an export holds. `namespace` is where it was taken, if that provider names one."""
+
+    namespace: str | None
+    position: int
+    records: int
+    cells: int
+
+
+def _unwatched(share: float) -> None:
+    pass
+
+
+async def export(provider: Provider, file: File, *, progress: Progress = _unwatched) -> Backup:
+    """Write one snapshot of the provider's namespace to a path or a binary file.
+
+    Writers may run meanwhile. A path is replaced only by a whole export, which only its owner can
+    read. `progress` gets the share that is done, from 0 to 1, possibly on another thread.
+    """
+    async with Ledger.visit(provider) as ledger, _destination(file) as output:
+        return await cancellable(ledger.read, _Export(provider, output, progress).run)
+
+
+async def restore(provider: Provider, file: File, *, progress: Progress = _unwatched) -> Backup:
+    """Fill the provider's empty namespace from an export, in one commit.
+
+    The whole file is checked before storage is opened. A file that is cut off or altered, or a
+    namespace that is not empty, is a `ValueError`. If this raises `Cancelled`, nothing was stored.
+    """
+    return await restore_into(lambda _: provider, file, progress)
+
+
+async def restore_into(
+    choose: Callable[[str | None], Provider], file: File, progress: Progress
+) -> Backup:
+    """`restore`, to a provider that is chosen by the name of the exported namespace."""
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(_source(file))
+        if not source.seekable():  # it has to be read twice
+            pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
+            await trio.to_thread.run_sync(_copy, pipe, source, abandon_on_cancel=True)
+        start = source.tell()
+        backup, size = await trio.to_thread.run_sync(_rehearse, source)
+        provider = choose(backup.namespace)
+
+        def fill(draft: Draft, check: Check) -> None:
+            if draft.tip.position or draft.tx.scan("", None, 1):
+                raise ValueError(
+                    f"{provider!r} is not empty. Restore into a new database or namespace."
+                )
+            source.seek(start)
+            reader = LineReader(source)
+            for page in _pages(reader):
+                _store(draft, page)
+                progress(reader.size / size)
+                check()
+
+        async with Ledger.visit(provider) as ledger:
+            await cancellable(ledger.write, fill)
+    return backup
+
+
+class _Export:
+    def __init__(self, provider: Provider, output: IO[bytes], progress: Progress) -> None:
+        self._provider, self._output, self._progress = provider, output, progress
+        self._lines = LineWriter()
+        self._begun = False
+
+    def run(self, tx: Reader, check: Check) -> Backup:
+        if self._begun:  # a read that is tried again sees another snapshot
+            raise ProviderError(f"{self._provider!r} broke off the export. Start it again.")
+        tip, records, cells = tx.tip(), 0, 0
+        namespace: str | None = getattr(self._provider, "namespace", None)
+        self._begun = True
+        self._write([Header(FORMAT, VERSION, namespace)])
+        for page in record_pages(tx, check):
+            self._write(map(RecordLine.of, page))
+            records += len(page)
+            self._progress(page[-1].position / max(tip.position, page[-1].position))
+        for found in cell_pages(tx, check):
+            self._write(CellLine(key, value or "", expires) for key, value, expires in found)
+            cells += len(found)
+        self._write([Trailer(records, cells, *tip)])
+        self._output.flush()
+        self._progress(1.0)
+        return Backup(namespace, tip.position, records, cells)
+
+    def _write(self, lines: Iterable[Header | Body]) -> None:
+        self._output.write(b"".join(map(self._lines.line, lines)))
+
+
+def _binary(file: object, method: str) -> IO[bytes]:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, method):
+        raise TypeError(f"expected a path or a file in binary mode, not {type(file).__name__}")
+    return file  # type: ignore[return-value]
+
+
+def _source(file: File) -> contextlib.AbstractContextManager[IO[bytes]]:
+    if isinstance(file, str | os.PathLike):
+        return open(file, "rb")
+    return contextlib.nullcontext(_binary(file, "readline"))
+
+
+@contextlib.asynccontextmanager
+async def _destination(file: File) -> AsyncIterator[IO[bytes]]:
+    if not isinstance(file, str | os.PathLike):
+        yield _binary(file, "write")
+        return
+    path = Path(file).resolve()
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a regular file. Name one, or pass an open file.")
+    descriptor, partial_path = tempfile.mkstemp(".partial", f"{path.name}.", path.parent)
+    try:
+        with open(descriptor, "wb") as output:
+            yield output
+            await trio.to_thread.run_sync(os.fsync, descriptor)
+        os.replace(partial_path, path)
+    except BaseException:
+        os.unlink(partial_path)
+        raise
+
+
+def _copy(pipe: IO[bytes], spool: IO[bytes]) -> None:
+    for chunk in iter(partial(pipe.read, 1024 * 1024), b""):
+        trio.from_thread.check_cancelled()
+        spool.write(chunk)
+    spool.seek(0)
+
+
+def _rehearse(source: IO[bytes]) -> tuple[Backup, int]:
+    """Read it all and store nothing. Returns what it holds, and its size in bytes."""
+    reader = LineReader(source)
+    for page in _pages(reader):
+        trio.from_thread.check_cancelled()
+        end = page[-1]
+    assert isinstance(end, Trailer)
+    return Backup(reader.header.namespace, end.position, end.records, end.cells), reader.size
+
+
+def _pages(reader: LineReader) -> Iterator[list[Body]]:
+    page: list[Body] = []
+    full_at = reader.size + PAGE_BYTES
+    for line in reader:
+        page.append(line)
+        if len(page) == PAGE or reader.size >= full_at:
+            yield page
+            page, full_at = [], reader.size + PAGE_BYTES
+    if page:
+        yield page
+
+
+def _store(draft: Draft, page: list[Body]) -> None:
+    """Claims and leases belong to processes that use the old storage, so they stay behind."""
+    records: list[Record] = [line.record() for line in page if isinstance(line, RecordLine)]
+    cells = [Cell(line.key, line.value, line.expires) for line in page if type(line) is CellLine]
+    if records:
+        if not draft.tip.position:  # what a commit whose answer is lost is recognized by
+            draft.commit_id = records[0].commit_id
+        draft.tx.append(records)
+        draft.tip = draft.tip._replace(position=records[-1].position)
+    draft.tx.put([cell for cell in cells if not cell.key.startswith(_LEASES)])
+    if isinstance(end := page[-1], Trailer):
+        token = max(end.token, draft.start.token)
+        draft.tip = Tip(end.position, end.time, since=end.position, token=token)
