@@ -1,0 +1,145 @@
+"""What restore makes of files that were saved differently, cut off or altered."""
+
+import functools
+import io
+import json
+from zlib import crc32
+
+import pytest
+import trio
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import statesman_actors as sa
+from statesman_actors._ledger import export_format
+from tests.ledger.shop import contents, exported, stock
+
+quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+
+
+@functools.cache
+def clean():
+    provider = sa.MemoryProvider()
+    trio.run(stock, provider)
+    return trio.run(exported, provider)
+
+
+def lines():
+    return clean().splitlines(keepends=True)
+
+
+def restored(data):
+    provider = sa.MemoryProvider()
+    trio.run(sa.restore, provider, io.BytesIO(data))
+    return contents(trio.run(exported, provider))
+
+
+def sealed(documents):
+    """An export with right checksums, made as the manual describes them."""
+    check, data = 0, b""
+    for document in documents:
+        start = json.dumps({k: v for k, v in document.items() if k != "check"}).encode()[:-1]
+        check = crc32(start, check)
+        data += start + b',"check":"%08x"}\n' % check
+    return data
+
+
+def edited(index, **fields):
+    documents = [json.loads(line) for line in lines()]
+    documents[index] |= fields
+    return sealed(documents)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\n" + data.replace(b"\n", b"\n \n\n"),
+        lambda data: b"\xef\xbb\xbf\r\n" + data.replace(b"\n", b"\r\n\r\n"),
+        lambda data: data.rstrip(),
+        lambda data: edited(0),
+    ],
+    ids=["bom", "crlf", "blank lines", "all three", "no last newline", "written by another tool"],
+)
+def test_a_file_saved_another_way_restores_as_the_clean_one(save):
+    assert restored(save(clean())) == contents(clean())
+
+
+def test_the_header_names_the_format_and_the_namespace(tmp_path):
+    provider = sa.SQLiteProvider(tmp_path / "a.db", namespace="eu")
+    trio.run(stock, provider)
+    header = json.loads(trio.run(exported, provider).splitlines()[0])
+    assert (header["format"], header["version"]) == ("statesman-actors export", 1)
+    assert header["namespace"] == "eu"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda ls: [], "line 1 is missing: the file is empty"),
+        (lambda ls: ls[1:], "line 1 is not the header"),
+        (lambda ls: [clean().decode().encode("utf-16")], "line 1 is not the header .* UTF-8"),
+        (lambda ls: ls[:5], "line 6 is missing: the file is cut off"),
+        (lambda ls: ls[:3] + ls[4:], "line 4 fails its checksum"),
+        (lambda ls: ls[:3] + ls[2:], "line 4 fails its checksum"),
+        (lambda ls: [ls[0], ls[2], ls[1], *ls[3:]], "line 2 fails its checksum"),
+        (lambda ls: [b"\n", b"\n", *ls[:3], *ls[4:]], "line 6 fails its checksum"),
+        (lambda ls: ls + ls, "comes after the trailer"),
+        (lambda ls: [edited(0, version=2, more=1)], "line 1 says format 2, not 1"),
+        (lambda ls: [edited(2, position=1)], "line 3 has a record that is out of order"),
+        (lambda ls: [edited(2, position=2**44)], "line 3 is malformed"),
+        (lambda ls: [edited(2, operation="melted")], "line 3 is malformed"),
+        (lambda ls: [edited(2, partition="a\0")], "line 3 holds a NUL"),
+        (lambda ls: [edited(-2, key="a")], "has a cell that is out of order"),
+        (lambda ls: [edited(-1, records=1)], "trailer that does not fit"),
+        (lambda ls: [edited(-1, position=1)], "trailer that does not fit"),
+    ],
+)
+def test_a_damaged_file_is_refused_with_its_line(damage, message):
+    with pytest.raises(ValueError, match=message):
+        restored(b"".join(damage(lines())))
+
+
+def test_an_endless_line_is_refused_without_being_read():
+    class Endless(io.BytesIO):
+        def readline(self, size):
+            return super().readline(size) or bytes(size)
+
+    with pytest.raises(ValueError, match=f"line 2 is longer than the {export_format.MAX_LINE:,}"):
+        trio.run(sa.restore, sa.MemoryProvider(), Endless(lines()[0]))
+
+
+@quick
+@given(st.integers(0, 10**6), st.integers(0, 10**6), st.integers(1, 255))
+def test_any_changed_byte_is_refused_at_its_line(line, column, mask):
+    changed = [bytearray(each) for each in lines()]
+    line %= len(changed)
+    changed[line][column % (len(changed[line]) - 1)] ^= mask
+    with pytest.raises(ValueError, match=f"refused: line {line + 1} "):
+        restored(b"".join(changed))
+
+
+@quick
+@given(st.integers(0, 10**6))
+def test_a_file_cut_off_anywhere_is_refused(length):
+    with pytest.raises(ValueError, match="refused: line"):
+        restored(clean()[: length % (len(clean()) - 1)])
+
+
+@quick
+@given(
+    st.integers(0, 10**6),
+    st.integers(0, 100),
+    st.none() | st.integers() | st.floats() | st.text() | st.lists(st.booleans()),
+)
+def test_any_field_with_right_checksums_is_read_or_refused_at_a_line(line, field, value):
+    line %= len(lines())
+    names = list(json.loads(lines()[line]))
+    data = edited(line, **{names[field % len(names)]: value})
+    try:
+        read = list(export_format.LineReader(io.BytesIO(data)))
+    except ValueError as error:
+        assert str(error).startswith("The export is refused: line ")
+    else:
+        assert len(read) == len(lines()) - 1
