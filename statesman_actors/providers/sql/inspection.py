@@ -15,8 +15,9 @@ from .provider import SqlProvider
 from .queries import SqlReader
 
 _HEADS = (
-    "FROM statesman_heads h CROSS JOIN statesman_records r WHERE h.namespace = ? "
-    "AND h.root = ? AND h.path = ? AND r.head = h.id AND r.revision = h.revision"
+    "FROM statesman_heads h CROSS JOIN statesman_records r "
+    "ON (r.head = h.id AND r.revision = h.revision) "
+    "WHERE h.namespace = ? AND h.root = ? AND h.path = ?"
 )
 _STATUS = (  # takes the time, and the oldest commit time that the state's policy calls fresh
     f"CASE WHEN r.error IS NOT NULL THEN '{Status.FAULTED}' "
