@@ -12,11 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-import attrs
-
 from .._model import keys
 from .._model.policies import Retention
-from .._model.records import Address, Cell, Extent
+from .._model.records import Address, Extent
 from .._model.times import FOREVER, micros
 from ..providers.protocol import Pairs, Reader, Writer
 from . import claims, window
@@ -78,7 +76,7 @@ def step(
             if revision > cuts.get(address, 1):
                 cuts[address] = revision
     trim(tx, list(cuts.items()))
-    tx.put([_cursor_cell(sweep, end) for sweep in moving])
+    tx.put([cell(sweep.key, end) for sweep in moving])
     return Progress(
         more or len(moving) < len(behind) or any(s.horizon > end for s in moving), wake_at
     )
@@ -113,19 +111,13 @@ def _sweeps(
                     wake_at = min(wake_at, following.time + micros(retention.seconds))
             horizons[_FLOOR] = min(limit, floors[retention])
         for kind, horizon in horizons.items():
-            key = keys.key(keys.SWEEP, root, path, kind)
+            key = keys.key(keys.SWEEP, root, path, kind, _limits(retention))
             sweeps.append(_Sweep(key, path, retention, kind, 0, horizon))
     cursors = {found.key: content(found) for found in tx.cells([sweep.key for sweep in sweeps])}
-    return [_resumed(sweep, cursors.get(sweep.key)) for sweep in sweeps], wake_at
+    return [sweep._replace(cursor=cursors.get(sweep.key, 0)) for sweep in sweeps], wake_at
 
 
-def _resumed(sweep: _Sweep, stored: list[object] | None) -> _Sweep:
-    """Under another retention a sweep starts over."""
-    if stored is None or stored[1] != attrs.asdict(sweep.retention):
-        return sweep
-    assert isinstance(stored[0], int)
-    return sweep._replace(cursor=stored[0])
-
-
-def _cursor_cell(sweep: _Sweep, position: int) -> Cell:
-    return cell(sweep.key, [position, attrs.asdict(sweep.retention)])
+def _limits(retention: Retention) -> str:
+    """Part of a sweep's key, so that under another retention it starts from the beginning."""
+    limits = retention.revisions, retention.seconds, retention.positions, retention.payload_bytes
+    return ",".join(str(limit or "") for limit in limits)

@@ -33,18 +33,18 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int, now: 
     declared = {state.path: state for state in states}
     retentions = {s.path: catalog.kept(s.retention, s.sensitive) for s in states}
     past = Past(tx, retentions, now, position=to)
-    for path in retentions:
-        past.check(path, f"{root}:{path}")
     # A position inside a commit stands for the one before it, so begin where that commit does.
     start = window.last_within(tx, "commit_end", to, to).position
     changed: dict[Address, Extent] = {}
     for after in range(start, end, _SPAN):
         touched = tx.touched(after, min(after + _SPAN, end), root)
         changed |= {head.address: head for head, _ in touched if head.address[1] in retentions}
+    for path in retentions:
+        past.check(path, f"{root}:{path}", changed.values())
     rest = len(changed)
     for page in _pages(sorted(changed.values())):
         records = []
-        for head, then in zip(page, past.records(page), strict=True):
+        for head, then in zip(page, past.records(page, changed.values()), strict=True):
             rest -= 1
             base = Record(head.address, head.revision, ERASED, 0, head.offset, head.size)
             record = successor(base, REVERTED, now, then)

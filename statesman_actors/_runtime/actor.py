@@ -42,7 +42,7 @@ class Actor(Chain):
         self._sender.send_nowait(message)
 
     async def admit(self) -> None:
-        """Wait for the place of a write that has finished, first come first served."""
+        """Wait for the place of a write that has finished. Newcomers cannot take it first."""
         if self._room is None:
             self._room = trio.lowlevel.ParkingLot()
         try:

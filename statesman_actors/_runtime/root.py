@@ -116,7 +116,10 @@ class Root:
         return [head.address[2] for head in found]
 
     async def invalidate(self, state: State[Any], partition_prefix: str = "") -> None:
-        """Invalidate every matching partition, and any process's loads in flight for them."""
+        """Invalidate every matching partition, and any process's loads in flight for them.
+
+        It commits a page at a time. After a `ProviderError` some pages may stand: call it again.
+        """
         kind = self._partitioned(state) if partition_prefix else self._runtime.kind(state)
         await bulk.invalidate(kind, _prefix(partition_prefix))
 
