@@ -62,7 +62,7 @@ _CELL_TYPES: dict[str, Any] = {
     keys.MANIFEST: _Manifest,
     keys.EPOCH: tuple[int, list[str]],
     keys.PRUNED: int,
-    keys.SWEEP: tuple[int, dict[str, Any]],
+    keys.SWEEP: int,
     keys.CONSUMER: tuple[int, list[str]],
 }
 _RECORD_TYPES: dict[str, Any] = {"value": msgspec.Raw, "error": _Fault, "metadata": dict[str, str]}
@@ -194,7 +194,7 @@ class _Audit:
             if after.revision > self._newest(after.address):
                 yield f"{describe(after.address)} never reached its revision {after.revision}"
         elif kind in (keys.PRUNED, keys.SWEEP, keys.CONSUMER):
-            position = content if kind == keys.PRUNED else content[0]
+            position = content[0] if kind == keys.CONSUMER else content
             if not 0 <= position <= self._tip.position:
                 yield f"its position {position} is outside the log"
 
