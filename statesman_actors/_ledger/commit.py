@@ -18,11 +18,17 @@ class Verdict(enum.Enum):
     AGAIN = enum.auto()  # it was not judged, or was held back to share its neighbour's retry
 
 
-class Condition(NamedTuple):
-    """A guard on a cell. `holds` gets the cell, or `None` if there is none."""
+class Condition:
+    """A guard on a cell."""
 
-    key: str
-    holds: Callable[[Cell | None], bool]
+    __slots__ = ("_test", "key")
+
+    def __init__(self, key: str, test: Callable[[Cell | None], bool]) -> None:
+        self.key, self._test = key, test
+
+    def holds(self, found: Cell | None) -> bool:
+        """`found` is `None` if there is no such cell."""
+        return self._test(found)
 
 
 class Commit:
@@ -32,7 +38,7 @@ class Commit:
     empty tuples on the class.
     """
 
-    conditions: Sequence[Condition] = ()
+    conditions: Collection[Condition] = ()
     cells: Sequence[Cell] = ()
     receipts: Collection[Receipt] = ()
     erased: Sequence[Address] = ()  # blank all of their records and receipts
@@ -43,8 +49,9 @@ class Commit:
     newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
     failed: Sequence[tuple[Condition, Cell | None]] = ()
 
-    def __init__(self, bases: list[tuple[Address, int]]) -> None:
+    def __init__(self, bases: list[tuple[Address, int]], checked: int) -> None:
         self.bases = bases
+        self.checked = checked  # the bases miss no commit of anyone else's up to this position
         self.records: list[Record] = []
         self.size = 0
 
@@ -70,7 +77,9 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     for commit in batch:
         commit.taken = True
     live = [commit for commit in batch if not commit.withdrawn]
-    newer = {head.address: head for head in tx.heads([b for c in live for b in c.bases])}
+    # Under the lock, the tip alone proves a base that was checked after the last foreign commit.
+    doubtful = [base for c in live if c.checked < draft.foreign for base in c.bases]
+    newer = {head.address: head for head in tx.heads(doubtful)} if doubtful else {}
     asked = {condition.key for commit in live for condition in commit.conditions}
     cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
     if newer or asked:
@@ -89,9 +98,11 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
 
 
 def _judge(commit: Commit, newer: dict[Address, Record], cells: dict[str, Cell]) -> bool:
-    commit.newer = [newer[address] for address, _ in commit.bases if address in newer]
-    found = ((condition, cells.get(condition.key)) for condition in commit.conditions)
-    commit.failed = [(condition, cell) for condition, cell in found if not condition.holds(cell)]
+    if newer:
+        commit.newer = [newer[address] for address, _ in commit.bases if address in newer]
+    for condition in commit.conditions:
+        if not condition.holds(found := cells.get(condition.key)):
+            commit.failed = [*commit.failed, (condition, found)]
     if commit.newer or commit.failed:
         commit.verdict = Verdict.CONFLICT
         return False

@@ -36,6 +36,11 @@ def _new_id() -> int:
     return 1 + secrets.randbits(46)
 
 
+def _foreign(tip: Tip, session: int) -> int:
+    """Where the last commit by anyone else ended."""
+    return tip.since if tip.session == session else tip.position
+
+
 class Draft:
     """A write transaction of a writer that is allowed to write. It hands out positions."""
 
@@ -44,6 +49,7 @@ class Draft:
         self.start = self.tip = tip
         self.session = session
         self.commit_id = commit_id
+        self.foreign = _foreign(tip, session)
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their places. Those of one atomic commit must share one time."""
@@ -135,7 +141,7 @@ class Ledger:
     def note(self, tip: Tip) -> int:
         """Learn from a tip, and return the position of the last commit made by anyone else."""
         self.writable = not self.provider.read_only and self._holds(tip)
-        return tip.since if tip.session == self._session else tip.position
+        return _foreign(tip, self._session)
 
     async def read(self, work: Callable[[Reader], T]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -235,6 +241,10 @@ class Ledger:
                     await self._resolve(attempt.draft, error)
             self.position = attempt.draft.tip.position
             return attempt.result
+        except BaseException:
+            if attempt.finished:  # if it did land after all, it must look foreign
+                self._session = _new_id()
+            raise
         finally:
             self._writing.release()
 
@@ -269,7 +279,6 @@ class Ledger:
                     break
                 await trio.sleep(backoff(failures, 0.01, 0.5))
         if landed is None:
-            self._session = _new_id()  # if it did land, it must look foreign
             raise CommitUnknownError(
                 f"The answer to a commit was lost ({lost}), and a look-up proved nothing. "
                 "Read the state before you retry, or retry with an idempotency key."
@@ -283,6 +292,7 @@ class _Attempt(Generic[T]):
 
     draft: Draft
     result: T
+    finished = False
 
     def __init__(self, ledger: Ledger, work: Callable[[Draft], T], claiming: bool = False) -> None:
         self._ledger, self._work, self._claiming = ledger, work, claiming
@@ -301,6 +311,7 @@ class _Attempt(Generic[T]):
         self.result = self._work(draft)
         if draft.tip != tip:
             tx.set_tip(draft.tip)
+        self.finished = True
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -4,6 +4,7 @@ A key is a kind and its subjects, joined by a tab, which no name of a root, path
 holds. Partitions and idempotency keys may hold anything and be long, so they are hashed.
 """
 
+from functools import lru_cache
 from hashlib import blake2b
 
 from .records import Address
@@ -29,6 +30,7 @@ def hashed(*parts: str) -> str:
     return blake2b("\0".join(parts).encode(), digest_size=12).hexdigest()
 
 
+@lru_cache(maxsize=4096)
 def receipts_of(address: Address) -> str:
     """The prefix of every receipt that may hold one of the partition's values."""
     return key(RECEIPT, hashed(*address), "")

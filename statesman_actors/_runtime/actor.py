@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 import trio
+from trio.lowlevel import Abort, RaiseCancelT, Task, current_task, reschedule, wait_task_rescheduled
 
 from .._model.records import describe
 from .._model.times import jittered
@@ -26,7 +27,17 @@ class Turn(Request):
 
 
 class Actor(Chain):
-    __slots__ = ("_inbox", "_room", "_sender", "held", "pending", "slot", "work")
+    __slots__ = (
+        "_inbox",
+        "_room",
+        "_sender",
+        "_sleeper",
+        "_unread",
+        "held",
+        "pending",
+        "slot",
+        "work",
+    )
 
     def __init__(self, runtime: Runtime, slot: Slot) -> None:
         super().__init__(runtime, (slot,))
@@ -35,11 +46,41 @@ class Actor(Chain):
         self.pending = 0  # callers' writes in the mailbox or in flight
         self.held = False  # by a transaction
         # `admit` bounds the mailbox, so that a full one never keeps out the runtime's messages.
-        self._sender, self._inbox = trio.open_memory_channel[Request | None](math.inf)
+        self._sender, self._inbox = trio.open_memory_channel[Request](math.inf)
+        self._unread = 0
+        self._sleeper: Task | None = None  # its task, while that has nothing to do
         self._room: trio.lowlevel.ParkingLot | None = None
 
-    def send(self, message: Request | None) -> None:
+    def send(self, message: Request) -> None:
         self._sender.send_nowait(message)
+        self._unread += 1
+        if self.flight is None:
+            self.wake()
+
+    def wake(self) -> None:
+        """The task sleeps by itself, not in `receive`, so that a landing can wake it too."""
+        if (task := self._sleeper) is not None:
+            self._sleeper = None
+            reschedule(task)
+
+    def move_to(self, slot: Slot) -> bool:
+        """Give an evicted actor's task to another partition, if it is at rest.
+
+        Past `max_active` every activation evicts, and a new task with its channel would cost
+        several times the rest of the call, mostly in the garbage collector.
+        """
+        task = self._sleeper
+        if (
+            task is None
+            or self.queue
+            or self._unread
+            or self.slot.state.refresh.every
+            or slot.state.refresh.every
+        ):
+            return False
+        task.name = describe(slot.address)
+        self.slot, self.slots, self.conflicts, self.limit = slot, (slot,), 0, 0
+        return True
 
     async def admit(self) -> None:
         """Wait for the place of a write that has finished. Newcomers cannot take it first."""
@@ -63,36 +104,24 @@ class Actor(Chain):
         return not isinstance(request, Turn)
 
     def resume(self) -> None:
-        if self.queue:
-            if self.slot.actor is self:
-                self.send(None)
+        if self.queue or self._unread:
+            self.wake()
         elif not self.work:
             self.runtime.directory.rest(self)
 
-    def stop(self) -> None:
-        self._sender.close()
-
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
-        try:
-            await (self._serve_and_refresh() if self.slot.state.refresh.every else self._serve())
-        finally:
-            self._drain()
-            self.abandon()
-            if self._room is not None:
-                self._room.unpark_all()
-
-    async def _serve(self) -> None:
         queue, runtime = self.queue, self.runtime
-        while True:
-            try:
-                message = await self._inbox.receive()
-            except trio.EndOfChannel:
-                return
-            if message is not None:
-                queue.append(message)
-            self._drain()
-            while queue and self.flight is None and not self.held and not runtime.closed:
-                if self.slot.checked < 0:
+        try:
+            while self.slot.actor is self:
+                self._drain()
+                if not queue or self.flight is not None or self.held or runtime.closed:
+                    if not self.work:
+                        runtime.directory.rest(self)
+                    if self.slot.actor is self:
+                        self._sleeper = current_task()
+                        await wait_task_rescheduled(self._abort)
+                elif self.slot.checked < 0:
                     await self._hydrate()
                 elif isinstance(queue[0], Turn):
                     self._serve_turn()
@@ -100,15 +129,27 @@ class Actor(Chain):
                     if self.conflicts > 2:
                         await self.back_off()
                     self.launch()
-            if not self.work:
-                runtime.directory.rest(self)
+        finally:
+            self._drain()
+            self.abandon()
+            if self._room is not None:
+                self._room.unpark_all()
+
+    @trio.lowlevel.enable_ki_protection
+    async def run_and_refresh(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._refresh)
+            await self.run()
+            nursery.cancel_scope.cancel()
+
+    def _abort(self, _: RaiseCancelT) -> Abort:
+        self._sleeper = None
+        return Abort.SUCCEEDED
 
     def _drain(self) -> None:
-        # Asking first is cheaper than the WouldBlock that would end each of these loops.
-        for _ in range(self._inbox.statistics().current_buffer_used):
-            message = self._inbox.receive_nowait()
-            if message is not None:
-                self.queue.append(message)
+        while self._unread:
+            self._unread -= 1
+            self.queue.append(self._inbox.receive_nowait())
 
     def _serve_turn(self) -> None:
         turn = self.queue.popleft()
@@ -122,13 +163,6 @@ class Actor(Chain):
         except Exception as error:
             while self.queue:
                 self.queue.popleft().fail(own_copy(error, describe(self.slot.address)))
-        self._drain()
-
-    async def _serve_and_refresh(self) -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._refresh)
-            await self._serve()
-            nursery.cancel_scope.cancel()
 
     async def _refresh(self) -> None:
         every = self.slot.state.refresh.every

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from .runtime import Runtime
 
 _BATCH_RECORDS = 4096
+_CROWD = 64  # flights
+_BUILD_SECONDS = 15e-6  # about what the event loop spends on a write
 
 
 class Committer:
@@ -28,6 +30,7 @@ class Committer:
         self._ready: deque[Flight] = deque()
         self._bell = Bell()
         self._busy = 0  # attempts in a row that found the lock taken
+        self._share = _BATCH_RECORDS  # flights that the next batch may take
 
     def add(self, flight: Flight) -> None:
         self._ready.append(flight)
@@ -39,13 +42,15 @@ class Committer:
             while True:
                 await self._bell.wait()
                 if batch := self._take():
+                    started = trio.current_time()
                     await self._commit(batch)
+                    self._pace(len(batch), trio.current_time() - started)
         finally:
             _return(self._ready)
 
     def _take(self) -> list[Flight]:
         ready, batch, records, size = self._ready, [], 0, 0
-        while ready and records < _BATCH_RECORDS and size < PAGE_BYTES:
+        while ready and len(batch) < self._share and records < _BATCH_RECORDS and size < PAGE_BYTES:
             flight = ready.popleft()
             if flight.withdrawn:  # rebuilt here and now, or cancellations could starve the rest
                 flight.chain.take_back(flight, relaunch=True)
@@ -56,6 +61,15 @@ class Committer:
         if ready:
             self._bell.ring()
         return batch
+
+    def _pace(self, flights: int, seconds: float) -> None:
+        """Keep a steady crowd of writers from moving in step, with storage and the loop idle by turns.
+
+        A batch then takes only as many flights as the loop can build while storage works on the
+        one before. On slow storage that is all of them.
+        """
+        crowded = flights >= _CROWD
+        self._share = max(_CROWD, int(seconds / _BUILD_SECONDS)) if crowded else _BATCH_RECORDS
 
     async def _commit(self, batch: list[Flight]) -> None:
         runtime = self._runtime

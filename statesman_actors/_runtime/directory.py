@@ -85,21 +85,30 @@ class Directory:
     def _activate(self, slot: Slot) -> Actor:
         runtime = self._runtime
         runtime.check_open()
-        slot.actor = actor = Actor(runtime, slot)
-        slot.used = self._clock()
+        actor = self._make_room(slot)
+        if actor is None:
+            actor = Actor(runtime, slot)
+            run = actor.run_and_refresh if slot.state.refresh.every else actor.run
+            runtime.start(run, describe(slot.address))
+        slot.actor, slot.used = actor, self._clock()
         self.active.add(actor)
-        runtime.spawn(actor.run, describe(slot.address))
         runtime.telemetry.activated(slot)
-        self._make_room()
         return actor
 
-    def _make_room(self) -> None:
-        while len(self.active) > self._max_active and self._idle:
-            self._evict(next(iter(self._idle)), "capacity")
+    def _make_room(self, heir: Slot | None = None) -> Actor | None:
+        """Evict down to `max_active`, counting `heir`. Returns an actor that has moved to that."""
+        while len(self.active) + (heir is not None) > self._max_active and self._idle:
+            actor = next(iter(self._idle))
+            if self._evict(actor, "capacity", heir):
+                return actor
+        return None
 
-    def _evict(self, actor: Actor, reason: str) -> None:
+    def _evict(self, actor: Actor, reason: str, heir: Slot | None = None) -> bool:
         self._idle.pop(actor, None)
         self.active.remove(actor)
         actor.slot.actor = None
-        actor.stop()
         self._runtime.telemetry.evicted(actor.slot, reason)
+        moved = heir is not None and actor.move_to(heir)
+        if not moved:
+            actor.wake()
+        return moved

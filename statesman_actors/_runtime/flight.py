@@ -16,6 +16,7 @@ from .._ledger import receipts
 from .._ledger.commit import Applied, Commit, Condition, Verdict
 from .._ledger.ledger import PATIENCE, still_busy
 from .._ledger.receipts import Receipt
+from .._model.checks import MAX_NUMBER
 from .._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from .._model.heads import Head
 from .._model.records import Cell
@@ -29,16 +30,34 @@ if TYPE_CHECKING:
     from .runtime import Runtime
 
 
+class _Unused(Condition):
+    """No live receipt has this key."""
+
+    __slots__ = ("_now",)
+
+    def __init__(self, key: str, now: int) -> None:
+        self.key, self._now = key, now
+
+    def holds(self, found: Cell | None) -> bool:
+        return found is None or not receipts.live(found, self._now)
+
+
 class Flight(Commit):
     start = 0  # the namespace's position before it
     full = False
-    _askers: dict[str, list[Request]] | None = None
+    _askers: dict[Condition, Request] | None = None
     _issued: dict[str, Receipt] | None = None
 
     def __init__(self, chain: Chain, slots: Collection[Slot], now: int) -> None:
-        super().__init__([(slot.address, slot.head.revision) for slot in slots])
         self.chain, self.now = chain, now
-        self.heads = {slot: slot.head for slot in slots}
+        self.heads: dict[Slot, Head] = {}
+        bases, checked = [], MAX_NUMBER
+        for slot in slots:
+            self.heads[slot] = head = slot.head
+            bases.append((slot.address, head.revision))
+            if slot.checked < checked:
+                checked = slot.checked
+        Commit.__init__(self, bases, checked)
         self.built: list[tuple[Slot, Head]] = []
         self.requests: list[Request] = []
 
@@ -57,18 +76,15 @@ class Flight(Commit):
 
     def require(self, request: Request, condition: Condition) -> None:
         if self._askers is None:
-            self._askers, self._conditions = {}, list[Condition]()
-            self.conditions = self._conditions
-        self._askers.setdefault(condition.key, []).append(request)
-        self._conditions.append(condition)
+            self.conditions = self._askers = {}
+        self._askers[condition] = request
 
     def put(self, cell: Cell) -> None:
         self.cells = [*self.cells, cell]
 
     def earlier_receipt(self, request: Request, key: str) -> Receipt | None:
         """The receipt that this flight issues under `key`. Requires that none is stored."""
-        now = self.now
-        self.require(request, Condition(key, lambda found: not receipts.live(found, now)))
+        self.require(request, _Unused(key, self.now))
         return self._issued.get(key) if self._issued else None
 
     def issue(self, receipt: Receipt) -> None:
@@ -118,8 +134,8 @@ class Flight(Commit):
             chain.runtime.telemetry.conflict(slot)
         for condition, found in self.failed:
             assert self._askers is not None
-            for request in self._askers[condition.key]:
-                request.succeed(request.rebuffed(found))
+            request = self._askers[condition]
+            request.succeed(request.rebuffed(found))
         if self.failed:  # newcomers with unchecked conditions could fail these again and again
             chain.limit = len(self.requests)
         if self.newer:

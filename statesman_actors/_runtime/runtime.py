@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
@@ -95,9 +96,13 @@ class Runtime:
         if self.closed:
             raise closed_error(self.name)
 
-    def spawn(self, function: Callable[[], Awaitable[object]], name: str) -> None:
+    def start(self, function: Callable[[], Awaitable[object]], name: str) -> None:
         """Start a task in the context of `open_root`'s caller, whoever is asking."""
-        self._context.run(lambda: self._nursery.start_soon(_until_closed, function, name=name))
+        self._context.run(lambda: self._nursery.start_soon(function, name=name))
+
+    def spawn(self, function: Callable[[], Awaitable[object]], name: str) -> None:
+        """`start` a task that may end by finding the root closed."""
+        self.start(partial(_until_closed, function), name)
 
     @trio.lowlevel.enable_ki_protection
     async def supervise(
@@ -173,7 +178,5 @@ class Runtime:
 @trio.lowlevel.enable_ki_protection
 async def _until_closed(function: Callable[[], Awaitable[object]]) -> None:
     """Protected, so that Ctrl-C goes to the main task and never tears the runtime's state."""
-    try:  # noqa: SIM105 (an object less for each actor)
+    with contextlib.suppress(trio.ClosedResourceError):
         await function()
-    except trio.ClosedResourceError:
-        pass

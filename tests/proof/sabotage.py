@@ -110,7 +110,7 @@ def never_fire_timers(patch):
 
 
 def leak_tasks_and_memory(patch):
-    patch.setattr(Directory, "_make_room", lambda self: None)
+    patch.setattr(Directory, "_make_room", lambda *_: None)
 
 
 def leak_threads_and_descriptors(patch):

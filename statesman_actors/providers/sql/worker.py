@@ -21,7 +21,7 @@ from trio.testing import MockClock
 T = TypeVar("T")
 
 _SLIVER = 0.00025  # seconds for which the loop is held at a time
-_EAGER = 0.001  # a job younger than this gets a sliver on every pass
+_EAGER = 0.005  # a job younger than this gets a sliver on every pass
 _LONGEST_PAUSE = 0.02
 _IDLE_AFTER = 0.05
 

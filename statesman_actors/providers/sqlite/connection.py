@@ -17,7 +17,7 @@ from ..protocol import Busy, Uncertain
 from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
 from . import schema
 
-WAL_BYTES = 8 * 1024 * 1024
+WAL_BYTES = 4 * 1024 * 1024
 """The WAL is written back once it outgrows this, and cut to this when it starts over."""
 
 _LOCK_ATTEMPT = 0.1  # seconds
@@ -216,5 +216,7 @@ class SQLiteConnection(Connection):
 @cache
 def _input(columns: Columns) -> str:
     # The OFFSET keeps the subquery whole, so that each row is rendered once, not once a column.
-    fields = ", ".join(f"item ->> {index} AS {name}" for index, (name, _) in enumerate(columns))
+    fields = ", ".join(
+        f"json_extract(item, '$[{index}]') AS {name}" for index, (name, _) in enumerate(columns)
+    )
     return f"SELECT {fields} FROM (SELECT value AS item FROM json_each(?) LIMIT -1 OFFSET 0)"
