@@ -49,7 +49,8 @@ class Committer:
             _return(self._ready)
 
     def _take(self) -> list[Flight]:
-        ready, batch, records, size = self._ready, [], 0, 0
+        batch: list[Flight] = []
+        ready, records, size = self._ready, 0, 0
         while ready and len(batch) < self._share and records < _BATCH_RECORDS and size < PAGE_BYTES:
             flight = ready.popleft()
             if flight.withdrawn:  # rebuilt here and now, or cancellations could starve the rest
