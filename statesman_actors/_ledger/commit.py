@@ -43,7 +43,6 @@ class Commit:
     receipts: Collection[Receipt] = ()
     erased: Sequence[Address] = ()  # blank all of their records and receipts
     head_only: Sequence[Address] = ()  # delete all of their records but the last
-    taken = withdrawn = False
 
     verdict = Verdict.AGAIN
     newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
@@ -54,6 +53,7 @@ class Commit:
         self.checked = checked  # the bases miss no commit of anyone else's up to this position
         self.records: list[Record] = []
         self.size = 0
+        self.taken = self.withdrawn = False
 
     def withdraw(self) -> bool:
         """Whether it is now certain not to be applied. If not, its verdict will tell.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -21,6 +20,8 @@ from .slot import Slot
 from .waiting import own_copy
 from .writing import NeedsLoad, Write
 
+_UNBOUNDED = contextlib.nullcontext()
+
 
 class Outcome(NamedTuple):
     head: Head
@@ -37,9 +38,12 @@ class Patience:
         self._deadline = trio.current_time() + slot.state.refresh.timeout
         self.overtaken = 0
 
+    def waiting(self) -> contextlib.AbstractContextManager[None]:
+        return self._until_deadline() if self.overtaken else _UNBOUNDED
+
     @contextlib.contextmanager
-    def waiting(self) -> Iterator[None]:
-        with trio.move_on_at(self._deadline if self.overtaken else math.inf):
+    def _until_deadline(self) -> Iterator[None]:
+        with trio.move_on_at(self._deadline):
             yield
             return
         slot = self._slot
@@ -144,7 +148,7 @@ async def _await_load(
 
     with _asking_for(slot) as by_loader:
         while True:
-            with patience.waiting() if not lenient else contextlib.nullcontext():
+            with _UNBOUNDED if lenient else patience.waiting():
                 load = turn() if turn else runtime.loader.loads(slot).shared()
                 if by_loader and slot.loads is not None:
                     for queued in slot.loads.turns:

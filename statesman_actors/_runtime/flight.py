@@ -44,7 +44,6 @@ class _Unused(Condition):
 
 class Flight(Commit):
     start = 0  # the namespace's position before it
-    full = False
     _askers: dict[Condition, Request] | None = None
     _issued: dict[str, Receipt] | None = None
 
@@ -60,6 +59,7 @@ class Flight(Commit):
         Commit.__init__(self, bases, checked)
         self.built: list[tuple[Slot, Head]] = []
         self.requests: list[Request] = []
+        self.full = False
 
     def append(self, request: Request, slot: Slot, head: Head, metadata: str | None) -> None:
         record = head.record
@@ -109,10 +109,10 @@ class Flight(Commit):
         self.start = applied.start
         for slot, head in self.built:
             slot.publish(head)
-        for request in self.requests:
-            request.finish()
         self.chain.conflicts = 0
         self.chain.landed()
+        for request in self.requests:
+            request.finish()
 
     def fail(self, error: Exception) -> None:
         if isinstance(error, Busy):

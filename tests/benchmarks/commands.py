@@ -30,7 +30,7 @@ def _column(kind, records):
         store, one = full.location, (account.path, name(1))
         return {
             "info": _seconds("info", store),
-            "ls": _seconds("ls", store, account.path),
+            "ls": _seconds("ls", store, account.path, "--json"),
             "get": _seconds("get", store, *one),
             "get --as-of": _seconds("get", store, *one, "--as-of", str(records // 2)),
             "history --diff": _seconds("history", store, *one, "--diff"),

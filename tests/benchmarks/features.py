@@ -22,6 +22,7 @@ from tests.benchmarks.bank import (
     updates,
 )
 from tests.benchmarks.harness import Race, effort, in_tasks, medians, race, table, timed, trial
+from tests.benchmarks.headline import checkpoints
 
 
 async def transfers(accounts):
@@ -180,6 +181,7 @@ def features():
             Race("Transfers between 2 accounts", trial(transfers, 2), plain, 0.33),
             Race("Writes with idempotency keys", trial(keyed_writes), plain, 0.5),
             Race("Feed catch-up, values decoded", trial(on_filled, many, 100, catch_up), log, 2),
+            Race("For scale: a bare Trio checkpoint, one task", trial(checkpoints, 1), log),
             Race(
                 "A commit to 1,000 watchers",
                 trial(watchers),

@@ -39,6 +39,10 @@ async def gets(kind, tasks):
         return await in_tasks([handle.get for handle in handles])
 
 
+async def checkpoints(tasks):
+    return await in_tasks([trio.lowlevel.checkpoint] * tasks)
+
+
 async def cached(state, count):
     async with empty_root("sqlite", [state]) as root:
         handle = root.handle(state, "ada")
@@ -91,6 +95,7 @@ def headline():
                 1.5,
             ),
             Race("`get()` on SQLite, 64 tasks", trial(gets, "sqlite", 64), caches, 2),
+            Race("For scale: a bare Trio checkpoint, 64 tasks", trial(checkpoints, 64), caches),
             Race("`cached.value`", trial(cached, account, hits), lru, 2),
             Race("`cached.value` of a value that expires", trial(cached, expiring, hits), lru),
         ],

@@ -26,7 +26,7 @@ _GREETING = Statement(
     "CAST(current_setting('server_version_num') AS bigint)"
 )
 _OLDEST_SERVER = 12
-_QUEUED_CHARACTERS = 1024 * 1024
+_QUEUED_CHARACTERS = 256 * 1024
 
 
 class PostgresConnection(Connection):
@@ -59,7 +59,8 @@ class PostgresConnection(Connection):
             raise no_namespace(str(self._server), namespace)
         return self._create(namespace) if found is None else found
 
-    def input(self, columns: Columns) -> str:
+    @staticmethod
+    def input(columns: Columns) -> str:
         return dialect.select_input(columns)
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
@@ -70,7 +71,7 @@ class PostgresConnection(Connection):
         self._queue.append(Statement(dialect.translate(sql), parameters))
         self._queued += len(sql) + sum(len(p) for p in parameters if isinstance(p, str))
         if self._queued > _QUEUED_CHARACTERS:
-            self._send()
+            self._send(wait=False)
 
     def begin_read(self) -> None:
         self._queue = [_BEGIN_READ]
@@ -106,14 +107,20 @@ class PostgresConnection(Connection):
         self._heartbeat.stop()
         self._disconnect()
 
-    def _send(self, *, ending: bool = False) -> list[Any]:
+    def _send(self, *, ending: bool = False, wait: bool = True) -> list[Any]:
+        """Without `wait`, the server works on these while the caller makes the next."""
         statements, self._queue, self._queued = self._queue, [], 0
         with self._heartbeat.lock:
             try:
                 if not self._begun:
                     return self._begin(statements)
                 self._begun = not ending
-                return self._live_wire().exchange(statements)
+                wire = self._live_wire()
+                if wait:
+                    return wire.exchange(statements)
+                wire.drain()
+                wire.post(statements)
+                return []
             except BaseException as error:
                 if ending or not isinstance(error, Busy):  # a new session may find a new primary
                     self._disconnect()

@@ -7,7 +7,7 @@ the planner is left no choice: every join is a lateral look-up, and every scan u
 import itertools
 import math
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from ..sql.connection import Columns
 from ..sql.queries import SELECT_TIP
@@ -36,7 +36,6 @@ def _lateral(join: re.Match[str]) -> str:
     return f"{lookup} ON TRUE" if kind == "LEFT" else lookup
 
 
-@cache
 def select_input(columns: Columns) -> str:
     fields = ", ".join(
         f"CAST(item ->> {index} AS {'bigint' if kind is int else 'text'}) AS {name}"

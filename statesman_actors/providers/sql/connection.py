@@ -39,8 +39,9 @@ class Connection(ABC):
         Raises `Busy` if that needs a lock which is not to be had soon.
         """
 
+    @staticmethod
     @abstractmethod
-    def input(self, columns: Columns) -> str:
+    def input(columns: Columns) -> str:
         """A SELECT of those columns from one parameter: a JSON array with an array per row."""
 
     @abstractmethod

@@ -13,13 +13,14 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from ..._model.records import ERASED, Address, Cell, Extent, Record, Stamp, Tip
 from ..protocol import PAGE_BYTES, Field, Pairs, Reader, Writer
 from .connection import NAMESPACE_SPAN, Columns, Connection
 
 _INLINE_BYTES = 16 * 1024  # larger values are fetched as rows of their own
+_BULKY_BYTES = 64 * 1024  # a larger value costs more inside JSON than in a statement of its own
 _ROWS = 4096  # per statement, which bounds the size of its JSON
 _INPUT_BYTES = 64 * 1024 * 1024  # per statement, unless one row is larger
 _PAST_ALL = "\U0010ffff" * 257  # sorts after any text of 1,024 bytes
@@ -63,6 +64,10 @@ _INPUT_HEADS = (
     "FROM input i CROSS JOIN statesman_heads h "
     "ON (h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition)"
 )
+_INSERT_RECORDS = (
+    f"INSERT INTO statesman_records (id, head, {_NAMES}, rest, commit_id) "
+    f"SELECT ? + i.position, h.id, {_qualified('i')}, i.rest, i.commit_id {_INPUT_HEADS}"
+)
 _FIELDS: dict[Field, str] = {
     "position": _POSITION,
     "commit_end": f"{_POSITION} + r.rest",
@@ -88,6 +93,11 @@ def _as_json(dialect: type[Connection], columns: str, select: str) -> str:
     row = columns.format(address=f"{array}(root, path, partition)", array=array)
     rows = f"{dialect.json_aggregate}({array}({row}))"
     return f"SELECT COALESCE(CAST({rows} AS TEXT), '[]') FROM ({select}) AS found"
+
+
+@cache
+def _with_input(dialect: type[Connection], columns: Columns, sql: str) -> str:
+    return f"WITH RECURSIVE input AS ({dialect.input(columns)}) {sql}"
 
 
 def _revisions(test: str = "= h.revision") -> str:
@@ -249,13 +259,10 @@ class SqlReader(Reader):
         self, columns: Columns, rows: Sequence[Any], sql: str, *parameters: object
     ) -> list[Any]:
         """Run `sql` with `rows` as the table `input`."""
-        sql, found = self._with_input(columns, sql), []
+        sql, found = _with_input(type(self._connection), columns, sql), []
         for text in _encoded(rows):
             found += self._connection.execute(sql, (text, *parameters))
         return found
-
-    def _with_input(self, columns: Columns, sql: str) -> str:
-        return f"WITH RECURSIVE input AS ({self._connection.input(columns)}) {sql}"
 
     def _fetch(self, join: str, pairs: Pairs) -> list[Record]:
         select = f"{_SELECT_RECORD} {_INPUT_HEADS} {join}"
@@ -310,15 +317,21 @@ class SqlWriter(SqlReader, Writer):
             "DO UPDATE SET revision = excluded.revision, due = excluded.due",
             self._namespace,
         )
+        bulky = [record for record in records if record.size > _BULKY_BYTES]
+        if bulky:
+            records = [replace(r, value=None) if r.size > _BULKY_BYTES else r for r in records]
         self._change(
             _RECORD,
             [record.address + astuple(record)[1:] for record in records],
-            f"INSERT INTO statesman_records (id, head, {_NAMES}, rest, commit_id) "
-            f"SELECT ? + i.position, h.id, {_qualified('i')}, i.rest, i.commit_id "
-            f"{_INPUT_HEADS}",
+            _INSERT_RECORDS,
             self._base,
             self._namespace,
         )
+        for record in bulky:
+            self._connection.change(
+                "UPDATE statesman_records SET value = ? WHERE id = ?",
+                (record.value, self._base + record.position),
+            )
 
     def trim(self, first_kept: Pairs) -> int:
         pairs = _flat(first_kept)
@@ -371,7 +384,9 @@ class SqlWriter(SqlReader, Writer):
     def _change(self, columns: Columns, rows: Sequence[Any], sql: str, *parameters: object) -> None:
         for text in _encoded(rows):
             self.wrote = True
-            self._connection.change(self._with_input(columns, sql), (text, *parameters))
+            self._connection.change(
+                _with_input(type(self._connection), columns, sql), (text, *parameters)
+            )
 
 
 def _span(prefix: str, after: str | None) -> tuple[str, str]:

@@ -8,7 +8,6 @@ import sqlite3
 import threading
 import time
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +75,12 @@ class SQLiteConnection(Connection):
             raise ProviderError(f"{self._path} cannot use WAL mode. Put it on a local disk.")
         return self._create(namespace) if found is None else found
 
-    def input(self, columns: Columns) -> str:
-        return _input(columns)
+    @staticmethod
+    def input(columns: Columns) -> str:
+        # The OFFSET keeps the subquery whole, so that a row is rendered once, not once a column.
+        rows = "SELECT value AS item FROM json_each(?) LIMIT -1 OFFSET 0"
+        fields = (f"json_extract(item, '$[{n}]') AS {name}" for n, (name, _) in enumerate(columns))
+        return f"SELECT {', '.join(fields)} FROM ({rows})"
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         try:
@@ -211,12 +214,3 @@ class SQLiteConnection(Connection):
         finally:
             self.rollback()
             self.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
-
-
-@cache
-def _input(columns: Columns) -> str:
-    # The OFFSET keeps the subquery whole, so that each row is rendered once, not once a column.
-    fields = ", ".join(
-        f"json_extract(item, '$[{index}]') AS {name}" for index, (name, _) in enumerate(columns)
-    )
-    return f"SELECT {fields} FROM (SELECT value AS item FROM json_each(?) LIMIT -1 OFFSET 0)"
