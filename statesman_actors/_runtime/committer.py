@@ -64,7 +64,7 @@ class Committer:
         return batch
 
     def _pace(self, flights: int, seconds: float) -> None:
-        """Keep a steady crowd of writers from moving in step, with storage and the loop idle by turns.
+        """Keep a steady crowd of writers from moving in step, storage and loop idle by turns.
 
         A batch then takes only as many flights as the loop can build while storage works on the
         one before. On slow storage that is all of them.
