@@ -48,9 +48,8 @@ class Commit:
     newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
     failed: Sequence[tuple[Condition, Cell | None]] = ()
 
-    def __init__(self, bases: list[tuple[Address, int]], checked: int) -> None:
+    def __init__(self, bases: list[tuple[Address, int]]) -> None:
         self.bases = bases
-        self.checked = checked  # the bases miss no commit of anyone else's up to this position
         self.records: list[Record] = []
         self.size = 0
         self.taken = self.withdrawn = False
@@ -77,9 +76,7 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     for commit in batch:
         commit.taken = True
     live = [commit for commit in batch if not commit.withdrawn]
-    # Under the lock, the tip alone proves a base that was checked after the last foreign commit.
-    doubtful = [base for c in live if c.checked < draft.foreign for base in c.bases]
-    newer = {head.address: head for head in tx.heads(doubtful)} if doubtful else {}
+    newer = {head.address: head for head in tx.heads([b for c in live for b in c.bases])}
     asked = {condition.key for commit in live for condition in commit.conditions}
     cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
     if newer or asked:

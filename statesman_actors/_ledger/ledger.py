@@ -36,11 +36,6 @@ def _new_id() -> int:
     return 1 + secrets.randbits(46)
 
 
-def _foreign(tip: Tip, session: int) -> int:
-    """Where the last commit by anyone else ended."""
-    return tip.since if tip.session == session else tip.position
-
-
 class Draft:
     """A write transaction of a writer that is allowed to write. It hands out positions."""
 
@@ -49,7 +44,6 @@ class Draft:
         self.start = self.tip = tip
         self.session = session
         self.commit_id = commit_id
-        self.foreign = _foreign(tip, session)
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their places. Those of one atomic commit must share one time."""
@@ -141,7 +135,7 @@ class Ledger:
     def note(self, tip: Tip) -> int:
         """Learn from a tip, and return the position of the last commit made by anyone else."""
         self.writable = not self.provider.read_only and self._holds(tip)
-        return _foreign(tip, self._session)
+        return tip.since if tip.session == self._session else tip.position
 
     async def read(self, work: Callable[[Reader], T]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()

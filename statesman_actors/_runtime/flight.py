@@ -16,7 +16,6 @@ from .._ledger import receipts
 from .._ledger.commit import Applied, Commit, Condition, Verdict
 from .._ledger.ledger import PATIENCE, still_busy
 from .._ledger.receipts import Receipt
-from .._model.checks import MAX_NUMBER
 from .._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from .._model.heads import Head
 from .._model.records import Cell
@@ -50,13 +49,11 @@ class Flight(Commit):
     def __init__(self, chain: Chain, slots: Collection[Slot], now: int) -> None:
         self.chain, self.now = chain, now
         self.heads: dict[Slot, Head] = {}
-        bases, checked = [], MAX_NUMBER
+        bases = []
         for slot in slots:
             self.heads[slot] = head = slot.head
             bases.append((slot.address, head.revision))
-            if slot.checked < checked:
-                checked = slot.checked
-        Commit.__init__(self, bases, checked)
+        Commit.__init__(self, bases)
         self.built: list[tuple[Slot, Head]] = []
         self.requests: list[Request] = []
         self.full = False

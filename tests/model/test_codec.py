@@ -231,7 +231,6 @@ def tagged(name, value):
         (Box[int] | Box[str], Box("a"), {"$type": "Box[str]", "content": "a"}),
         (Any | Decimal, {"a": 1}, tagged("dict", {"a": 1})),
     ],
-    ids=lambda case: ascii(case)[:30],
 )
 def test_a_value_is_stored_as_plain_json_and_comes_back_the_same(tp, value, stored):
     encode, decode = default_codec(tp)
@@ -299,7 +298,6 @@ def test_decoding_fills_defaults_and_takes_an_integer_for_a_float():
         (Any, "[" * 200_000, "$: cannot be read as JSON"),
         (Nested, "[" * 600 + "]" * 600, "$: nested too deeply"),
     ],
-    ids=lambda case: ascii(case)[:30],
 )
 def test_decoding_is_strict_and_names_the_field_but_not_the_value(tp, text, message):
     with pytest.raises(CodecError) as caught:

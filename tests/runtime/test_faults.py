@@ -49,7 +49,10 @@ async def test_a_fault_is_a_record_that_keeps_the_last_known_value(storage):
     ],
     ids=["long", "NUL", "surrogate", "unprintable", "closed", "empty", "ours", "group"],
 )
-async def test_any_exception_becomes_a_fault_with_a_bounded_message(provider, error, message):
+async def test_any_exception_becomes_a_fault_with_a_bounded_message(
+    provider, error, message, caplog
+):
+    caplog.set_level("ERROR", "statesman_actors")  # pytest-xdist cannot report a lone surrogate
     async with opened(failing(error).state(), provider) as (_, handle):
         for fault in (await handle.get(), *await handle.history()):
             assert (fault.error.type, fault.error.message) == (type(error).__name__, message)
