@@ -196,7 +196,7 @@ def features():
             ),
         ],
     )
-    _in_bulk([100, many])
+    _in_bulk([100, effort.sized(20_000)])
 
 
 def _in_bulk(sizes):

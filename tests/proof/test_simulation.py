@@ -65,7 +65,7 @@ def test_a_seed_replays_exactly_in_another_process(request):
 )
 def test_a_broken_runtime_is_noticed_and_the_seed_is_named(monkeypatch, breakage, complaint):
     breakage(monkeypatch)
-    for seed in range(300):
+    for seed in range(1000):
         try:
             simulate(seed)
         except Violation as violation:
