@@ -1,6 +1,7 @@
 import collections
 import dataclasses
 import enum
+import functools
 import json
 import math
 import typing
@@ -450,3 +451,93 @@ def test_different_types_have_different_shapes():
     shapes = {json.dumps(shape(tp)) for tp in types}
     assert len(shapes) == len(types)
     assert not any(__name__ in text or "0x" in text for text in shapes)
+
+
+class Wrapper(pydantic.BaseModel, Generic[T]):
+    content: T
+    note: str = ""
+    _cache: int = 0
+    limit: ClassVar[int] = 1
+
+
+def test_a_pydantic_models_shape_is_that_of_its_fields():
+    assert shape(Wrapper[Model])["fields"] == {
+        "content": {"type": shape(Model), "default": False},
+        "note": {"type": "str", "default": True},
+    }
+    assert shape(pydantic.RootModel[list[int]])["fields"]["root"]["type"] == {"list": "int"}
+
+
+class OpenDerived(Derived):
+    """A frozen dataclass lets its undecorated subclass take new attributes."""
+
+
+class OpenPoint(Point):
+    pass
+
+
+def caching(decorate):
+    @decorate
+    class Caching:
+        text: str
+
+        @functools.cached_property
+        def words(self):
+            return self.text.split()
+
+    return Caching
+
+
+@pytest.mark.parametrize(
+    "tp",
+    [OpenDerived, OpenPoint, caching(attrs.frozen), caching(dataclasses.dataclass(frozen=True))],
+)
+def test_a_frozen_class_that_can_hold_more_than_its_fields_counts_as_mutable(tp):
+    assert not is_immutable(tp)
+
+
+def nest(wrap, levels, value):
+    return functools.reduce(lambda inner, _: wrap(inner), range(levels), value)
+
+
+@pytest.mark.parametrize(
+    ("tp", "wrap", "core"),
+    [
+        (Any, lambda inner: [inner], '[{\\"[\\'),
+        (dict[str, Any], lambda inner: {"]}": inner}, 1),
+        (Nested, lambda inner: (inner,), 1),
+    ],
+)
+def test_nesting_is_limited_so_that_a_reader_deep_in_its_stack_can_decode(tp, wrap, core):
+    encode, decode = default_codec(tp)
+    deepest = nest(wrap, 100, core)
+    read = nest(lambda call: lambda: call(), 300, lambda: decode(encode(deepest)))
+    assert read() == deepest
+    with pytest.raises(CodecError, match="more than 100 levels"):
+        encode(wrap(deepest))
+
+
+def test_width_is_not_depth():
+    encode, decode = default_codec(Any)
+    wide = [{"a": ["[" * 200]}] * 200
+    assert decode(encode(wide)) == wide
+
+
+class Negate(TypedDict):
+    of: "Negate | Double | int"
+    kind: Literal["negate"]
+
+
+class Double(TypedDict):
+    of: "Negate | Double | int"
+    kind: Literal["double"]
+
+
+def test_choosing_among_nested_unions_does_not_double_the_work_at_each_level():
+    encode, decode = default_codec(Negate | Double)
+    good, bad = (nest(lambda of: {"of": of, "kind": "double"}, 50, core) for core in (1, None))
+    assert decode(encode(good)) == good
+    with pytest.raises(CodecError, match="fits no member"):
+        encode(bad)
+    good["of"]["of"] = 2  # nothing is remembered from one call to the next
+    assert decode(encode(good)) == good

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from .containers import array_hooks, as_json_text, row_hooks, table_hooks
+from .depth import check_depth
 from .hooks import CodecError, Hooks, Mismatch, explain
 from .nodes import (
     ANY,
@@ -38,14 +39,18 @@ def default_codec(tp: object) -> tuple[Callable[[Any], bytes], Callable[[bytes |
     Both raise only `CodecError`. Its `__cause__` may come from the class's own validators, and
     unlike its message may quote a value.
     """
-    hooks = _Builder().node(parse(tp), "$")
-    to_data, from_data = hooks.encode, hooks.decode
+    builder = _Builder()
+    hooks = builder.node(parse(tp), "$")
+    to_data, from_data, unbounded = hooks.encode, hooks.decode, builder.unbounded
 
     def encode(value: object) -> bytes:
         try:
-            return _write(to_data(value))
+            text = _write(to_data(value))
         except Exception as error:
             raise _encoding_error(hooks, value, error) from _cause(error)
+        if unbounded:
+            check_depth(text)
+        return text
 
     def decode(text: bytes | str) -> Any:
         try:
@@ -89,6 +94,8 @@ def _try_encoding(hooks: Hooks, value: object) -> None:
 class _Builder:
     def __init__(self) -> None:
         self._built: dict[Member, Hooks] = {}
+        self._open: set[Member] = set()
+        self.unbounded = False  # whether the type lets a value nest to any depth
 
     def node(self, node: Node, path: str) -> Hooks:
         options = members(node)
@@ -106,6 +113,7 @@ class _Builder:
 
     def _member(self, member: Member, path: str) -> Hooks:
         built = self._built
+        self.unbounded |= member == ANY or member in self._open
         if member not in built:
             # A type that contains itself meets these forwarding hooks while it is being built.
             built[member] = Hooks(
@@ -114,7 +122,9 @@ class _Builder:
                 lambda value: built[member].value_parts(value),
                 lambda data: built[member].data_parts(data),
             )
+            self._open.add(member)
             built[member] = self._new(member, path)
+            self._open.remove(member)
         return built[member]
 
     def _new(self, member: Member, path: str) -> Hooks:

@@ -1,6 +1,8 @@
-"""What attrs, dataclasses, `NamedTuple` and `TypedDict` each say about a class's fields."""
+"""What each library for declaring classes says about their fields."""
 
 import dataclasses
+import functools
+from types import MemberDescriptorType
 from typing import Any, Literal, NamedTuple
 
 import attrs
@@ -27,11 +29,29 @@ def style_of(cls: type) -> Literal["class", "typeddict", "opaque"]:
 
 
 def is_frozen(cls: Any) -> bool:
+    """Whether an instance holds its fields, and can never be given anything else."""
     if attrs.has(cls):
-        return cls.__setattr__.__name__ == "_frozen_setattrs"
-    if hasattr(cls, "__dataclass_params__"):
-        return bool(cls.__dataclass_params__.frozen)
-    return is_named_tuple(cls)
+        frozen = cls.__setattr__.__name__ == "_frozen_setattrs"
+    elif parameters := vars(cls).get("__dataclass_params__"):  # a subclass does not inherit it
+        frozen = parameters.frozen
+    else:
+        frozen = is_named_tuple(cls) and not cls.__dictoffset__
+    return frozen and not _has_cache(cls)
+
+
+def _has_cache(cls: type) -> bool:
+    """attrs turns a slotted class's cached properties into slots that are not fields."""
+    fields = {field.name for field in declared_fields(cls)}
+    return any(
+        isinstance(item, functools.cached_property | MemberDescriptorType)
+        for base in cls.__mro__
+        for name, item in vars(base).items()
+        if name not in fields and name != "_attrs_cached_hash"
+    )
+
+
+def is_pydantic(cls: type) -> bool:
+    return hasattr(cls, "__pydantic_fields_set__")
 
 
 def own_annotations(cls: type) -> dict[str, Any]:
@@ -57,9 +77,12 @@ def declared_fields(cls: Any) -> list[Declared]:
         return [
             Declared(name, name in cls.__optional_keys__, name) for name in own_annotations(cls)
         ]
-    # The annotations of a library's base class would tie a shape to that library's version.
-    bases = [base for base in cls.__mro__ if base.__module__.split(".")[0] != "pydantic"]
-    names = {name for base in bases for name in own_annotations(base)}
+    if is_pydantic(cls):
+        return [
+            Declared(name, not f.is_required(), None, f.annotation)
+            for name, f in cls.model_fields.items()
+        ]
+    names = {name for base in cls.__mro__ for name in own_annotations(base)}
     return [Declared(name, False, None) for name in sorted(names) if not name.startswith("__")]
 
 

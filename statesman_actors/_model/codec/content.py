@@ -6,7 +6,7 @@ import inspect
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from .classes import declared_fields, style_of
+from .classes import declared_fields, is_pydantic, style_of
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BOOKKEEPING = {"__dict__", "__weakref__", "__orig_class__", "__pydantic_fields_set__"}
@@ -31,7 +31,7 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         return {name: getattr(value, name) for name in names if hasattr(value, name)}
     if cls is object or inspect.isroutine(value) or isinstance(value, type):
         return None
-    if hasattr(cls, "__pydantic_fields_set__"):
+    if is_pydantic(cls):
         return attributes_of(value)
     # Pickling knows which objects keep state outside their attributes, and what that state is.
     try:

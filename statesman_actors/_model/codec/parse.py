@@ -24,7 +24,7 @@ import attrs
 import typing_extensions
 from typing_extensions import NoDefault, ReadOnly
 
-from .classes import Declared, declared_fields, is_frozen, own_annotations, style_of
+from .classes import Declared, declared_fields, is_frozen, is_pydantic, own_annotations, style_of
 from .nodes import (
     ANY,
     Alias,
@@ -194,7 +194,8 @@ class _Parser:
             cls for cls in record.cls.__mro__ if cls in scopes and name in own_annotations(cls)
         ]
         owner = owners[0] if owners else record.cls
-        annotation = own_annotations(owner).get(name, annotation)
+        if not is_pydantic(record.cls):  # which has resolved names and type variables already
+            annotation = own_annotations(owner).get(name, annotation)
         if record.style == "typeddict":
             # A TypedDict copies its bases' annotations, and cannot see into those that are strings.
             owner = [cls for cls in scopes if own_annotations(cls).get(name) is annotation][-1]

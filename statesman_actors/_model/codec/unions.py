@@ -9,6 +9,7 @@ one member is tagged, every member that is written as an object is tagged too.
 import typing
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import attrs
@@ -22,6 +23,11 @@ from .scalars import scalar_kinds
 _TYPE, _VALUE = "$type", "$value"
 # What a member accepts when no member has the value's own class.
 _STAND_INS: dict[type, type] = {int: float, set: frozenset, frozenset: set}
+# The choices made below the outermost `_best_fit`. Each candidate encodes the same parts, so
+# without these the work would double at every level of a type that contains itself.
+_chosen: ContextVar[dict[tuple[int, int], tuple[object, object]] | None] = ContextVar(
+    "chosen", default=None
+)
 
 
 def json_kinds(member: Member) -> set[type]:
@@ -90,18 +96,31 @@ def _best_fit(candidates: list[Hooks], wanted: str) -> Hooks:
         return candidates[0]
 
     def encode(value: object) -> object:
-        fits = list(_attempts(candidates, value))
-        if not fits:
+        if (chosen := _chosen.get()) is None:
+            token = _chosen.set({})
+            try:
+                return encode(value)
+            finally:
+                _chosen.reset(token)
+        key = id(candidates), id(value)
+        if key not in chosen:
+            chosen[key] = value, _choose(candidates, value)  # holding the value keeps its id taken
+        if (data := chosen[key][1]) is None:
             raise Mismatch(f"the {type(value).__name__} fits no member of {wanted}")
-        if len(fits) > 1:
-            # `list[float]` accepts `[1]` too, but only `list[int]` gives it back as it was.
-            content = digest(value)
-            for hooks, data in fits:
-                if digest(hooks.decode(msgspec.json.decode(msgspec.json.encode(data)))) == content:
-                    return data
-        return fits[0][1]
+        return data
 
     return attrs.evolve(candidates[0], encode=encode, value_parts=no_parts)
+
+
+def _choose(candidates: list[Hooks], value: object) -> object | None:
+    fits = list(_attempts(candidates, value))
+    if len(fits) > 1:
+        # `list[float]` accepts `[1]` too, but only `list[int]` gives it back as it was.
+        content = digest(value)
+        for hooks, data in fits:
+            if digest(hooks.decode(msgspec.json.decode(msgspec.json.encode(data)))) == content:
+                return data
+    return fits[0][1] if fits else None
 
 
 def _attempts(candidates: list[Hooks], value: object) -> Iterator[tuple[Hooks, object]]:
