@@ -294,3 +294,15 @@ async def test_the_view_shows_heads_and_hides_what_is_sensitive(postgres):
     ]
     times = "SELECT committed_at FROM statesman_current WHERE path = 'note'"
     assert sql(postgres.location, times) == [(written.committed_at,)]
+
+
+async def test_an_unread_error_of_an_abandoned_write_does_not_hit_the_next(postgres):
+    def abandoned(tx):
+        tx.put([Cell("key", f'"{"x" * 500_000}"')])  # large enough to be sent at once
+        raise KeyError
+
+    async with opened(postgres.provider()) as provider:
+        sql(postgres.location, "ALTER TABLE statesman_cells ADD CHECK (key <> 'key')")
+        with pytest.raises(KeyError):
+            await provider.write(abandoned)
+        assert await provider.write(lambda tx: tx.tip()) == Tip()

@@ -46,6 +46,7 @@ class PostgresConnection(Connection):
         self._queue: list[Statement] = []
         self._queued = 0
         self._begun = False  # whether the server has heard of this transaction
+        self._unanswered = False  # whether changes were sent whose answers are still to be read
         self._heartbeat = Heartbeat(self._beat)
 
     def prepare(self, namespace: str) -> int:
@@ -100,7 +101,9 @@ class PostgresConnection(Connection):
         self._queue, self._queued = [], 0
         with self._heartbeat.lock:
             begun, self._begun = self._begun, False
-            if begun:
+            if self._unanswered:  # an error among them would hit the next transaction
+                self._disconnect()
+            elif begun:
                 self._post(_ROLLBACK)
 
     def close(self) -> None:
@@ -114,7 +117,7 @@ class PostgresConnection(Connection):
             try:
                 if not self._begun:
                     return self._begin(statements)
-                self._begun = not ending
+                self._begun, self._unanswered = not ending, not wait
                 wire = self._live_wire()
                 if wait:
                     return wire.exchange(statements)
@@ -161,7 +164,7 @@ class PostgresConnection(Connection):
         return wire
 
     def _disconnect(self) -> None:
-        wire, self._wire = self._wire, None
+        wire, self._wire, self._unanswered = self._wire, None, False
         if wire is not None:
             wire.close()
 
