@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import sqlite3
 import threading
@@ -22,6 +23,8 @@ WAL_BYTES = 4 * 1024 * 1024
 _LOCK_ATTEMPT = 0.1  # seconds
 _SCRUB_ATTEMPT = 2.0
 _OLDEST_SQLITE = (3, 38)
+
+_log = logging.getLogger("statesman_actors")
 
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: "It was left untouched; check the path.",
@@ -46,6 +49,7 @@ class SQLiteConnection(Connection):
         self._read_only = read_only
         self._wal = f"{os.path.realpath(path)}-wal"
         self._checkpointer: SQLiteConnection | None = None
+        self._unscrubbed = False  # whether the files may still hold what was erased
         self._db = self._connect()
         try:
             self.execute("PRAGMA synchronous = FULL")
@@ -104,17 +108,23 @@ class SQLiteConnection(Connection):
 
     def commit(self, *, scrub: bool) -> None:
         self.execute("COMMIT")
-        with contextlib.suppress(ProviderError, OSError):  # the commit stands; the next tries again
-            if scrub:
-                self._scrub()
-            elif os.stat(self._wal).st_size > WAL_BYTES:
-                self._checkpoint()
+        self._unscrubbed |= scrub
+        self._tidy(_SCRUB_ATTEMPT if scrub else 0)
+        if scrub and self._unscrubbed:
+            _log.warning(
+                "%s still holds erased bytes, since another connection is in the way. "
+                "This provider tries again after each commit, and when it closes.",
+                self._path,
+            )
 
     def rollback(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             self._db.rollback()
 
     def close(self) -> None:
+        if self._unscrubbed:
+            self.rollback()
+            self._tidy(0)
         if self._checkpointer is not None:
             self._checkpointer.close()
         self._db.close()
@@ -177,10 +187,18 @@ class SQLiteConnection(Connection):
             self.rollback()
         return found
 
-    def _checkpoint(self) -> None:
+    def _tidy(self, patience: float) -> None:
+        with contextlib.suppress(ProviderError, OSError):  # the commit stands; the next tries again
+            if self._unscrubbed:
+                self._scrub(patience)
+            elif os.stat(self._wal).st_size > WAL_BYTES:
+                self._checkpoint()
+
+    def _checkpoint(self) -> bool:
         """Write the WAL back while this connection's lock keeps every other from committing.
 
         Before SQLite 3.51.3, a checkpoint that races a commit can lose that commit.
+        Returns whether all of it was written back.
         """
         if self._checkpointer is None:
             self._checkpointer = SQLiteConnection(self._path, read_only=False)
@@ -189,27 +207,31 @@ class SQLiteConnection(Connection):
             for _ in range(4):  # a reader of an older snapshot holds it back, and is soon done
                 _, frames, done = self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)")[0]
                 if done == frames:
-                    return
+                    return True
                 time.sleep(0.0005)
+            return False
         finally:
             self.rollback()
 
-    def _scrub(self) -> None:
+    def _scrub(self, patience: float) -> None:
         """Empty the WAL, which still holds the pages as they were before an erase.
 
         A TRUNCATE checkpoint would, but it goes on without the write lock if that is taken.
         So checkpoint, and let a small commit start the WAL over and cut it to its own length.
         """
-        give_up = time.monotonic() + _SCRUB_ATTEMPT
+        give_up = time.monotonic() + patience
         two_pages = 3 * self.execute("PRAGMA page_size")[0][0]
         self.execute("PRAGMA journal_size_limit = 0")
         try:
-            while os.stat(self._wal).st_size >= two_pages and time.monotonic() < give_up:
+            while True:
                 with contextlib.suppress(Busy):
-                    self._checkpoint()
-                    self.begin_write()
-                    self.execute("UPDATE statesman_format SET scrubs = scrubs + 1")
-                    self.execute("COMMIT")
+                    if self._checkpoint():
+                        self.begin_write()
+                        self.execute("UPDATE statesman_format SET scrubs = scrubs + 1")
+                        self.execute("COMMIT")
+                self._unscrubbed = os.stat(self._wal).st_size >= two_pages
+                if not self._unscrubbed or time.monotonic() >= give_up:
+                    return
                 time.sleep(0.001)
         finally:
             self.rollback()
