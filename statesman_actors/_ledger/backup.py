@@ -29,8 +29,9 @@ from .export_format import (
     RecordLine,
     Trailer,
 )
+from .invariants import Audit, Problem
 from .ledger import Draft, Ledger
-from .survey import PAGE, Check, cancellable, cell_pages, record_pages
+from .survey import PAGE, Check, cancellable, cell_pages, onlooker, record_pages
 
 File = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
 Progress = Callable[[float], object]
@@ -58,7 +59,7 @@ async def export(provider: Provider, file: File, *, progress: Progress = _unwatc
     Writers may run meanwhile. A path is replaced only by a whole export, which only its owner can
     read. `progress` gets the share that is done, from 0 to 1, possibly on another thread.
     """
-    async with Ledger.visit(provider) as ledger, _destination(file) as output:
+    async with onlooker(provider) as ledger, _destination(file) as output:
         return await cancellable(ledger.read, _Export(provider, output, progress).run)
 
 
@@ -170,12 +171,31 @@ def _copy(pipe: IO[bytes], spool: IO[bytes]) -> None:
 
 def _rehearse(source: IO[bytes]) -> tuple[Backup, int]:
     """Read it all and store nothing. Returns what it holds, and its size in bytes."""
+    start = source.tell()
     reader = LineReader(source)
-    for page in _pages(reader):
-        trio.from_thread.check_cancelled()
-        end = page[-1]
+    with contextlib.closing(Audit()) as audit:
+        for page in _pages(reader):
+            trio.from_thread.check_cancelled()
+            for problem in _problems(audit, page):
+                source.seek(start)
+                raise LineReader(source).refusal_at(*problem)
+            end = page[-1]
     assert isinstance(end, Trailer)
     return Backup(reader.header.namespace, end.position, end.records, end.cells), reader.size
+
+
+def _problems(audit: Audit, page: list[Body]) -> Iterator[Problem]:
+    records, cells = _contents(page)
+    yield from audit.records(records)
+    yield from audit.cells(cells)
+    if isinstance(end := page[-1], Trailer):
+        yield from audit.end(Tip(end.position, end.time, token=end.token, claimed=end.claimed))
+
+
+def _contents(page: list[Body]) -> tuple[list[Record], list[Cell]]:
+    records = [line.record() for line in page if isinstance(line, RecordLine)]
+    cells = [Cell(line.key, line.value, line.expires) for line in page if type(line) is CellLine]
+    return records, cells
 
 
 def _pages(reader: LineReader) -> Iterator[list[Body]]:
@@ -192,8 +212,7 @@ def _pages(reader: LineReader) -> Iterator[list[Body]]:
 
 def _store(draft: Draft, page: list[Body]) -> None:
     """Claims and leases belong to processes that use the old storage, so they stay behind."""
-    records: list[Record] = [line.record() for line in page if isinstance(line, RecordLine)]
-    cells = [Cell(line.key, line.value, line.expires) for line in page if type(line) is CellLine]
+    records, cells = _contents(page)
     if records:
         if not draft.tip.position:  # what a commit whose answer is lost is recognized by
             draft.commit_id = records[0].commit_id

@@ -155,13 +155,25 @@ class LineReader:
                 key, cells = line.key, cells + 1
             elif (line.records, line.cells) != (records, cells) or line.position < position:
                 raise self._refusal("is a trailer that does not fit the lines before it")
-            elif self._next(MAX_LINE):
-                raise self._refusal("comes after the trailer")
             else:
+                number = self._number
+                if self._next(MAX_LINE):
+                    raise self._refusal("comes after the trailer")
+                self._number = number
                 yield line
                 return
             yield line
         raise self._refusal("is missing: the file is cut off before its trailer")
+
+    def refusal_at(self, place: int | str | None, why: str) -> ValueError:
+        """Read on to the record with a position, the cell with a key, or else the trailer."""
+        for line in self:
+            if isinstance(line, RecordLine) and line.position == place:
+                break
+            if isinstance(line, CellLine) and line.key == place:
+                break
+        advice = "Use an unchanged export of a ledger that passes verify."
+        return self._refusal(f"breaks the ledger's rules ({why})", advice)
 
     def _next(self, limit: int) -> bytes:
         """The next line that is not blank; nothing at the end of the file."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
@@ -10,8 +11,10 @@ import trio
 
 from .._model.checks import MAX_NUMBER
 from .._model.records import Cell, Record
-from ..providers.protocol import Reader
+from ..providers.protocol import Provider, Reader
 from ..providers.sql.inspection import cells_that_fit
+from ..providers.sql.provider import SqlProvider
+from .ledger import Ledger
 
 T = TypeVar("T")
 Tx = TypeVar("Tx")
@@ -24,6 +27,11 @@ Check = Callable[[], None]
 
 class _Stopped(Exception):
     pass
+
+
+def onlooker(provider: Provider) -> contextlib.AbstractAsyncContextManager[Ledger]:
+    """A ledger for a long read. On SQL it creates nothing, and holds up no root's reads."""
+    return Ledger.visit(provider.follower() if isinstance(provider, SqlProvider) else provider)
 
 
 async def cancellable(
@@ -48,7 +56,13 @@ async def cancellable(
             check()
             return work(tx, check)
 
+    async def transact(waiting: trio.CancelScope) -> None:
+        with contextlib.suppress(_Stopped):
+            outcome.append(await transaction(run))
+            waiting.cancel()
+
     async def relay_cancellation() -> None:
+        """In the caller's task, which is also where a `KeyboardInterrupt` arrives."""
         try:
             await trio.sleep_forever()
         finally:
@@ -61,12 +75,8 @@ async def cancellable(
     outcome: list[T] = []
     try:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(relay_cancellation)
-            try:
-                outcome.append(await transaction(run))
-            except _Stopped:
-                await trio.sleep_forever()
-            nursery.cancel_scope.cancel()
+            nursery.start_soon(transact, nursery.cancel_scope)
+            await relay_cancellation()
     except BaseExceptionGroup as group:
         failures = group.split(trio.Cancelled)[1]
         if failures or not outcome:

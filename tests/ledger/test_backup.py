@@ -218,3 +218,30 @@ async def test_memory_does_not_grow_with_large_values_and_receipts(shared, tmp_p
 async def test_a_file_in_text_mode_is_refused(call):
     with pytest.raises(TypeError, match="binary mode"):
         await call(sa.MemoryProvider(), io.StringIO())
+
+
+@pytest.mark.parametrize("call", [exported, sa.verify])
+async def test_looking_creates_neither_storage_nor_a_namespace(shared, tmp_path, call):
+    with pytest.raises(sa.ProviderError, match=r"does not exist|holds no ledger"):
+        await call(shared.provider())
+    assert list(tmp_path.iterdir()) == []
+    await many(shared.provider(), 1)
+    with pytest.raises(sa.ProviderError, match="no namespace 'typo'"):
+        await call(shared.provider(namespace="typo"))
+
+
+async def test_a_root_reads_on_while_its_own_provider_is_exported(shared):
+    provider, trio_token, seen = shared.provider(), current_trio_token(), []
+    await many(provider, 1)
+    async with sa.open_root("many", [counter], provider) as root:
+
+        async def read():
+            with trio.fail_after(10):
+                seen.append(len(await root.handle(counter, "0").history()))
+
+        def between_pages(share):
+            trio.from_thread.run(read, trio_token=trio_token)
+
+        await sa.export(provider, io.BytesIO(), progress=between_pages)
+        assert (await root.handle(counter, "0").set(2)).revision == 2
+    assert seen == [1, 1]

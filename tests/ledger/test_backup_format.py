@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import statesman_actors as sa
-from statesman_actors._ledger import export_format
+from statesman_actors._ledger import backup, export_format, latest
 from tests.ledger.shop import contents, exported, stock
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -47,6 +47,12 @@ def sealed(documents):
 def edited(index, **fields):
     documents = [json.loads(line) for line in lines()]
     documents[index] |= fields
+    return sealed(documents)
+
+
+def without(index):
+    documents = [json.loads(line) for line in lines()]
+    documents[-1][f"{documents.pop(index)['kind']}s"] -= 1
     return sealed(documents)
 
 
@@ -99,6 +105,33 @@ def test_the_header_names_the_format_and_the_namespace(tmp_path):
 def test_a_damaged_file_is_refused_with_its_line(damage, message):
     with pytest.raises(ValueError, match=message):
         restored(b"".join(damage(lines())))
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: edited(2, revision=1), "line 3 .* it follows revision 1"),
+        (lambda: b"\n\n" + without(2), "line 5 .* it follows revision 1"),
+        (lambda: without(1), "line 2 .* the earlier revisions are missing"),
+        (lambda: edited(2, time=5), "line 3 .* its commit time is earlier"),
+        (lambda: edited(2, size=100_000), "line 3 .* not the 100000 recorded"),
+        (lambda: edited(2, value="{"), "line 3 .* not well-formed"),
+        (lambda: edited(4, commit_id=1), "line 5 .* lies inside the commit"),
+        (lambda: edited(17, value="[99,[]]"), "line 18 .* position 99 is outside the log"),
+        (lambda: edited(16, rest=1), "line {last} .*the last commit is cut off"),
+        (lambda: edited(-1, position=20), "line {last} .* the tip is at 20"),
+    ],
+)
+@pytest.mark.parametrize("in_memory", [1, latest.IN_MEMORY])
+def test_right_checksums_over_a_broken_ledger_are_refused_before_storage_is_opened(
+    make, message, in_memory, tmp_path, monkeypatch
+):
+    file = io.BytesIO(make())
+    monkeypatch.setattr(latest, "IN_MEMORY", in_memory)
+    monkeypatch.setattr(backup, "PAGE", 1)
+    with pytest.raises(ValueError, match=message.format(last=len(lines()))):
+        trio.run(sa.restore, sa.SQLiteProvider(tmp_path / "new.db"), file)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_endless_line_is_refused_without_being_read():

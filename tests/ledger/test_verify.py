@@ -2,11 +2,13 @@
 
 import contextlib
 import sqlite3
+import tracemalloc
 
 import psycopg
 import pytest
 
 import statesman_actors as sa
+from statesman_actors._ledger import latest, survey
 from tests.ledger import shop
 from tests.ledger.shop import SECRET, open_shop, stock
 
@@ -32,7 +34,10 @@ def cell(kind, value):
     return f"UPDATE statesman_cells SET value = '{value}' WHERE key LIKE '{kind}%'"
 
 
-async def test_a_ledger_that_used_every_feature_is_sound(provider):
+@pytest.mark.parametrize("in_memory", [1, latest.IN_MEMORY])
+async def test_a_ledger_that_used_every_feature_is_sound(provider, in_memory, monkeypatch):
+    monkeypatch.setattr(latest, "IN_MEMORY", in_memory)
+    monkeypatch.setattr(survey, "PAGE", 2)
     await stock(provider)
     async with open_shop(provider) as root:
         await root.revert(shop.cart, to=2)
@@ -90,3 +95,20 @@ async def test_a_damaged_page_of_a_sqlite_index_is_reported(tmp_path):
         file.write(bytes(2))  # the number of entries
     found = await sa.verify(sa.SQLiteProvider(path, read_only=True))
     assert found.problems[0].startswith("SQLite reports: ")
+
+
+async def test_memory_does_not_grow_with_the_partitions(tmp_path, monkeypatch):
+    monkeypatch.setattr(latest, "IN_MEMORY", 500)
+    provider, peaks = sa.SQLiteProvider(tmp_path / "ledger.db"), []
+    for names in range(5000), range(5000, 20_000):
+        async with open_shop(provider, max_active=20_000) as root:
+            handles = [root.handle(shop.price, str(name)) for name in names]
+            await root.transact(handles, lambda tx, all=handles: [tx.set(h, 1.0) for h in all])
+        tracemalloc.start()
+        try:
+            found = await sa.verify(provider)
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+        assert (found.partitions, found.problems) == (names.stop, ())
+    assert peaks[1] < 1.3 * peaks[0]

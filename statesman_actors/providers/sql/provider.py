@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ..._model import checks
 from ..._model.errors import ProviderError, ReadOnlyError
@@ -41,6 +42,12 @@ class SqlProvider(Provider):
     @abstractmethod
     def connect(self) -> Connection:
         """A new connection. It blocks, and may put off connecting until it is used."""
+
+    def follower(self) -> Self:
+        """A closed, read-only provider for the same namespace, with connections of its own."""
+        twin = copy.copy(self)
+        twin.read_only, twin._ledger, twin._lanes = True, None, []
+        return twin
 
     async def open(self) -> None:
         roles = ["reader"] if self.read_only else ["reader", "writer"]

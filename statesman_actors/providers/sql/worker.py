@@ -79,6 +79,7 @@ class Job:
             raise self._error
         return self._value
 
+    @trio.lowlevel.enable_ki_protection  # Ctrl-C goes to the main task, which may stop the job
     async def _finished(self) -> None:
         # A mock clock would take a sleeping waiter for an idle program, and jump.
         never_sleep = isinstance(trio.lowlevel.current_clock(), MockClock)

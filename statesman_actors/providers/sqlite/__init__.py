@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Self
 
 from ..._model.errors import ProviderError
 from ..._model.policies import Retention
@@ -44,6 +45,11 @@ class SQLiteProvider(SqlProvider):
 
     def connect(self) -> SQLiteConnection:
         return SQLiteConnection(self.path, read_only=self.read_only)
+
+    def follower(self) -> Self:
+        twin = super().follower()
+        twin._peeker = None
+        return twin
 
     async def open(self) -> None:
         await super().open()

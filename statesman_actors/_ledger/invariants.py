@@ -1,0 +1,197 @@
+"""What must hold among a namespace's records, cells and tip, in storage or in an export.
+
+No message quotes a value, since it may be sensitive.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from .._model import keys
+from .._model.errors import DeclarationError
+from .._model.policies import Retention
+from .._model.records import ERASED, OPERATIONS, Address, Cell, Record, Tip, absent, describe
+from . import receipts
+from .latest import Last, Latest
+
+MAX_PROBLEMS = 100
+
+
+class Problem(NamedTuple):
+    place: int | str | None  # a record's position, a cell's key, or the tip
+    text: str
+
+
+class _Fault(msgspec.Struct):
+    type: str
+    message: str
+
+
+class _Manifest(msgspec.Struct):
+    root: str
+    fingerprint: str
+    states: list[dict[str, Any]]
+
+
+_CELL_TYPES: dict[str, Any] = {
+    keys.RETENTION: dict[str, Any],
+    keys.MANIFEST: _Manifest,
+    keys.EPOCH: tuple[int, list[str]],
+    keys.PRUNED: int,
+    keys.SWEEP: int,
+    keys.CONSUMER: tuple[int, list[str]],
+}
+
+
+def _parsed(text: str | None, kind: Any) -> Any:
+    """`None` unless the text is JSON of that kind."""
+    try:
+        return msgspec.json.decode(text or "", type=kind)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+class Audit:
+    """Give it every record in position order, then every cell, then the tip. Close it."""
+
+    def __init__(self) -> None:
+        self.latest = Latest()
+        self.states: set[tuple[str, str]] = set()
+        self.record_count = self.partition_count = self.cell_count = 0
+        self._before = absent(("", "", ""))
+        # Whether pruning explains these is known only once the cells have been seen.
+        self._gaps: deque[tuple[int, int]] = deque(maxlen=MAX_PROBLEMS)
+        self._late_starts: dict[tuple[str, str], list[Problem]] = {}
+        self._pruned: dict[str, int] = {}
+
+    def close(self) -> None:
+        self.latest.close()
+
+    def records(self, page: Sequence[Record]) -> list[Problem]:
+        latest, found = self.latest.covering(r.address for r in page), list[Problem]()
+        self.record_count += len(page)
+        for record in page:
+            before, self._before = self._before, record
+            if record.position > before.position + 1:
+                self._gaps.append((before.position + 1, record.position - 1))
+            for text in _content(record), _order(before, record), self._chain(record, latest):
+                if text:
+                    found.append(_about(record, text))
+        return found
+
+    def cells(self, page: Sequence[Cell]) -> list[Problem]:
+        self.cell_count += len(page)
+        texts = ((cell.key, self._cell(cell)) for cell in page)
+        return [Problem(key, f"cell {key!r}: {text}") for key, text in texts if text]
+
+    def end(self, tip: Tip) -> Iterator[Problem]:
+        for state, problems in self._late_starts.items():
+            if not self._pruned.get(keys.key(keys.PRUNED, *state)):
+                yield from problems
+        pruned = max(self._pruned.values(), default=0)
+        for first, last in self._gaps:
+            if last > pruned:
+                missing = f"positions {max(first, pruned + 1)} to {last} are missing"
+                yield Problem(last + 1, f"{missing}, and were not pruned")
+        yield from (Problem(None, text) for text in _ending(self._before, tip))
+
+    def _chain(self, record: Record, latest: dict[Address, Last]) -> str | None:
+        last, erased = latest.get(record.address), record.operation == ERASED
+        end = record.offset + record.size
+        latest[record.address] = record.revision, end, erased, record.pending_due
+        if last is None:
+            self._first(record)
+            return None
+        revision, end, erased, _ = last
+        if record.revision != revision + 1:
+            return f"it follows revision {revision}"
+        if record.offset < end or (record.offset > end and not erased):
+            return f"it counts {record.offset} earlier bytes, where there are {end}"
+        return None
+
+    def _first(self, record: Record) -> None:
+        self.partition_count += 1
+        self.states.add(state := record.address[:2])
+        if record.revision != 1:
+            late = self._late_starts.setdefault(state, [])
+            if len(late) < MAX_PROBLEMS:
+                text = "the earlier revisions are missing, and were not pruned"
+                late.append(_about(record, text))
+
+    def _cell(self, cell: Cell) -> str | None:
+        kind = cell.key.partition(keys.SEPARATOR)[0]
+        content = _parsed(cell.value, _CELL_TYPES.get(kind, msgspec.Raw))
+        if content is None or not _usable(kind, cell, content):
+            return "its content has the wrong form"
+        if kind == keys.RECEIPT:
+            after = receipts.from_cell(cell).after
+            last = self.latest.covering([after.address]).get(after.address)
+            if after.revision > (last[0] if last else 0):
+                return f"{describe(after.address)} never reached its revision {after.revision}"
+        elif kind in (keys.PRUNED, keys.SWEEP, keys.CONSUMER):
+            position = content[0] if kind == keys.CONSUMER else content
+            if kind == keys.PRUNED:
+                self._pruned[cell.key] = position
+            if not 0 <= position <= self._before.position:
+                return f"its position {position} is outside the log"
+        return None
+
+
+def _about(record: Record, text: str) -> Problem:
+    where = f"revision {record.revision} at position {record.position}"
+    return Problem(record.position, f"{describe(record.address)} {where}: {text}")
+
+
+def _usable(kind: str, cell: Cell, content: Any) -> bool:
+    try:
+        if kind == keys.RETENTION:
+            Retention(**content)
+        elif kind == keys.RECEIPT:
+            return cell.expires is not None and bool(receipts.from_cell(cell))
+    except (TypeError, DeclarationError, msgspec.DecodeError):
+        return False
+    return True
+
+
+def _content(record: Record) -> str | None:
+    value, error, metadata = record.value, record.error, record.metadata
+    if not 0 <= record.operation < len(OPERATIONS):
+        return f"{record.operation} is no operation"
+    if record.operation == ERASED and (value or error):
+        return "it is erased, but has content"
+    if value is not None and _parsed(value, msgspec.Raw) is None:
+        return "its value is not well-formed JSON"
+    if (size := len((value or "").encode())) != record.size:
+        return f"its value has {size} bytes, not the {record.size} recorded"
+    if error is not None and _parsed(error, _Fault) is None:
+        return "its error is not well-formed JSON"
+    if metadata is not None and _parsed(metadata, dict[str, str]) is None:
+        return "its metadata is not well-formed JSON"
+    return None
+
+
+def _order(before: Record, record: Record) -> str | None:
+    if record.time < before.time:
+        return f"its commit time is earlier than that of position {before.position}"
+    if before.rest and record.position <= before.commit_end and _commit(record) != _commit(before):
+        return f"it lies inside the commit of position {before.position}, but is no part of it"
+    return None
+
+
+def _commit(record: Record) -> tuple[int, int, int]:
+    return record.commit_end, record.commit_id, record.time
+
+
+def _ending(last: Record, tip: Tip) -> Iterator[str]:
+    if last.rest:
+        yield f"the last commit is cut off at position {last.position}"
+    if last.position != tip.position:
+        yield f"the log ends at position {last.position}, but the tip is at {tip.position}"
+    elif last.time != tip.time:
+        yield "the tip's time is not that of the last record"
+    if tip.claimed and tip.token < 1:
+        yield "a writer claim stands, but no token was handed out"
