@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 
 import click
@@ -69,10 +68,12 @@ def _invalidate_page(
 async def restore(store: Store, file: str) -> None:
     """Fill empty storage from an export. FILE may be -."""
     store.provider(read_only=False)  # a bad STORE is refused before a long file is read
+    # Python aborts if it exits while a thread waits in `sys.stdin`, as one does after Ctrl-C.
+    source = open(0, "rb", closefd=False) if file == "-" else file  # noqa: SIM115
     with output.progress("Restoring") as progress:
         done = await backup.restore_into(
             lambda namespace: store.provider(namespace or "default", read_only=False),
-            sys.stdin.buffer if file == "-" else file,
+            source,
             progress,
         )
     namespace = store.namespace or done.namespace or "default"

@@ -40,6 +40,20 @@ def json(document: object) -> None:
     lines(*indented(document))
 
 
+class Array:
+    """A JSON array that is printed an item at a time."""
+
+    def __init__(self) -> None:
+        self._empty = True
+
+    def add(self, item: object) -> None:
+        lead, self._empty = "[" if self._empty else ",", False
+        _write(lead + "".join(f"\n  {inert(line)}" for line in indented(item)))
+
+    def close(self) -> None:
+        _write("[]\n" if self._empty else "\n]\n")
+
+
 def fields(pairs: Iterable[tuple[str, object]]) -> None:
     """Names and values in two columns. A value that is `None` is left out."""
     shown = [(name, value) for name, value in pairs if value is not None]

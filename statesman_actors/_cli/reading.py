@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from datetime import datetime
 from functools import partial
@@ -15,16 +16,16 @@ from .._ledger.ledger import Ledger
 from .._ledger.stored import StoredState
 from .._ledger.verify import verify as verify_ledger
 from .._model import checks
-from .._model.records import absent, describe
+from .._model.records import Address, Record, absent, describe
 from .._model.times import from_datetime
-from ..providers.protocol import Reader, head_of
+from ..providers.protocol import PAGE_BYTES, Reader, head_of
 from ..providers.sql.inspection import Inspector
 from . import mermaid, output, overview, records
 from .records import Shown
 from .store import Store, choose, command, find_state, json_option, now, root_option, roots
 
 _POLL = 0.1
-_TAIL_PAGE = 500
+_PAGE = 500
 _LARGEST = 10**15
 
 
@@ -79,7 +80,7 @@ async def ls(
         return
     output.table(columns, rows)
     if following is not None:
-        output.note(f"There are more. Go on with --after {following!r}.")
+        output.note(f"There are more. Go on with --after {shlex.quote(following)}.")
 
 
 def _as_of(text: str) -> dict[str, int]:
@@ -148,28 +149,45 @@ async def history(
     def read(tx: Reader) -> tuple[list[Shown], bool]:
         state = find_state(tx, root, path)
         address = state.address(partition)
-        found = past.history(tx, address, limit + 1, before)
+        found = _revisions(tx, address, limit, before)
         by_revision = {record.revision: record for record in (*found, absent(address))}
-        page = [records.show(state, record) for record in found[:limit]]
+        more = len(found) > 1  # the last is then only what the one before it is compared with
+        page = [records.show(state, record) for record in (found[:-1] if more else found)]
         if diff:
             for shown, record in zip(page, found, strict=False):
                 previous = by_revision.get(record.revision - 1)
                 shown["changes"] = records.changes(state, previous, record)
-        return page, len(found) > limit
+        return page, more
 
-    async with store.open() as ledger:
-        page, more = await ledger.read(read)
     columns = "revision", "position", "operation", "committed_at"
+    rows, array, more = list[list[object]](), output.Array(), True
+    async with store.open() as ledger:
+        while more and limit:
+            page, more = await ledger.read(read)
+            for shown in page:
+                before, limit = shown["revision"], limit - 1
+                if as_json:
+                    array.add(shown)
+                elif diff:
+                    output.lines(*_diff(shown))
+                else:
+                    rows.append([*(shown[column] for column in columns), records.brief(shown)])
     if as_json:
-        output.json(page)
+        array.close()
         return
-    if diff:
-        output.lines(*(line for shown in page for line in _diff(shown)))
-    else:
-        rows = ([*(shown[column] for column in columns), records.brief(shown)] for shown in page)
+    if not diff:
         output.table([*columns, "value"], rows)
     if more:
-        output.note(f"There are more. Go on with --before {page[-1]['revision']}.")
+        output.note(f"There are more. Go on with --before {before}.")
+
+
+def _revisions(tx: Reader, address: Address, limit: int, before: int | None) -> list[Record]:
+    """Up to `limit` + 1 records, newest first. Fewer if they are large, but two if there are."""
+    for newest in past.history(tx, address, 1, before):
+        oldest = tx.locate("offset", [(address, newest.offset - PAGE_BYTES)])[address]
+        count = max(1, min(limit, _PAGE, newest.revision - oldest))
+        return [newest, *past.history(tx, address, count, newest.revision)]
+    return []
 
 
 def _diff(shown: Shown) -> list[str]:
@@ -217,7 +235,7 @@ async def tail(
 
 def _following(position: int, tx: Reader) -> list[Shown]:
     """What is sensitive is read with each page, since a deployment may change it."""
-    page = tx.log(position, checks.MAX_NUMBER, _TAIL_PAGE)
+    page = tx.log(position, checks.MAX_NUMBER, _PAGE)
     states = {(s.root, s.path): s for s in stored.states(tx)} if page else {}
     return [
         records.show(states.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)

@@ -23,6 +23,7 @@ from ..providers.sql.provider import SqlProvider
 
 _URL = re.compile(r"([a-zA-Z][\w+.-]*)://(.*)", re.DOTALL)
 _PASSWORD = re.compile(r"//[^:/]*:(.+)@|password\s*=\s*('[^']*'|[^&\s]+)", re.DOTALL)
+_CONNINFO = re.compile(r"\s*(host|hostaddr|port|dbname|user|password|service)\s*=")
 _LISTED = 20
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -43,6 +44,8 @@ class Store:
         if self.namespace is not None:
             namespace = self.namespace
         url = _URL.fullmatch(self.location)
+        if _CONNINFO.match(self.location):
+            raise ValueError("STORE is a SQLite path or a postgresql:// URL, not key=value pairs.")
         if url is None:
             return providers.SQLiteProvider(self.location, namespace=namespace, read_only=read_only)
         if url[1] not in ("postgres", "postgresql"):

@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors._cli import main
+from statesman_actors._cli import main, reading
 from tests.ledger import shop
 from tests.ledger.shop import AWKWARD, SECRET, open_shop, stock
 
@@ -110,3 +113,94 @@ def test_a_closed_pipe_ends_a_command_quietly(command, tmp_path):
     done = subprocess.run(line, stdout=write, stderr=subprocess.PIPE)
     os.close(write)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_key_value_pairs_are_not_taken_for_a_file_to_create(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    trio.run(stock, source := sa.MemoryProvider())
+    trio.run(sa.export, source, "shop.jsonl")
+    assert main(["restore", f"host=db password={SECRET}", "shop.jsonl"]) == 1
+    assert "not key=value pairs" in capsys.readouterr().err
+    assert os.listdir() == ["shop.jsonl"]
+
+
+async def test_the_hint_for_the_next_page_is_safe_to_paste_into_a_shell(shared, capsys):
+    name = "it's $(a) `b`"
+    async with open_shop(shared.provider()) as root:
+        for partition in name, "z":
+            await root.handle(shop.cart, partition).set(shop.Cart())
+    await trio.to_thread.run_sync(main, ["ls", shared.location, "shop/cart", "--limit", "1"])
+    assert capsys.readouterr().err.endswith(f"--after {shlex.quote(name)}.\n")
+
+
+@pytest.mark.parametrize("partition", [(), ("new",), ("old",)])
+async def test_invalidate_keeps_a_load_in_flight_from_being_stored(run, shared, partition):
+    started, answer, answers = trio.Event(), trio.Event(), ["before", "after"]
+
+    async def load(context):
+        started.set()
+        await answer.wait()
+        return answers.pop(0)
+
+    rate = sa.State("rate", str, partitioned=True, loader=load)
+    async with sa.open_root("fx", [rate], shared.provider()) as root:
+        await root.handle(rate, "old").set("first")
+        handle = root.handle(rate, *partition or ["new"])
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(handle.refresh)
+            await started.wait()
+            await run("invalidate", "rate", *partition)
+            answer.set()
+        values = [snapshot.value for snapshot in await handle.history()]
+    assert values[0] == "after" and "before" not in values
+
+
+async def test_a_value_past_its_freshness_is_stale_in_every_command(run, shared):
+    def quote(fresh_for):
+        return sa.State("quote", int, partitioned=True, freshness=sa.Freshness(fresh_for))
+
+    async with sa.open_root("fx", [lasting := quote(3600)], shared.provider()) as root:
+        await root.handle(lasting, "a").set(1)
+    for fresh_for, status in (3600, "ready"), (0.001, "stale"):
+        async with sa.open_root("fx", [quote(fresh_for)], shared.provider()):
+            assert (await run("get", "quote", "a", "--json"))["status"] == status
+            assert len((await run("ls", "quote", "--status", status, "--json"))["partitions"]) == 1
+            (found,) = (await run("info", "--root", "fx", "--json"))["roots"]
+            assert found["states"][0]["counts"][status] == 1
+
+
+async def test_a_stored_retention_is_shown_obeyed_and_left_as_it_is(run, shared):
+    retention = sa.Retention(positions=2)
+    async with open_shop(shared.provider(retention=retention, replace_retention=True)):
+        pass
+    await run("invalidate", "shop/cart", "ada")
+    assert "retention     positions=2\n" in await run("info")
+    assert "outside the retained" in await run("get", "shop/cart", "ada", "--as-of", "1", status=1)
+    assert (await run("get", "shop/cart", "ada", "--as-of", "19", "--json"))["revision"] == 3
+
+
+async def test_the_largest_value_is_shown_whole_or_cut_to_a_row(run, shared):
+    largest = "x" * (16 * 2**20 - 2)
+    async with open_shop(shared.provider()) as root:
+        await root.handle(shop.motto).set(largest)
+    assert (await run("get", "shop/motto", "--json"))["value"] == largest
+    assert len(await run("history", "shop/motto")) < 1000
+    assert len(await run("tail", "--after", "19", "--limit", "1")) < 1000
+
+
+async def test_history_holds_a_page_of_large_values_at_a_time(run, shared, monkeypatch):
+    monkeypatch.setattr(reading, "PAGE_BYTES", size := 100_000)
+    async with open_shop(shared.provider()) as root:
+        for total in range(60):
+            await root.handle(shop.cart, "big").set(shop.Cart(("x" * size,), total))
+    tracemalloc.start()
+    try:
+        diff = await run("history", "shop/cart", "big", "--diff", "--limit", "59")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert re.findall(r"\+ \$\.total: (\d+)", diff) == [str(n) for n in range(59, 0, -1)]
+    assert peak < 30 * size
+    listed = await run("history", "shop/cart", "big", "--before", "9", "--json")
+    assert [shown["revision"] for shown in listed] == [8, 7, 6, 5, 4, 3, 2, 1]
+    assert await run("history", "shop/cart", "nobody", "--json") == []
