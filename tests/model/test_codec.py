@@ -496,6 +496,14 @@ def test_a_frozen_class_that_can_hold_more_than_its_fields_counts_as_mutable(tp)
     assert not is_immutable(tp)
 
 
+def test_slots_for_fields_and_a_cached_hash_leave_a_class_immutable():
+    assert is_immutable(
+        attrs.make_class("A", {}, frozen=True, slots=True, unsafe_hash=True, cache_hash=True)
+    )
+    assert is_immutable(dataclasses.make_dataclass("D", [("n", int)], frozen=True, slots=True))
+    assert is_immutable(Fancy)
+
+
 def nest(wrap, levels, value):
     return functools.reduce(lambda inner, _: wrap(inner), range(levels), value)
 
