@@ -21,6 +21,7 @@ STATUSES = [status.value for status in Status if status is not Status.ABSENT]
 
 
 def gather(tx: Reader, namespace: str, root: str | None) -> Shown:
+    manifests = roots(tx, root)
     tip, inspector, states = tx.tip(), Inspector(tx), stored.states(tx)
     return {
         "namespace": namespace,
@@ -37,7 +38,7 @@ def gather(tx: Reader, namespace: str, root: str | None) -> Shown:
                 "states": [_state(inspector, state) for state in states if state.root == name],
                 "consumers": [_consumer(*item) for item in claims.lags(tx, name).items()],
             }
-            for name, manifest in roots(tx, root).items()
+            for name, manifest in manifests.items()
         ],
     }
 

@@ -11,7 +11,7 @@ import attrs
 import click
 import trio
 
-from .._ledger import backup, catalog, past, stored
+from .._ledger import backup, past, stored
 from .._ledger.ledger import Ledger
 from .._ledger.stored import StoredState
 from .._ledger.verify import verify as verify_ledger
@@ -260,7 +260,7 @@ async def manifest(store: Store, root: str | None, as_mermaid: bool, as_json: bo
     if as_mermaid and as_json:
         raise click.UsageError("--mermaid and --json exclude each other.")
     async with store.open() as ledger:
-        manifests = await ledger.read(catalog.manifests)
+        manifests = await ledger.read(lambda tx: roots(tx, root))
     chosen = manifests[choose("root", root, manifests)]
     output.lines(*(mermaid.flowchart if as_mermaid else output.indented)(chosen))
 

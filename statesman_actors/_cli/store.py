@@ -11,13 +11,16 @@ from typing import Any
 
 import attrs
 import click
+import msgspec
 import trio
 
 from .. import providers
 from .._ledger import catalog, stored
+from .._ledger.invariants import UsableManifest
 from .._ledger.ledger import Ledger, patiently
 from .._ledger.stored import StoredState
-from ..providers.protocol import Reader
+from .._model import keys
+from ..providers.protocol import Reader, walk_cells
 from ..providers.sql import inspection
 from ..providers.sql.provider import SqlProvider
 
@@ -98,6 +101,8 @@ def choose(kind: str, wanted: str | None, names: Collection[str]) -> str:
 
 def roots(tx: Reader, wanted: str | None) -> dict[str, Any]:
     """The manifest of the root that is wanted, or of every root."""
+    for cell in walk_cells(tx, keys.key(keys.MANIFEST, "")):  # damage is a `DecodeError`
+        msgspec.json.decode(cell.value or "", type=UsableManifest)
     manifests = catalog.manifests(tx)
     return manifests if wanted is None else {wanted: manifests[choose("root", wanted, manifests)]}
 

@@ -31,15 +31,37 @@ class _Fault(msgspec.Struct):
     message: str
 
 
-class _Manifest(msgspec.Struct):
+class _Freshness(msgspec.Struct):
+    fresh_for: float | None
+
+
+class _Refresh(msgspec.Struct):
+    on_signals: list[str]
+
+
+class _State(msgspec.Struct):
+    path: str
+    partitioned: bool
+    sensitive: bool
+    loader: object
+    timer: object
+    commands: list[str]
+    freshness: _Freshness
+    refresh: _Refresh
+    retention: Retention
+
+
+class UsableManifest(msgspec.Struct):
+    """The part of a stored manifest that tools rely on."""
+
     root: str
     fingerprint: str
-    states: list[dict[str, Any]]
+    states: list[_State]
 
 
 _CELL_TYPES: dict[str, Any] = {
     keys.RETENTION: dict[str, Any],
-    keys.MANIFEST: _Manifest,
+    keys.MANIFEST: UsableManifest,
     keys.EPOCH: tuple[int, list[str]],
     keys.PRUNED: int,
     keys.SWEEP: int,
@@ -51,7 +73,7 @@ def _parsed(text: str | None, kind: Any) -> Any:
     """`None` unless the text is JSON of that kind."""
     try:
         return msgspec.json.decode(text or "", type=kind)
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, DeclarationError, RecursionError):
         return None
 
 

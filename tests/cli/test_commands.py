@@ -16,6 +16,7 @@ import statesman_actors as sa
 from statesman_actors._cli import main, reading
 from tests.ledger import shop
 from tests.ledger.shop import AWKWARD, SECRET, open_shop, stock
+from tests.ledger.test_verify import execute
 
 
 @pytest.fixture
@@ -204,3 +205,17 @@ async def test_history_holds_a_page_of_large_values_at_a_time(run, shared, monke
     listed = await run("history", "shop/cart", "big", "--before", "9", "--json")
     assert [shown["revision"] for shown in listed] == [8, 7, 6, 5, 4, 3, 2, 1]
     assert await run("history", "shop/cart", "nobody", "--json") == []
+
+
+async def test_a_damaged_manifest_is_one_line_that_points_to_verify(run, shared):
+    execute(shared, "UPDATE statesman_cells SET value = replace(value, 'freshness', 'other')")
+    for call in ("info",), ("manifest", "--mermaid"), ("ls", "shop/cart"), ("tail",):
+        assert "Run `verify`" in await run(*call, status=1)
+    assert "is damaged" in await run("verify", status=1)
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_a_store_that_is_no_file_is_named(make, tmp_path, capsys):
+    make(tmp_path / "store")
+    assert main(["info", str(tmp_path / "store")]) == 1
+    assert "is not a regular file" in capsys.readouterr().err

@@ -99,7 +99,7 @@ def test_ctrl_c_rolls_back_a_restore_that_is_storing(shared, tmp_path, monkeypat
 
         def between_pages(share):
             if not pages:
-                trio.from_thread.run_sync(signal.raise_signal, signal.SIGINT, trio_token=token)
+                token.run_sync_soon(signal.raise_signal, signal.SIGINT)
             pages.append(share)
             for _ in range(5):  # until the interrupted task has run
                 trio.from_thread.run(trio.lowlevel.checkpoint, trio_token=token)

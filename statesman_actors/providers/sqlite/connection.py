@@ -138,6 +138,8 @@ class SQLiteConnection(Connection):
                     if self._read_only:
                         raise ProviderError(f"{self._path} does not exist. Check the path.")
                     os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
+                if not os.path.isfile(self._path):  # opening a pipe would wait for ever
+                    raise ProviderError(f"{self._path} is not a regular file. Check the path.")
                 if os.path.getsize(self._path) == 1:  # SQLite would take it for an empty one
                     advice = _ADVICE[sqlite3.SQLITE_NOTADB]
                     raise ProviderError(f"{self._path}: file is not a database. {advice}")
