@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import trio
 
@@ -19,10 +19,10 @@ from .._model.errors import (
     WriterChangedError,
 )
 from .._model.manifest import Manifest
-from .._model.records import Record, Tip
-from .._model.times import backoff
+from .._model.records import Address, Record, Tip
+from .._model.times import FOREVER, backoff
 from ..providers.protocol import Busy, Provider, Reader, Uncertain, Writer
-from . import catalog
+from . import catalog, receipts
 
 T = TypeVar("T")
 
@@ -36,6 +36,15 @@ def _new_id() -> int:
     return 1 + secrets.randbits(46)
 
 
+class Appended(NamedTuple):
+    """A record without its content."""
+
+    address: Address
+    operation: int
+    revision: int
+    position: int
+
+
 class Draft:
     """A write transaction of a writer that is allowed to write. It hands out positions."""
 
@@ -44,6 +53,7 @@ class Draft:
         self.start = self.tip = tip
         self.session = session
         self.commit_id = commit_id
+        self.unseen: list[Appended] = []
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their places. Those of one atomic commit must share one time."""
@@ -65,6 +75,9 @@ class Draft:
             self.session = 0
             self.stamp(records)
             self.tx.append(records)
+            self.unseen += [
+                Appended(r.address, r.operation, r.revision, r.position) for r in records
+            ]
 
 
 class Ledger:
@@ -76,6 +89,8 @@ class Ledger:
         """Whether a write would have been allowed when storage was last seen."""
         self.position = 0
         """The end of the last commit that this ledger made or was refused at."""
+        self.sweep_at = FOREVER
+        """When to look for expired receipts, as of the last opening of a root."""
         self._session = _new_id()
         self._commit_ids = itertools.count(_new_id())
         self._token = 0
@@ -187,8 +202,8 @@ class Ledger:
             self._open = True
         if manifest is None:
             return
-        tip, changes = await self.read(
-            lambda tx: (tx.tip(), catalog.changes(tx, provider, manifest))
+        tip, changes, self.sweep_at = await self.read(
+            lambda tx: (tx.tip(), catalog.changes(tx, provider, manifest), receipts.sweep_at(tx))
         )
         self.note(tip)
 

@@ -6,7 +6,8 @@ import msgspec
 
 from .._model import keys
 from .._model.records import Address, Cell, Record, tombstone
-from ..providers.protocol import Writer, walk_cells
+from .._model.times import FOREVER
+from ..providers.protocol import Reader, Writer, walk_cells
 
 
 class Receipt(msgspec.Struct, gc=False):
@@ -49,6 +50,14 @@ def from_cell(cell: Cell) -> Receipt:
 
 def live(cell: Cell | None, now: int) -> bool:
     return cell is not None and cell.expires is not None and now <= cell.expires
+
+
+def sweep_at(tx: Reader) -> int:
+    """When one of the stored receipts will have expired. Sweeping then, each time, removes all."""
+    for cell in tx.scan(keys.key(keys.RECEIPT, ""), None, 1):
+        assert cell.expires is not None
+        return min(cell.expires + 1, FOREVER)
+    return FOREVER
 
 
 def blank(tx: Writer, address: Address) -> None:

@@ -15,7 +15,7 @@ from .._model.heads import Head
 from .._model.policies import Read
 from .._model.records import Status, describe
 from .._model.snapshots import Snapshot, decodable, unavailable
-from .loading import Load, current_load
+from .load import Load, current_load
 from .slot import Slot
 from .waiting import own_copy
 from .writing import NeedsLoad, Write
@@ -152,7 +152,7 @@ async def _await_load(
                 load = turn() if turn else runtime.loader.loads(slot).shared()
                 if by_loader and slot.loads is not None:
                     for queued in slot.loads.turns:
-                        queued.urge()
+                        queued.place.waive()  # the asker may hold the one that it waits for
                 await load.watch(lambda load: good_head(load, runtime.now()))
             if isinstance(load.stored, Receipt):
                 return Outcome(slot.head, load.at, receipt=load.stored)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from typing import TYPE_CHECKING
 
 import trio
@@ -78,7 +79,7 @@ class Actor(Chain):
             or slot.state.refresh.every
         ):
             return False
-        task.name = describe(slot.address)
+        task.name, task.context = describe(slot.address), self.runtime.context.copy()
         self.slot, self.slots, self.conflicts, self.limit = slot, (slot,), 0, 0
         return True
 
@@ -102,6 +103,10 @@ class Actor(Chain):
 
     def chains(self, request: Request) -> bool:
         return not isinstance(request, Turn)
+
+    def backlog(self) -> deque[Request]:
+        self._drain()
+        return self.queue
 
     def resume(self) -> None:
         if self.queue or self._unread:

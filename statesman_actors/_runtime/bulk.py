@@ -6,7 +6,7 @@ import contextlib
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
@@ -25,6 +25,8 @@ from .writing import Write
 
 if TYPE_CHECKING:
     from .runtime import Runtime
+
+T = TypeVar("T")
 
 
 async def get_many(
@@ -118,11 +120,11 @@ async def invalidate(kind: Kind, prefix: str) -> None:
         return rewrite.invalidate_page(draft, *where, after, runtime.now(), state.sensitive)
 
     with runtime.guest():
-        after = await runtime.write(partial(page, None))
+        after = await _rewrite(runtime, partial(page, None))
         with trio.CancelScope(shield=True):
             try:
                 while after is not None:
-                    after = await runtime.ledger.write(partial(page, after))
+                    after = await _rewrite(runtime, partial(page, after))
             finally:
                 await _publish(runtime, [kind], lambda slot: slot.address[2].startswith(prefix))
 
@@ -131,7 +133,8 @@ async def invalidate(kind: Kind, prefix: str) -> None:
 async def revert(runtime: Runtime, paths: frozenset[str], to: int) -> int:
     states = [runtime.kinds[path].state for path in paths]
     now = runtime.now()
-    count = await runtime.write(lambda draft: rewrite.revert(draft, runtime.name, states, to, now))
+    with runtime.guest():
+        count = await _rewrite(runtime, lambda d: rewrite.revert(d, runtime.name, states, to, now))
     with trio.CancelScope(shield=True):
         await _publish(runtime, [runtime.kinds[path] for path in paths], lambda slot: True)
     return count
@@ -158,6 +161,15 @@ async def signal(runtime: Runtime, name: str, partition: str | None) -> None:
             scope.shield = True  # part of it has happened, so the rest must
             for slot in slots:
                 runtime.loader.in_background(slot, insistent=True)
+
+
+async def _rewrite(runtime: Runtime, work: Callable[[Draft], T]) -> T:
+    """Commit past the actors, even while the root is closing, and tell the instruments."""
+    started = runtime.now()
+    with runtime.reporting_failure():
+        result, records = await runtime.ledger.write(lambda draft: (work(draft), draft.unseen))
+    runtime.telemetry.rewritten(records, started)
+    return result
 
 
 async def _publish(

@@ -42,9 +42,7 @@ class Committer:
             while True:
                 await self._bell.wait()
                 if batch := self._take():
-                    started = trio.current_time()
                     await self._commit(batch)
-                    self._pace(len(batch), trio.current_time() - started)
         finally:
             _return(self._ready)
 
@@ -69,11 +67,12 @@ class Committer:
         A batch then takes only as many flights as the loop can build while storage works on the
         one before. On slow storage that is all of them.
         """
-        crowded = flights >= _CROWD
-        self._share = max(_CROWD, int(seconds / _BUILD_SECONDS)) if crowded else _BATCH_RECORDS
+        if flights >= _CROWD:
+            self._share = max(_CROWD, int(seconds / _BUILD_SECONDS))
 
     async def _commit(self, batch: list[Flight]) -> None:
-        runtime = self._runtime
+        runtime, started = self._runtime, trio.current_time()
+        self._share = _BATCH_RECORDS
         try:
             applied = await runtime.ledger.attempt(lambda draft: apply(draft, batch))
         except Exception as cause:
@@ -89,8 +88,10 @@ class Committer:
             raise
         self._busy = 0
         self._land(batch, applied)
-        if applied.lock_kept:  # let every chain rebuild in time for the next batch
+        if applied.lock_kept:  # let every chain rebuild in time for the next batch, and fit in it
             await trio.lowlevel.checkpoint()
+        else:
+            self._pace(len(batch), trio.current_time() - started)
 
     def _land(self, batch: list[Flight], applied: Applied) -> None:
         runtime = self._runtime

@@ -43,21 +43,53 @@ class _Partial:
     error: Exception
 
 
-async def fetch(slot: Slot, context: LoadContext[Any]) -> Fetched:
+class Fetch:
+    """One call of a loader. `run` has its own task, so `timeout` holds even if it will not stop."""
+
+    _fetched: Fetched
+
+    def __init__(self, slot: Slot) -> None:
+        runtime = slot.runtime
+        previous = slot.head.observe(runtime.now(), last_known=True)
+        self._context = LoadContext(slot.address[2], previous, runtime.settings.deps, runtime.root)
+        self._slot = slot
+        self._scope, self._ended = trio.CancelScope(), trio.Event()
+
+    async def run(self) -> None:
+        slot = self._slot
+        with self._scope:
+            while slot.fetching is not None:  # one that timed out, and has yet to stop
+                await slot.fetching.wait()
+            slot.fetching = self._ended
+            try:
+                self._fetched = await _fetch(slot, self._context)
+            finally:
+                slot.fetching = None
+                self._ended.set()
+
+    async def result(self) -> Fetched:
+        timeout = self._slot.state.refresh.timeout
+        with trio.move_on_after(timeout):
+            await self._ended.wait()
+            return self._fetched
+        self._scope.cancel()
+        error = trio.TooSlowError(f"the loader timed out: its timeout is {timeout:g} s")
+        return Fetched(None, self._slot.runtime.now(), error=error)
+
+
+async def _fetch(slot: Slot, context: LoadContext[Any]) -> Fetched:
     """Whatever goes wrong in a loader, or with its value, is a fault and not an exception."""
-    state, now = slot.state, slot.runtime.now
-    assert state.loader is not None
+    loader, now = slot.state.loader, slot.runtime.now
+    assert loader is not None
     try:
-        with trio.move_on_after(state.refresh.timeout):
-            result, lifetime, error = await _call(state.loader, context), None, None
-            if isinstance(result, _Partial):
-                error, result = result.error, result.result
-            if isinstance(result, Loaded):
-                result, lifetime = result.value, micros(result.fresh_for)
-            return Fetched(slot.values.encode(result, slot.address), now(), lifetime, error)
-        raise trio.TooSlowError(f"the loader timed out: its timeout is {state.refresh.timeout:g} s")
+        result, lifetime, error = await _call(loader, context), None, None
+        if isinstance(result, _Partial):
+            error, result = result.error, result.result
+        if isinstance(result, Loaded):
+            result, lifetime = result.value, micros(result.fresh_for)
+        return Fetched(slot.values.encode(result, slot.address), now(), lifetime, error)
     except BaseException as error:
-        await trio.lowlevel.checkpoint_if_cancelled()  # the root is closing
+        await trio.lowlevel.checkpoint_if_cancelled()  # it timed out, or the root is closing
         return Fetched(None, now(), error=error)
 
 

@@ -159,7 +159,7 @@ class Flight(Commit):
 class Chain:
     """A queue of requests on some slots, with at most one flight in the air."""
 
-    __slots__ = ("conflicts", "flight", "limit", "queue", "runtime", "slots")
+    __slots__ = ("_withdrawals", "conflicts", "flight", "limit", "queue", "runtime", "slots")
 
     def __init__(self, runtime: Runtime, slots: Collection[Slot]) -> None:
         self.runtime, self.slots = runtime, slots
@@ -167,6 +167,7 @@ class Chain:
         self.flight: Flight | None = None
         self.conflicts = 0  # in a row
         self.limit = 0  # on the requests of the next flight, if not 0
+        self._withdrawals = 0
 
     def resume(self) -> None:
         """A flight is over."""
@@ -174,6 +175,20 @@ class Chain:
 
     def chains(self, request: Request) -> bool:
         return True
+
+    def backlog(self) -> deque[Request]:
+        """The requests that wait for their turn."""
+        raise NotImplementedError
+
+    def shed(self) -> None:
+        """Count a withdrawal. While storage is stuck, nothing else takes them off the backlog."""
+        backlog = self.backlog()
+        self._withdrawals += 1
+        if 2 * self._withdrawals > len(backlog):
+            waiting = [request for request in backlog if not request.done]
+            backlog.clear()
+            backlog.extend(waiting)
+            self._withdrawals = 0
 
     def launch(self) -> None:
         """Build a flight from the front of the queue, if that has anything to commit."""

@@ -42,6 +42,9 @@ class Request:
     def release(self) -> None:
         """Give back what it held. Called once."""
 
+    def withdrawn(self) -> None:
+        """Its caller was cancelled, and it may still lie in a queue."""
+
     def finish(self) -> None:
         self.done, self.flight = True, None
         self.release()
@@ -89,6 +92,7 @@ class Request:
         if self.flight is None or self.flight.withdraw():
             self._task = None
             self.finish()
+            self.withdrawn()
             return Abort.SUCCEEDED
         self._raise_cancel = raise_cancel
         return Abort.FAILED

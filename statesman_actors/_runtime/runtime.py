@@ -69,7 +69,7 @@ class Runtime:
         self.tail = Tail(self)
         self.timers = Timers(self)
         self.pruner = Pruner(self)
-        self._context = contextvars.copy_context()
+        self.context = contextvars.copy_context()
         self._scope = trio.CancelScope(shield=True)
         self._guests: set[trio.CancelScope] = set()
         self._guest_left = Bell()
@@ -98,7 +98,7 @@ class Runtime:
 
     def start(self, function: Callable[[], Awaitable[object]], name: str) -> None:
         """Start a task in the context of `open_root`'s caller, whoever is asking."""
-        self._context.run(lambda: self._nursery.start_soon(function, name=name))
+        self.context.run(lambda: self._nursery.start_soon(function, name=name))
 
     def spawn(self, function: Callable[[], Awaitable[object]], name: str) -> None:
         """`start` a task that may end by finding the root closed."""
@@ -144,12 +144,12 @@ class Runtime:
 
     @trio.lowlevel.enable_ki_protection
     async def read(self, work: Callable[[Reader], T]) -> T:
-        with self._using_storage():
+        with self.guest(), self.reporting_failure():
             return await self.ledger.read(work)
 
     @trio.lowlevel.enable_ki_protection
     async def write(self, work: Callable[[Draft], T]) -> T:
-        with self._using_storage():
+        with self.guest(), self.reporting_failure():
             return await self.ledger.write(work)
 
     def storage_failed(self, error: Exception) -> Exception:
@@ -164,15 +164,14 @@ class Runtime:
         return error
 
     @contextlib.contextmanager
-    def _using_storage(self) -> Iterator[None]:
-        with self.guest():
-            try:
-                yield
-            except ValueError:  # of an argument that only storage could judge
-                raise
-            except Exception as error:
-                failure = self.storage_failed(error)
-                raise failure from failure.__cause__
+    def reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError:  # of an argument that only storage could judge
+            raise
+        except Exception as error:
+            failure = self.storage_failed(error)
+            raise failure from failure.__cause__
 
 
 @trio.lowlevel.enable_ki_protection

@@ -10,7 +10,8 @@ import trio
 from .._model.declarations import State, partition_of
 from .._model.heads import Head, Unread
 from .._model.records import absent
-from .._model.times import micros
+from .._model.times import backoff, micros
+from .._model.writes import Fetched
 
 if TYPE_CHECKING:
     from .actor import Actor
@@ -25,6 +26,7 @@ class Outage(NamedTuple):
     revision: int
     failures: int
     since: int
+    first_backoff: float
     retry_at: int
     error_type: str
 
@@ -36,6 +38,7 @@ class Slot:
         "address",
         "audience",
         "checked",
+        "fetching",
         "flying",
         "head",
         "kind",
@@ -57,6 +60,7 @@ class Slot:
         self.used = 0.0
         self.actor: Actor | None = None
         self.loads: Loads | None = None
+        self.fetching: trio.Event | None = None  # set when the loader that is running ends
         self.audience: Audience | None = None
         self.outage: Outage | None = None
 
@@ -72,6 +76,24 @@ class Slot:
                 self.loads.notice()
             if self.audience is not None:
                 self.audience.notice(head)
+
+    def note_load(self, base: Head, head: Head, fetched: Fetched) -> None:
+        """End the outage, or go on with it.
+
+        A fault that this slot has not seen backs off by its age, which is about where doubling
+        would have got to, so that neither eviction nor a restart makes it start over.
+        """
+        policy, before, self.outage = self.state.refresh, self.outage, None
+        if fetched.error is None:
+            return
+        if before is None or base.record.error is None:
+            age = 0 if base.record.error is None else (fetched.at - base.record.time) / 1e6
+            before = Outage(0, 0, fetched.at, max(policy.backoff, age), 0, "")
+        failures, first = before.failures + 1, before.first_backoff
+        retry_at = fetched.at + micros(backoff(failures, first, policy.max_backoff))
+        name = type(fetched.error).__name__
+        self.outage = Outage(head.revision, failures, before.since, first, retry_at, name)
+        self.runtime.telemetry.fault(self, fetched.error, failures)
 
     @property
     def can_load(self) -> bool:

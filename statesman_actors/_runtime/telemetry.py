@@ -6,8 +6,9 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from .._ledger.ledger import Appended
 from .._model import events
-from .._model.records import OPERATIONS, describe
+from .._model.records import OPERATIONS, Record, describe
 from .._model.snapshots import HIDDEN, fault_message
 
 if TYPE_CHECKING:
@@ -42,13 +43,14 @@ class Telemetry:
         self.commits += records
         self.batches += records > 0
         if self._instruments:
-            now = self._now()
             for flight in flights:
-                seconds = max(0, now - flight.now) / 1e6
-                for slot, head in flight.built:
-                    record = head.record
-                    made = OPERATIONS[record.operation], record.revision, record.position
-                    self._emit(events.CommitEvent(*_where(slot), *made, seconds))
+                self._emit_commits(flight.records, flight.now)
+
+    def rewritten(self, records: Sequence[Appended], built: int) -> None:
+        """A commit that went past the actors."""
+        self.committed((), len(records))
+        if self._instruments:
+            self._emit_commits(records, built)
 
     def conflict(self, slot: Slot) -> None:
         self.conflicts += 1
@@ -83,6 +85,13 @@ class Telemetry:
         self.storage_errors += 1
         if self._instruments:
             self._emit(events.StorageErrorEvent(self._root, type(error).__name__, str(error)))
+
+    def _emit_commits(self, records: Sequence[Record | Appended], built: int) -> None:
+        seconds = max(0, self._now() - built) / 1e6
+        for record in records:
+            root, path, partition = record.address
+            made = OPERATIONS[record.operation], record.revision, record.position
+            self._emit(events.CommitEvent(root, path, partition or None, *made, seconds))
 
     def _emit(self, event: events.Event) -> None:
         for index, instrument in enumerate(self._instruments):

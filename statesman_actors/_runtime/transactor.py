@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .actor import Actor, Turn
 from .flight import Chain
@@ -27,6 +27,9 @@ class Spanning(Request):
     """A request that needs several slots to itself."""
 
     slots: Sequence[Slot]
+
+    def withdrawn(self) -> None:
+        self.slots[0].runtime.transactor.shed()
 
 
 class _Hold(Turn):
@@ -53,6 +56,9 @@ class Transactor(Chain):
     def add(self, request: Spanning) -> None:
         self.waiting.append(request)
         self._arrived.ring()
+
+    def backlog(self) -> deque[Any]:
+        return self.waiting
 
     def resume(self) -> None:
         self._landed.ring()

@@ -50,6 +50,30 @@ class Bell:
             await self.wait()
 
 
+class Place:
+    """A place under a limit, if there is one. Any task may give it up."""
+
+    def __init__(self, limiter: trio.CapacityLimiter | None) -> None:
+        self._limiter = limiter
+        self._queueing = trio.CancelScope()
+        self._taken = False
+
+    async def take(self) -> None:
+        if self._limiter is not None:
+            with self._queueing:
+                await self._limiter.acquire_on_behalf_of(self)
+                self._taken = True
+
+    def waive(self) -> None:
+        """Let `take` return without one."""
+        self._queueing.cancel()
+
+    def leave(self) -> None:
+        if self._limiter is not None and self._taken:
+            self._taken = False
+            self._limiter.release_on_behalf_of(self)
+
+
 class Shared(Generic[T]):
     """One answer from storage, for everyone who asked."""
 

@@ -93,6 +93,9 @@ class Write(Request):
     def release(self) -> None:
         self._actor.vacate()
 
+    def withdrawn(self) -> None:
+        self._actor.shed()
+
     def join(self, flight: Flight, now: int) -> Any:
         slot, key = self.slot, self.receipt_key
         base = flight.heads[slot]

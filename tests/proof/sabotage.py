@@ -11,13 +11,14 @@ import trio
 
 from statesman_actors._ledger import claims, commit, prune, receipts
 from statesman_actors._model.heads import Head
-from statesman_actors._runtime import loading
 from statesman_actors._runtime.actor import Actor
 from statesman_actors._runtime.checker import Checker
 from statesman_actors._runtime.committer import Committer
 from statesman_actors._runtime.directory import Directory
 from statesman_actors._runtime.feed import Feed
 from statesman_actors._runtime.flight import Flight
+from statesman_actors._runtime.load import Load
+from statesman_actors._runtime.storing import Store
 from statesman_actors._runtime.timers import Timers
 from statesman_actors._runtime.transact import Transaction
 
@@ -56,8 +57,8 @@ def skip_the_head_check(patch):
 
 
 def store_a_load_over_a_write(patch):
-    patch.setattr(loading.Load, "outdated", False)
-    _after(patch, loading._Store, "__init__", lambda self, *_: setattr(self, "expected", None))
+    patch.setattr(Load, "outdated", False)
+    _after(patch, Store, "__init__", lambda self, *_: setattr(self, "expected", None))
 
 
 def store_a_load_over_a_group_invalidation(patch):

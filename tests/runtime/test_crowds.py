@@ -1,0 +1,132 @@
+"""What keeps many writers and many partitions cheap, and what it must not cost."""
+
+import contextvars
+import gc
+import weakref
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+import statesman_actors as sa
+from statesman_actors.testing import FaultyProvider
+from tests.living.domain import Add, account, background, opened
+
+CROWD = 500
+
+
+async def test_a_reused_task_has_the_new_address_and_nothing_of_the_old_partition(provider):
+    variable, seen = contextvars.ContextVar("variable"), []
+
+    def look(balance):
+        task = trio.lowlevel.current_task()
+        seen.append((task, task.name, variable.get(), balance))
+        variable.set("left behind")
+        return balance + 1
+
+    variable.set("the root's")
+    async with opened(provider, account, max_active=1) as root:
+        variable.set("the caller's")
+        for name in "aba":
+            await root.handle(account, name).update(look)
+            await wait_all_tasks_blocked()
+    task = seen[0][0]
+    assert seen == [
+        (task, "app:account['a']", "the root's", 0),
+        (task, "app:account['b']", "the root's", 0),
+        (task, "app:account['a']", "the root's", 1),
+    ]
+
+
+async def test_a_reused_task_keeps_no_value_of_the_old_partition(provider):
+    async with opened(provider, account, max_active=1) as root:
+        await root.handle(account, "a").set(7)
+        for name in "bc":
+            await wait_all_tasks_blocked()
+            await root.handle(account, name).set(1)
+        gc.collect()
+        assert not root.handle(account, "a").cached.has_value
+
+
+async def keep_writing(handle):
+    while True:
+        await handle.dispatch(Add(1))
+
+
+@pytest.mark.parametrize(("seconds", "split"), [(0.001, True), (0.05, False)])
+async def test_a_steady_crowd_is_split_on_fast_storage_only(seconds, split, autojump_clock):
+    provider, sizes = FaultyProvider(sa.MemoryProvider()), Counter()
+
+    def count(event):
+        if isinstance(event, sa.CommitEvent):
+            sizes[trio.current_time()] += 1
+
+    async with opened(provider, account, instruments=[count]) as root, background() as nursery:
+        provider.delay("write", seconds, times=None)
+        for n in range(CROWD):
+            nursery.start_soon(keep_writing, root.handle(account, f"p{n}"))
+        await trio.sleep(seconds * 20)
+        steady = list(sizes.values())[4:]
+        written = await root.get_many(account, [f"p{n}" for n in range(CROWD)], sa.Read.CACHED)
+    if split:
+        assert 1 < min(steady) <= max(steady) < CROWD / 4
+    else:  # each writer is in this batch or the next
+        assert min(map(sum, pairwise(steady))) >= CROWD
+    balances = [snapshot.value for snapshot in written.values()]
+    assert max(balances) - min(balances) <= 2
+
+
+async def test_a_write_that_lost_a_race_is_in_the_very_next_batch_despite_a_crowd(
+    shared, mock_clock
+):
+    batches = {}
+
+    def note(event):
+        if getattr(event, "partition", None) == "hot":
+            batches[type(event)] = root.statistics().batches
+
+    async with (
+        opened(shared.provider(), account, instruments=[note]) as root,
+        opened(shared.provider(), account) as rival,
+        background() as nursery,
+    ):
+        hot = root.handle(account, "hot")
+        await hot.get()
+        await rival.handle(account, "hot").set(10)
+        for n in range(CROWD):
+            nursery.start_soon(keep_writing, root.handle(account, f"p{n}"))
+        while root.statistics().commits < 2 * CROWD:
+            await root.handle(account, "other").dispatch(Add(1))
+        assert (await hot.dispatch(Add(1))).value == 11
+    assert batches[sa.CommitEvent] == batches[sa.ConflictEvent] + 1
+
+
+@pytest.mark.parametrize("call", ["update", "transact"])
+async def test_cancelled_calls_do_not_pile_up_while_storage_is_stuck(call, autojump_clock):
+    provider, alive = FaultyProvider(sa.MemoryProvider()), weakref.WeakSet()
+    async with opened(provider, account) as root, trio.open_nursery() as nursery:
+        a = root.handle(account, "a")
+
+        async def write():
+            def function(given):
+                return given + 1 if call == "update" else given.dispatch(a, Add(1))
+
+            alive.add(function)
+            await (a.update(function) if call == "update" else root.transact([a], function))
+
+        stuck = provider.pause("write")
+        nursery.start_soon(write)
+        await stuck.reached.wait()
+        for n in range(200):
+            if n % 100 == 50:
+                nursery.start_soon(write)
+            with trio.move_on_after(1):
+                await write()
+        gc.collect()
+        held = len(alive)
+        stuck.resume()
+        await wait_all_tasks_blocked()
+        assert held < 10
+        assert (await a.get()).value == 3
