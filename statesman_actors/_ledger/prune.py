@@ -15,9 +15,9 @@ from typing import NamedTuple
 from .._model import keys
 from .._model.policies import Retention
 from .._model.records import Address, Extent
-from .._model.times import FOREVER, micros
+from .._model.times import micros
 from ..providers.protocol import Pairs, Reader, Writer
-from . import claims, window
+from . import claims, receipts, window
 from .catalog import cell, content, stored_retention
 
 STEP = 8192
@@ -96,7 +96,7 @@ def _sweeps(
     stored, end = stored_retention(tx), tx.tip().position
     consumers = claims.cursors(tx, root).values()
     floors: dict[Retention, int] = {}
-    sweeps, wake_at = [], FOREVER
+    sweeps, wake_at = [], receipts.sweep_at(tx)
     for path, own in retentions.items():
         retention = stored.narrowed(own)
         limit = min(upto, end, *(c.position for c in consumers if path in c.paths))

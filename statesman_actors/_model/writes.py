@@ -145,8 +145,6 @@ def _fetched_value(
 def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
     values, previous = base.values, base.record
     state = values.state
-    if state.skip_unchanged and operation != FAULTED and base.fresh(now) and _same(base, encoded):
-        return base
     text, size, value = encoded
     offset = previous.offset + previous.size
     record = Record(
@@ -159,6 +157,14 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
         record.due = None if due is None else from_datetime(due)
         if record.due == previous.due:
             record.flags = previous.flags & FIRED
+    if (
+        state.skip_unchanged
+        and operation != FAULTED
+        and base.fresh(now)
+        and (state.timer is None or record.due == previous.due)  # the timer may be new
+        and _same(base, encoded)
+    ):
+        return base
     # Whoever takes a mutable value may change it, and only a reducer's is made anew on a retry.
     return Head(values, record, value if values.shared or operation == UPDATED else MISSING)
 

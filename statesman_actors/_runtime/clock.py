@@ -1,5 +1,6 @@
 """The wall clock, in microseconds. Under Trio's MockClock it moves with that clock."""
 
+import math
 from collections.abc import Callable
 from time import time_ns
 
@@ -11,6 +12,11 @@ _mock_origin: trio.lowlevel.RunVar[int] = trio.lowlevel.RunVar("mock_origin")
 
 def _system() -> int:
     return time_ns() // 1000
+
+
+def longest_sleep() -> float:
+    """For one who waits for a time: the wall clock may jump, or the machine be suspended."""
+    return math.inf if isinstance(trio.lowlevel.current_clock(), MockClock) else 1
 
 
 def wall_clock() -> Callable[[], int]:

@@ -52,7 +52,7 @@ class Pruner:
         runtime = self._runtime
         if runtime.ledger.provider.read_only:
             return
-        wake_at = 0 if self._bounded else FOREVER
+        wake_at = 0 if self._bounded else runtime.ledger.sweep_at
         while True:
             await self._wanted.wait_until(wake_at, runtime.now())
             try:

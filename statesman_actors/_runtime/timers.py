@@ -19,6 +19,7 @@ from .._model.errors import StatesmanError, WriterChangedError
 from .._model.records import Address, describe
 from .._model.times import FOREVER, backoff, micros
 from ..providers.protocol import Reader
+from .clock import longest_sleep
 from .slot import Kind
 from .telemetry import log_failure
 from .waiting import WIDTH, Bell, for_each
@@ -68,7 +69,8 @@ class Timers:
             await self.fire_due()
             looked = trio.current_time()
             while now() < self._next and (left := looked + self._poll - trio.current_time()) > 0:
-                await self._bell.wait_until(self._next, now(), left)
+                longest = left if self._next >= FOREVER else min(left, longest_sleep())
+                await self._bell.wait_until(self._next, now(), longest)
 
     async def fire_due(self) -> None:
         async with self._firing:

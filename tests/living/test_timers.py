@@ -1,3 +1,4 @@
+import time
 from datetime import datetime, timedelta
 
 import pytest
@@ -204,3 +205,27 @@ async def test_timers_of_several_states_fire_with_or_without_partitions(provider
         assert (await rang(root, None, single), await rang(root)) == (1, 0)
         await trio.sleep(1)
         assert (await rang(root, None, single), await rang(root)) == (1, 1)
+
+
+async def test_a_timer_fires_soon_after_the_wall_clock_jumps_past_it(monkeypatch):
+    async with opened(sa.MemoryProvider(), alarm) as root:
+        a = root.handle(alarm, "a")
+        await a.set(Alarm(after(root, 3600)))
+        await wait_all_tasks_blocked()
+        monkeypatch.setattr(
+            "statesman_actors._runtime.clock.time_ns", lambda: time.time_ns() + 3600 * 10**9
+        )
+        with trio.fail_after(15):
+            await a.wait_for(lambda snapshot: snapshot.value.rang == 1)
+
+
+@pytest.mark.parametrize("skip_unchanged", [False, True])
+async def test_writing_a_value_again_arms_a_timer_that_was_added_later(storage, skip_unchanged):
+    untimed = sa.State("alarm", Alarm, partitioned=True)
+    async with opened(storage.provider(), untimed) as root:
+        await root.handle(untimed, "a").set(Alarm(root.now()))
+    timed = alarms(skip_unchanged=skip_unchanged)
+    async with opened(storage.provider(), timed) as root:
+        await root.handle(timed, "a").update(lambda value: value)
+        await settle(root)
+        assert await rang(root, state=timed) == 1
