@@ -42,7 +42,7 @@ class Commit:
     cells: Sequence[Cell] = ()
     receipts: Collection[Receipt] = ()
     erased: Sequence[Address] = ()  # blank all of their records and receipts
-    head_only: Sequence[Address] = ()  # delete all of their records but the last
+    head_only: Collection[Address] = ()  # delete all of their records but the last
 
     verdict = Verdict.AGAIN
     newer: Sequence[Record] = ()  # the true heads, where they differ from the bases

@@ -175,7 +175,7 @@ def _asking_for(slot: Slot) -> Iterator[bool]:
     if asker is None or asker.done:
         yield False
         return
-    if (chain := _chain(slot, asker.slot, set())) is not None:
+    if (chain := _chain(slot, asker.slot)) is not None:
         names = " -> ".join(describe(link.address) for link in (asker.slot, *chain))
         raise LoaderCycleError(
             f"A loader would wait for itself: {names}. Read one of these with Read.CACHED, or "
@@ -188,12 +188,18 @@ def _asking_for(slot: Slot) -> Iterator[bool]:
         asker.waits_for.remove(slot)
 
 
-def _chain(start: Slot, goal: Slot, visited: set[Slot]) -> list[Slot] | None:
-    if start is goal:
-        return [goal]
-    if start not in visited and start.loads is not None:
-        visited.add(start)
-        for onward in start.loads.turns[0].waits_for:
-            if (rest := _chain(onward, goal, visited)) is not None:
-                return [start, *rest]
-    return None
+def _chain(start: Slot, goal: Slot) -> list[Slot] | None:
+    """The slots from `start` to `goal`, if each one's loader waits for the next."""
+    reached_from, pending = {start: start}, [start]
+    while pending and goal not in reached_from:
+        slot = pending.pop()
+        for onward in slot.loads.turns[0].waits_for if slot.loads is not None else ():
+            if onward not in reached_from:
+                reached_from[onward] = slot
+                pending.append(onward)
+    if goal not in reached_from:
+        return None
+    chain = [goal]
+    while chain[-1] is not start:
+        chain.append(reached_from[chain[-1]])
+    return chain[::-1]

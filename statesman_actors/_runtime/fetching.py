@@ -11,6 +11,7 @@ import trio
 from typing_extensions import TypeVar
 
 from .._model.errors import ProviderError
+from .._model.heads import Head
 from .._model.policies import Loaded, declaring
 from .._model.snapshots import Snapshot
 from .._model.times import micros
@@ -49,8 +50,10 @@ class Fetch:
     _fetched: Fetched
 
     def __init__(self, slot: Slot) -> None:
-        runtime = slot.runtime
-        previous = slot.head.observe(runtime.now(), last_known=True)
+        runtime, head = slot.runtime, slot.head
+        if head.cause is not None:  # or each error's traceback would keep the one before alive
+            head = Head(slot.values, head.record)
+        previous = head.observe(runtime.now(), last_known=True)
         self._context = LoadContext(slot.address[2], previous, runtime.settings.deps, runtime.root)
         self._slot = slot
         self._scope, self._ended = trio.CancelScope(), trio.Event()

@@ -18,7 +18,7 @@ from .._ledger.ledger import PATIENCE, still_busy
 from .._ledger.receipts import Receipt
 from .._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from .._model.heads import Head
-from .._model.records import Cell
+from .._model.records import Address, Cell
 from .._model.times import backoff
 from ..providers.protocol import PAGE_BYTES, Busy
 from .request import Request
@@ -45,6 +45,7 @@ class Flight(Commit):
     start = 0  # the namespace's position before it
     _askers: dict[Condition, Request] | None = None
     _issued: dict[str, Receipt] | None = None
+    _sensitive: set[Address] | None = None
 
     def __init__(self, chain: Chain, slots: Collection[Slot], now: int) -> None:
         self.chain, self.now = chain, now
@@ -68,8 +69,10 @@ class Flight(Commit):
         self.size += record.size
         if self.size >= PAGE_BYTES:
             self.full = True
-        if slot.state.sensitive and slot.address not in self.head_only:
-            self.head_only = [*self.head_only, slot.address]
+        if slot.state.sensitive:
+            if self._sensitive is None:
+                self.head_only = self._sensitive = set()
+            self._sensitive.add(slot.address)
 
     def require(self, request: Request, condition: Condition) -> None:
         if self._askers is None:

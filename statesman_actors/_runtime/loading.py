@@ -58,20 +58,23 @@ class Loads:
         """A new head: if it is fresh, those who wait may not need to any more."""
         if self.slot.head.ready:
             for load in self.turns:
-                if load.changed:
+                if load.private is None and load.changed:
                     load.changed.unpark_all()
 
     def ended(self, load: Load) -> None:
         slot, runtime = self.slot, self.slot.runtime
+        if not self.turns:  # closing has taken it out
+            return
         self.turns.remove(load)
         if load.unstored is not None:
             again = load.insistent or (load.waiters > 0 and load.private is None)
         else:  # a watcher would not ask again
             again = load.insistent and slot.audience is not None and load.hit_storage_trouble
         self.setbacks = self.setbacks + 1 if again else 0
-        if runtime.closed and self.turns:
-            self.turns[0].fail(closed_error(runtime.name))
-            return
+        if runtime.closed:
+            rest, self.turns = self.turns, deque()
+            for waiting in rest:
+                waiting.fail(closed_error(runtime.name))
         if self.turns:
             self.actor.send(self.turns[0])
         if again and not runtime.closed:

@@ -84,7 +84,7 @@ class Transactor(Chain):
             except Exception as error:  # it could not be hydrated
                 slots.remove(hold.actor.slot)
                 for request in group:
-                    if hold.actor.slot in request.slots:
+                    if not request.done and hold.actor.slot in request.slots:
                         request.fail(own_copy(error))
         self.slots = slots
         while self.queue:

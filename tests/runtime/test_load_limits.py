@@ -1,10 +1,21 @@
-"""Loaders that outlast their timeout, and outages that outlast what a root remembers of them."""
+"""Loads at their limits: past their timeout, through long outages, and in long lines."""
 
+import gc
+import itertools
+import weakref
+
+import attrs
 import trio
 from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
-from tests.runtime.sources import Source, begin, opened, seen, stored
+from tests.runtime.sources import Call, Source, begin, opened, seen, stored
+
+
+@attrs.frozen
+class Labelled:
+    number: int
+    label: str = ""
 
 
 class Stubborn(Source):
@@ -69,3 +80,56 @@ async def test_the_backoff_of_a_long_outage_does_not_start_over_once_it_is_forgo
             await handle.get()
             loads.append(source.loads)
     assert loads == [2, 2, 3, 3]
+
+
+async def test_a_long_outage_of_an_optional_field_keeps_no_chain_of_old_errors(caplog):
+    class Down(Exception):
+        pass
+
+    errors, numbers = weakref.WeakSet(), itertools.count()
+
+    async def number(_):
+        return next(numbers)
+
+    async def label(_):
+        errors.add(error := Down())
+        raise error
+
+    caplog.set_level("ERROR", "statesman_actors")
+    loader = sa.fan_in(Labelled, number=number, label=sa.optional(label))
+    state = sa.State("labelled", Labelled, loader=loader)
+    async with opened(state, sa.MemoryProvider()) as (_, handle):
+        for _ in range(50):
+            await handle.refresh()
+        gc.collect()
+        assert (handle.cached.value.number, len(errors)) == (49, 1)
+
+
+async def test_closing_a_root_ends_a_long_line_of_refreshes(provider, nursery):
+    source, calls = Source(), [Call() for _ in range(1000)]
+    source.holding = True
+    async with opened(source.state(), provider) as (_, handle):
+        for call in calls:
+            nursery.start_soon(call.run, lambda: handle.refresh(expected_revision=0))
+        await wait_all_tasks_blocked()
+    await wait_all_tasks_blocked()
+    assert {type(call.error) for call in calls} == {trio.ClosedResourceError}
+
+
+async def test_a_loader_may_wait_for_a_very_long_chain_of_loaders(nursery):
+    gate = trio.Event()
+
+    async def depth(context):
+        if context.partition == "0":
+            await gate.wait()
+            return 0
+        below = context.root.handle(state, str(int(context.partition) - 1))
+        return 1 + (await below.get(sa.Read.FRESH)).value
+
+    state = sa.State("depth", int, partitioned=True, loader=depth)
+    async with opened(state, sa.MemoryProvider(), "1200") as (root, handle):
+        await begin(nursery, handle.get)
+        top = await begin(nursery, root.handle(state, "1201").get)
+        gate.set()
+        await wait_all_tasks_blocked()
+        assert top.result.value == 1201
