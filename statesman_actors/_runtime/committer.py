@@ -43,6 +43,7 @@ class Committer:
                 await self._bell.wait()
                 if batch := self._take():
                     await self._commit(batch)
+                del batch  # or an idle root would keep its evicted actors and their values
         finally:
             _return(self._ready)
 

@@ -43,9 +43,9 @@ async def test_a_reused_task_has_the_new_address_and_nothing_of_the_old_partitio
 async def test_a_reused_task_keeps_no_value_of_the_old_partition(provider):
     async with opened(provider, account, max_active=1) as root:
         await root.handle(account, "a").set(7)
-        for name in "bc":
-            await wait_all_tasks_blocked()
-            await root.handle(account, name).set(1)
+        await wait_all_tasks_blocked()
+        await root.handle(account, "b").get()
+        await wait_all_tasks_blocked()
         gc.collect()
         assert not root.handle(account, "a").cached.has_value
 
