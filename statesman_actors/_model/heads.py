@@ -20,7 +20,7 @@ class Head:
     taker, except that the first gets the copy which the write has already decoded.
     """
 
-    __slots__ = ("_value", "cause", "ready", "record", "revision", "shared", "until", "values")
+    __slots__ = ("_value", "cause", "ready", "record", "revision", "snapshot", "until", "values")
 
     def __init__(self, values: Values, record: Record, value: Any = MISSING) -> None:
         self.values = values
@@ -28,7 +28,7 @@ class Head:
         self.revision = record.revision
         self.cause: BaseException | None = None  # of a fault, in the process that saw it
         self._value = value
-        self.shared: Snapshot[Any] | None = None
+        self.snapshot: Snapshot[Any] | None = None
         stored = record.value is not None
         self.ready = stored and record.error is None and not record.flags & VOID
         until = FOREVER if record.fresh_until is None else record.fresh_until
@@ -76,11 +76,11 @@ class Head:
 
     def stored(self) -> Snapshot[Any]:
         """The snapshot as it was committed."""
-        snapshot = self.shared
+        snapshot = self.snapshot
         if snapshot is None:
             snapshot = self.show(_READY if self.ready else self.record.status)
             if self.values.shared and snapshot.has_value:
-                self.shared = snapshot
+                self.snapshot = snapshot
         return snapshot
 
     def show(self, status: Status, *, replayed: bool = False) -> Snapshot[Any]:

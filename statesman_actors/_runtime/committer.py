@@ -29,8 +29,8 @@ class Committer:
         self._runtime = runtime
         self._ready: deque[Flight] = deque()
         self._bell = Bell()
-        self._busy = 0  # attempts in a row that found the lock taken
-        self._share = _BATCH_RECORDS  # flights that the next batch may take
+        self._busy_attempts = 0  # in a row, that found the lock taken
+        self._most_flights = _BATCH_RECORDS  # in the next batch
 
     def add(self, flight: Flight) -> None:
         self._ready.append(flight)
@@ -50,7 +50,12 @@ class Committer:
     def _take(self) -> list[Flight]:
         batch: list[Flight] = []
         ready, records, size = self._ready, 0, 0
-        while ready and len(batch) < self._share and records < _BATCH_RECORDS and size < PAGE_BYTES:
+        while (
+            ready
+            and len(batch) < self._most_flights
+            and records < _BATCH_RECORDS
+            and size < PAGE_BYTES
+        ):
             flight = ready.popleft()
             if flight.withdrawn:  # rebuilt here and now, or cancellations could starve the rest
                 flight.chain.take_back(flight, relaunch=True)
@@ -69,11 +74,11 @@ class Committer:
         one before. On slow storage that is all of them.
         """
         if flights >= _CROWD:
-            self._share = max(_CROWD, int(seconds / _BUILD_SECONDS))
+            self._most_flights = max(_CROWD, int(seconds / _BUILD_SECONDS))
 
     async def _commit(self, batch: list[Flight]) -> None:
         runtime, started = self._runtime, trio.current_time()
-        self._share = _BATCH_RECORDS
+        self._most_flights = _BATCH_RECORDS
         try:
             applied = await runtime.ledger.attempt(lambda draft: apply(draft, batch))
         except Exception as cause:
@@ -81,13 +86,13 @@ class Committer:
             for flight in batch:
                 flight.fail(error)
             if isinstance(error, Busy):
-                self._busy += 1
-                await trio.sleep(busy_pause(self._busy))
+                self._busy_attempts += 1
+                await trio.sleep(busy_pause(self._busy_attempts))
             return
         except BaseException:
             _return(batch)
             raise
-        self._busy = 0
+        self._busy_attempts = 0
         self._land(batch, applied)
         if applied.lock_kept:  # let every chain rebuild in time for the next batch, and fit in it
             await trio.lowlevel.checkpoint()

@@ -55,7 +55,7 @@ class Handle(Generic[T]):
         head, runtime = self._slot.head, self._runtime
         if runtime.closed:
             raise closed_error(runtime.name)
-        snapshot = head.shared
+        snapshot = head.snapshot
         if (
             snapshot is not None
             and head.ready
@@ -74,7 +74,7 @@ class Handle(Generic[T]):
         await runtime.checker.verify(slot)
         runtime.directory.touch(slot)
         head = slot.head
-        snapshot = head.shared
+        snapshot = head.snapshot
         if (
             snapshot is not None
             and head.ready

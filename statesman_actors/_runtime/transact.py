@@ -7,6 +7,7 @@ If it reads a value that was erased, or a sensitive one since replaced, the resu
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from types import CoroutineType
@@ -18,6 +19,7 @@ from .._ledger import receipts
 from .._ledger.receipts import Receipt
 from .._model import keys, writes
 from .._model.declarations import reducer_for
+from .._model.errors import StatesmanError
 from .._model.heads import Head
 from .._model.records import ERASED, Cell, Record, describe
 from .._model.times import to_datetime
@@ -26,6 +28,7 @@ from . import acquiring
 from .capture import Capture
 from .slot import Slot
 from .transactor import Spanning
+from .waiting import for_each
 from .writing import NeedsLoad, key_reused, may_build_on, replayed
 
 if TYPE_CHECKING:
@@ -34,6 +37,8 @@ if TYPE_CHECKING:
     from .runtime import Runtime
 
 T = TypeVar("T")
+
+_LOADS_ON_DEMAND = 3
 
 
 class _Unloaded(BaseException):
@@ -134,10 +139,27 @@ class _Call:
     ) -> None:
         self.slots, self.function, self.metadata, self.key = slots, function, metadata, key
         self.acquired: dict[Slot, Head] = {}
+        self._patience: dict[Slot, acquiring.Patience] = {}
         self.taken: dict[Slot, Receipt] = {}  # where another write has used the key
         if key is not None:
             listed = sorted(keys.hashed(*slot.address) for slot in slots)
             self.fingerprint = keys.hashed(key, "transact", *listed)
+
+    async def acquire(self, slot: Slot) -> None:
+        """Load what the function asked for. If it keeps asking, load all that it lists at once."""
+        await self._acquire(slot)
+        if len(self._patience) == _LOADS_ON_DEMAND:
+            rest = [s for s in self.slots if s.state.loader is not None and s not in self._patience]
+            await for_each(rest, self._try_to_acquire)
+
+    async def _acquire(self, slot: Slot) -> None:
+        patience = self._patience.setdefault(slot, acquiring.Patience(slot))
+        self.acquired[slot] = await acquiring.fresh_base(slot, patience)
+        patience.overtaken += 1
+
+    async def _try_to_acquire(self, slot: Slot) -> None:
+        with contextlib.suppress(StatesmanError):  # it matters only if the function reads it
+            await self._acquire(slot)
 
     def receipt_key(self, slot: Slot, *, written: bool) -> str:
         """A partition that is only read keeps the key free for other writes."""
@@ -207,7 +229,6 @@ async def transact(
     key: str | None,
 ) -> Capture[T]:
     call = _Call(slots, function, metadata, key)
-    patience: dict[Slot, acquiring.Patience] = {}
     while True:
         runtime.check_open()
         if runtime.ledger.provider.read_only:
@@ -222,10 +243,7 @@ async def transact(
         if key is not None and (first := await _replay(runtime, call)) is not None:
             return first
         if isinstance(outcome, NeedsLoad):
-            slot = outcome.slot
-            waited = patience.setdefault(slot, acquiring.Patience(slot))
-            call.acquired[slot] = await acquiring.fresh_base(slot, waited)
-            waited.overtaken += 1
+            await call.acquire(outcome.slot)
 
 
 async def _replay(runtime: Runtime, call: _Call) -> Capture[Any] | None:

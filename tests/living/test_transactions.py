@@ -284,3 +284,19 @@ async def test_closing_the_root_ends_transactions_that_wait(provider, mock_clock
         for _ in range(2):
             nursery.start_soon(move, root)
             await wait_all_tasks_blocked()
+
+
+async def test_many_unloaded_partitions_cost_a_transaction_only_a_few_runs(provider):
+    async def load(context):
+        return int(context.partition)  # "only set" has no value to load
+
+    def total(tx):
+        runs.append(None)
+        tx.set(result, sum(tx.get(handle) for handle in numbers))
+
+    number, runs = sa.State("number", int, partitioned=True, loader=load), []
+    async with sa.open_root("app", [number], provider) as root:
+        numbers = [root.handle(number, str(n)) for n in range(50)]
+        result = root.handle(number, "only set")
+        capture = await root.transact([*numbers, result], total)
+    assert (capture[result].value, len(runs)) == (1225, 4)

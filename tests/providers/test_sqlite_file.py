@@ -7,7 +7,6 @@ import sqlite3
 import stat
 import subprocess
 import sys
-import threading
 from datetime import datetime, timedelta
 
 import pytest
@@ -16,6 +15,7 @@ import sqlite_utils
 import statesman_actors as sa
 from statesman_actors.providers.sqlite.connection import WAL_BYTES
 from tests.runtime.writers import Add, counter, open_app
+from tests.threads import own_threads
 
 
 @pytest.fixture
@@ -38,17 +38,17 @@ async def deposit(path, **options):
 
 
 async def refused(path, message, **options):
-    threads = threading.active_count()
+    threads = own_threads()
     with pytest.raises(sa.ProviderError, match=message) as caught:
         await deposit(path, **options)
-    assert threading.active_count() == threads
+    assert own_threads() == threads
     return str(caught.value)
 
 
 def test_making_a_provider_does_no_io(path):
-    threads = threading.active_count()
+    threads = own_threads()
     sa.SQLiteProvider(path)
-    assert (contents(path.parent), threading.active_count()) == ({}, threads)
+    assert (contents(path.parent), own_threads()) == ({}, threads)
 
 
 @pytest.mark.parametrize("name", ["", ":memory:"])

@@ -4,7 +4,6 @@ import contextlib
 import gc
 import os
 import signal
-import threading
 
 import pytest
 import trio
@@ -24,6 +23,7 @@ from tests.runtime.writers import (
     stored,
     task_names,
 )
+from tests.threads import own_threads
 
 
 async def by_returning(scope):
@@ -67,7 +67,7 @@ def ctrl_c():
 
 def resources():
     gc.collect()
-    return task_names(), threading.active_count(), len(os.listdir("/dev/fd"))
+    return task_names(), own_threads(), len(os.listdir("/dev/fd"))
 
 
 async def drain(subscription):
