@@ -179,7 +179,7 @@ class Answers:
             return False
         loads = [x for x in self._loads(call, place) if not self.model.made[x]]
         if snapshot.status is Status.FAULTED:
-            return any(not load.succeeded for load in loads)
+            return any(load.may_fault for load in loads)
         return snapshot.status is Status.STALE and any(value_of(snapshot) == (x.id,) for x in loads)
 
     def _loads(self, call, place):
@@ -310,7 +310,7 @@ class Answers:
             return False
         heads = self.model.during(call, place)
         if place[0] == RATE and not call.client.read_only:
-            failed = any(not load.succeeded for load in self._loads(call, place))
+            failed = any(load.may_fault for load in self._loads(call, place))
             if failed or call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1:
                 return True
         if self._can_load(call, place):

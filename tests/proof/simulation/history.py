@@ -77,3 +77,8 @@ class Load:
     end: float = NEVER
     ended: float = NEVER
     succeeded: bool = False
+    overran: bool = False  # it took all of its timeout, so a value that it returned may be dropped
+
+    @property
+    def may_fault(self):
+        return self.overran or not self.succeeded

@@ -208,8 +208,9 @@ class Model:
         for call, tick in self.sweeps.items():
             matches = call.place[0] == RATE and new.place[1].startswith(call.terms["prefix"])
             require(not matches or tick < load.start, "an overtaken load is stored", load, new)
-        require(load.succeeded == (error is None), "a load's outcome changed", load, new)
-        if load.succeeded:
+        possible = load.succeeded if error is None else load.may_fault
+        require(possible, "a load's outcome changed", load, new)
+        if error is None:
             self._check_lifetime(new, load.ended + load.lifetime * 1e6)
             return (load.id,), Status.READY
         require(base.status is not Status.FAULTED, "an outage appends records", base, new)

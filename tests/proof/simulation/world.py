@@ -239,6 +239,7 @@ class World:
                     await trio.sleep_forever()
                 raise LookupError(load.id)
             load.succeeded = True
+            load.overran = self.now() - load.began >= self.plan.refresh.timeout * 1e6 - 1
             return (load.id,) if own is None else sa.Loaded((load.id,), own)
         finally:
             load.end, load.ended = self.tick(), self.now()
