@@ -96,6 +96,7 @@ class Load(Turn):
         actor.runtime.spawn(self._run, f"{describe(self.slot.address)} load")
 
     def release(self) -> None:
+        self.base = None  # its fault's traceback leads here, so each would keep the one before
         self.changed.unpark_all()
         self._loads.ended(self)
 

@@ -79,6 +79,7 @@ def replayable(seed):
             (runtime_clock, "time_ns", lambda: ORIGIN * 1000),
         ]:
             stack.enter_context(mock.patch.object(target, name, value))
+        stack.enter_context(mock.patch.object(scheduler, "id", serial, create=True))  # breaks ties
         logging.disable()
         stack.callback(logging.disable, logging.NOTSET)
         gc.disable()
