@@ -101,8 +101,7 @@ async def fresh_base(slot: Slot, patience: Patience) -> Head:
     runtime = slot.runtime
     with patience.waiting():
         await runtime.checker.verify(slot)
-    if not runtime.ledger.writable:
-        raise runtime.ledger.refusal()._about(describe(slot.address))
+    slot.check_writable()
     head, now = slot.head, runtime.now()
     behind = slot.loads is not None and slot.loads.under_way
     if behind or not head.fresh(now):

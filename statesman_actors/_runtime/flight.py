@@ -38,7 +38,7 @@ class _Unused(Condition):
         self.key, self._now = key, now
 
     def holds(self, found: Cell | None) -> bool:
-        return found is None or not receipts.live(found, self._now)
+        return not receipts.live(found, self._now)
 
 
 class Flight(Commit):

@@ -138,8 +138,7 @@ class Load(Turn):
         keys = [epoch_key, holder.lease.key] if holder else [epoch_key]
         while True:
             cells = (await runtime.checker.check_one(slot, keys)).cells
-            if not runtime.ledger.writable:
-                raise runtime.ledger.refusal()._about(describe(slot.address))
+            slot.check_writable()
             if self.passed:
                 self.passed = False
                 await _Barrier(self._loads.actor).wait()

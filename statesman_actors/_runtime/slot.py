@@ -9,7 +9,7 @@ import trio
 
 from .._model.declarations import State, partition_of
 from .._model.heads import Head, Unread
-from .._model.records import absent
+from .._model.records import absent, describe
 from .._model.times import backoff, micros
 from .._model.writes import Fetched
 
@@ -94,6 +94,12 @@ class Slot:
         name = type(fetched.error).__name__
         self.outage = Outage(head.revision, failures, before.since, first, retry_at, name)
         self.runtime.telemetry.fault(self, fetched.error, failures)
+
+    def check_writable(self) -> None:
+        """Raise what a write would, going by storage as it was last seen."""
+        ledger = self.runtime.ledger
+        if not ledger.writable:
+            raise ledger.refusal()._about(describe(self.address))
 
     @property
     def can_load(self) -> bool:
