@@ -64,6 +64,7 @@ class RecordLine(_Line, tag="record"):
     size: _Number = 0
     version: _Number = 1
     flags: _Number = 0
+    skew: _Number = 0
     fresh_until: _Time | None = None
     due: _Time | None = None
     error: str | None = None
@@ -79,14 +80,16 @@ class RecordLine(_Line, tag="record"):
         root, path, partition = r.address
         return cls(
             r.position, root, path, partition, r.revision, operation, r.time, r.commit_id, r.rest,
-            r.offset, r.size, r.version, r.flags, r.fresh_until, r.due, r.error, r.metadata, r.value
+            r.offset, r.size, r.version, r.flags, r.skew, r.fresh_until, r.due, r.error, r.metadata,
+            r.value
         )  # fmt: skip
 
     def record(self) -> Record:
         return Record(
             (self.root, self.path, self.partition), self.revision, _OPERATION_CODES[self.operation],
             self.time, self.offset, self.size, self.value, self.version, self.fresh_until, self.due,
-            self.flags, self.error, self.metadata, self.position, self.rest, self.commit_id
+            self.flags, self.error, self.metadata, self.position, self.rest, self.commit_id,
+            self.skew
         )  # fmt: skip
 
 

@@ -53,7 +53,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     """One revision of one partition. It stands alone: no read needs an earlier record.
 
     Times are microseconds since 1970 UTC. `value`, `error` and `metadata` are JSON text.
-    The ledger fills in the last three fields as it commits; after that a record never changes.
+    The ledger fills in the last four fields as it commits; after that a record never changes.
     """
 
     address: Address
@@ -72,6 +72,12 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     position: int = 0
     rest: int = 0  # how many records follow this one in its atomic commit
     commit_id: int = 0
+    skew: int = 0  # how far `time` is ahead of the writer's clock, since commit times never fall
+
+    @property
+    def written_at(self) -> int:
+        """The time of the commit by its own writer's clock."""
+        return self.time - self.skew
 
     @property
     def commit_end(self) -> int:
@@ -130,6 +136,7 @@ def tombstone(record: Record) -> Record:
         position=record.position,
         rest=record.rest,
         commit_id=record.commit_id,
+        skew=record.skew,
     )
 
 
@@ -159,6 +166,7 @@ class Stamp(NamedTuple):
     commit_end: int
     time: int
     commit_id: int
+    skew: int = 0
 
 
 class Extent(NamedTuple):

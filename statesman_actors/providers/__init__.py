@@ -3,7 +3,7 @@
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, tombstone
 from .memory import MemoryProvider
 from .postgres import PostgresProvider
-from .protocol import PAGE_BYTES, Busy, Provider, Reader, Uncertain, Writer, extent
+from .protocol import PAGE_BYTES, Busy, Provider, Reader, Setback, Uncertain, Writer, extent
 from .sqlite import SQLiteProvider
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Reader",
     "Record",
     "SQLiteProvider",
+    "Setback",
     "Stamp",
     "Tip",
     "Uncertain",

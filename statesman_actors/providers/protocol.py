@@ -10,7 +10,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .._model import checks
 from .._model.errors import ProviderError
@@ -34,6 +34,13 @@ class Busy(ProviderError):
 
 class Uncertain(ProviderError):
     """The work ran to its end, but the storage did not say whether it committed."""
+
+
+class Setback(NamedTuple):
+    """Housekeeping of a provider's own that has been failing for so many seconds."""
+
+    error: ProviderError
+    seconds: float
 
 
 class Reader(ABC):
@@ -90,7 +97,9 @@ class Reader(ABC):
     def stamp(self, after: int) -> Stamp | None:
         """The place of the first stored record past a position."""
         for record in self.log(after, checks.MAX_NUMBER, 1):
-            return Stamp(record.position, record.commit_end, record.time, record.commit_id)
+            return Stamp(
+                record.position, record.commit_end, record.time, record.commit_id, record.skew
+            )
         return None
 
     def touched(self, after: int, upto: int, root: str) -> list[tuple[Extent, int]]:
@@ -215,6 +224,10 @@ class Provider(ABC):
     def peek(self) -> Tip | None:
         """The committed tip, if that can be had without waiting. It spares a read its `read`."""
         return None
+
+    def setbacks(self) -> Sequence[Setback]:
+        """What is failing now with no caller to hear of it. `Root.health` reports these."""
+        return ()
 
 
 def extent(head: Record) -> Extent:

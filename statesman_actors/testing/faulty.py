@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal, TypeVar, get_args
 
 import attrs
@@ -13,7 +13,7 @@ from .._model import checks
 from .._model.errors import ProviderError
 from .._model.records import Tip
 from .._model.times import Duration, to_seconds
-from ..providers.protocol import Provider, Reader, Uncertain, Writer
+from ..providers.protocol import Provider, Reader, Setback, Uncertain, Writer
 
 T = TypeVar("T")
 
@@ -122,6 +122,9 @@ class FaultyProvider(Provider):
     def peek(self) -> Tip | None:
         """While reads have a rule, every head check is a read."""
         return None if any(rule.call == "read" for rule in self._rules) else self.inner.peek()
+
+    def setbacks(self) -> Sequence[Setback]:
+        return self.inner.setbacks()
 
     def _add(self, rule: _Rule) -> None:
         if rule.call not in get_args(Call):

@@ -188,7 +188,8 @@ class PostgresConnection(Connection):
     def _namespace_id(self, namespace: str) -> int | None:
         version = schema.version(self)
         check_format(version, str(self._server), read_only=self._read_only)
-        return schema.namespace_id(self, namespace) if version == FORMAT else None
+        usable = version == FORMAT or self._read_only
+        return schema.namespace_id(self, namespace) if usable else None
 
     def _create(self, namespace: str) -> int:
         try:

@@ -3,9 +3,9 @@
 A change to the tables is a new list of statements in `_MIGRATIONS` and a higher `FORMAT`.
 """
 
-from ..._model.keys import SENSITIVE, SEPARATOR
-from ..._model.records import OPERATIONS, VOID
-from ..sql.connection import FORMAT, NAMESPACE_SPAN, Connection
+from ..sql.connection import FORMAT, Connection
+from ..sql.format_2 import FORMAT_2
+from .view import CURRENT
 
 LOCK = f"pg_advisory_xact_lock({int.from_bytes(b'statesmn')})"
 """Held while tables or a namespace are created, since IF NOT EXISTS does not prevent a race."""
@@ -46,27 +46,6 @@ def _integers(names: str, constraint: str = "NOT NULL") -> str:
 
 
 _KEY = 'text COLLATE "C" NOT NULL'
-_OPERATION = " ".join(f"WHEN {code} THEN '{name}'" for code, name in enumerate(OPERATIONS))
-_NEXT = f"|| chr({ord(SEPARATOR)}) ||"
-_CURRENT = f"""
-SELECT n.name AS namespace, h.root, h.path, NULLIF(h.partition, '') AS partition, h.revision,
-  r.id % {NAMESPACE_SPAN} AS position,
-  CASE WHEN r.error IS NOT NULL THEN 'faulted' WHEN r.flags & {VOID} <> 0 THEN 'invalidated'
-    WHEN r.size = 0 THEN 'cleared' WHEN to_timestamp(r.fresh_until / 1e6) < now() THEN 'stale'
-    ELSE 'ready' END AS status,
-  CASE r.operation {_OPERATION} END AS operation,
-  to_timestamp(r.committed_at / 1e6) AS committed_at,
-  to_timestamp(r.fresh_until / 1e6) AS fresh_until,
-  CASE WHEN c.key IS NULL THEN r.value END AS value,
-  CASE WHEN c.key IS NULL THEN r.error
-    ELSE '{{"type":' || CAST(CAST(r.error AS json) -> 'type' AS text) || '}}' END AS error,
-  r.metadata
-FROM statesman_heads h
-JOIN statesman_namespaces n ON n.id = h.namespace
-JOIN statesman_records r ON r.head = h.id AND r.revision = h.revision
-LEFT JOIN statesman_cells c
-  ON c.namespace = h.namespace AND c.key = '{SENSITIVE}' {_NEXT} h.root {_NEXT} h.path
-"""
 
 # Rows that change at every commit leave room on their page, so that no index has to follow.
 _FORMAT_1 = [
@@ -96,7 +75,8 @@ _FORMAT_1 = [
     "(namespace, root, path, due, partition) WHERE due IS NOT NULL",
     "CREATE INDEX statesman_cells_expires ON statesman_cells "
     "(namespace, expires) WHERE expires IS NOT NULL",
-    f"CREATE VIEW statesman_current AS {_CURRENT}",
 ]
 
-_MIGRATIONS = [_FORMAT_1]
+_FORMAT_2 = [*FORMAT_2, f"CREATE OR REPLACE VIEW statesman_current AS {CURRENT}"]
+
+_MIGRATIONS = [_FORMAT_1, _FORMAT_2]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from ..._model.errors import ProviderError
 from ..._model.records import Tip
 
-FORMAT = 1
+FORMAT = 2
 """The version of the tables that this release reads and writes."""
 
 NAMESPACE_SPAN = 2**44
@@ -87,7 +87,7 @@ def check_format(found: int, store: str, *, read_only: bool) -> None:
             f"{store} has storage format {found}, newer than the {FORMAT} that this release "
             "knows. It was left untouched; upgrade statesman-actors."
         )
-    if found < FORMAT and read_only:
+    if not found and read_only:
         raise ProviderError(f"{store} holds no ledger. Open it with a writer first.")
 
 

@@ -43,7 +43,8 @@ _CONTENT: Columns = (  # the fields of Record, between `address` and `position`
     ("error", str),
     ("metadata", str),
 )
-_RECORD: Columns = (*_ADDRESS, *_CONTENT, ("position", int), ("rest", int), ("commit_id", int))
+_PLACE: Columns = (("position", int), ("rest", int), ("commit_id", int), ("skew", int))
+_RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE)
 _NAMES = ", ".join(name for name, _ in _CONTENT)
 
 
@@ -55,18 +56,18 @@ _POSITION = f"r.id % {NAMESPACE_SPAN}"
 _SMALL_VALUE = f"CASE WHEN r.size <= {_INLINE_BYTES} THEN r.value END AS value"
 _SELECT_RECORD = (
     f"SELECT h.root, h.path, h.partition, {_qualified('r').replace('r.value', _SMALL_VALUE)}, "
-    f"{_POSITION} AS position, r.rest, r.commit_id"
+    f"{_POSITION} AS position, r.rest, r.commit_id, r.skew"
 )
 _SELECT_EXTENT = "SELECT h.root, h.path, h.partition, h.revision, r.earlier_bytes, r.size"
-_RECORD_OUT = f"{{address}}, {_NAMES}, position, rest, commit_id"
+_RECORD_OUT = f"{{address}}, {_NAMES}, position, rest, commit_id, skew"
 _EXTENT_OUT = "{address}, revision, earlier_bytes, size"
 _INPUT_HEADS = (
     "FROM input i CROSS JOIN statesman_heads h "
     "ON (h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition)"
 )
 _INSERT_RECORDS = (
-    f"INSERT INTO statesman_records (id, head, {_NAMES}, rest, commit_id) "
-    f"SELECT ? + i.position, h.id, {_qualified('i')}, i.rest, i.commit_id {_INPUT_HEADS}"
+    f"INSERT INTO statesman_records (id, head, {_NAMES}, rest, commit_id, skew) "
+    f"SELECT ? + i.position, h.id, {_qualified('i')}, i.rest, i.commit_id, i.skew {_INPUT_HEADS}"
 )
 _FIELDS: dict[Field, str] = {
     "position": _POSITION,
@@ -75,7 +76,7 @@ _FIELDS: dict[Field, str] = {
     "offset": "r.earlier_bytes",
 }
 SELECT_TIP = (
-    "SELECT position, committed_at, session, since, token, claimed "
+    "SELECT position, committed_at, last_session, since, token, claimed "
     "FROM statesman_namespaces WHERE id = ?"
 )
 
@@ -166,7 +167,7 @@ class SqlReader(Reader):
 
     def stamp(self, after: int) -> Stamp | None:
         rows = self._connection.execute(
-            f"SELECT {_POSITION}, {_FIELDS['commit_end']}, r.committed_at, r.commit_id "
+            f"SELECT {_POSITION}, {_FIELDS['commit_end']}, r.committed_at, r.commit_id, r.skew "
             "FROM statesman_records r WHERE r.id > ? AND r.id <= ? ORDER BY r.id LIMIT 1",
             (self._id(after), self._id(NAMESPACE_SPAN)),
         )
@@ -301,7 +302,7 @@ class SqlWriter(SqlReader, Writer):
     def set_tip(self, tip: Tip) -> None:
         self.wrote, self._tip = True, tip
         self._connection.change(
-            "UPDATE statesman_namespaces SET position = ?, committed_at = ?, session = ?, "
+            "UPDATE statesman_namespaces SET position = ?, committed_at = ?, last_session = ?, "
             "since = ?, token = ?, claimed = ? WHERE id = ?",
             (*tip, self._namespace),
         )

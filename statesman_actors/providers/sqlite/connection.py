@@ -171,7 +171,7 @@ class SQLiteConnection(Connection):
         except sqlite3.Error as error:
             raise self._failure(error) from error
         check_format(version, str(self._path), read_only=self._read_only)
-        if version < FORMAT:
+        if version < FORMAT and not self._read_only:
             return None
         rows = self.execute("SELECT id FROM statesman_namespaces WHERE name = ?", (namespace,))
         return rows[0][0] if rows else None

@@ -9,9 +9,9 @@ import sqlite3
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..._model.keys import SENSITIVE, SEPARATOR
-from ..._model.records import OPERATIONS, VOID
-from ..sql.connection import FORMAT, NAMESPACE_SPAN
+from ..sql.connection import FORMAT
+from ..sql.format_2 import FORMAT_2
+from .view import CURRENT
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -88,28 +88,13 @@ def _format_1(db: Database) -> None:
         "CREATE INDEX statesman_cells_expires ON statesman_cells "
         "(namespace, expires) WHERE expires IS NOT NULL"
     )
-    db.create_view("statesman_current", _CURRENT)
 
 
-_OPERATION = " ".join(f"WHEN {code} THEN '{name}'" for code, name in enumerate(OPERATIONS))
-_NEXT = f"|| char({ord(SEPARATOR)}) ||"
-_CURRENT = f"""
-SELECT n.name AS namespace, h.root, h.path, NULLIF(h.partition, '') AS partition, h.revision,
-  r.id % {NAMESPACE_SPAN} AS position,
-  CASE WHEN r.error IS NOT NULL THEN 'faulted' WHEN r.flags & {VOID} THEN 'invalidated'
-    WHEN r.size = 0 THEN 'cleared' WHEN r.fresh_until / 1e6 < strftime('%s', 'now') + 0 THEN 'stale'
-    ELSE 'ready' END AS status,
-  CASE r.operation {_OPERATION} END AS operation,
-  strftime('%Y-%m-%dT%H:%M:%fZ', r.committed_at / 1e6, 'unixepoch') AS committed_at,
-  strftime('%Y-%m-%dT%H:%M:%fZ', r.fresh_until / 1e6, 'unixepoch') AS fresh_until,
-  CASE WHEN c.key IS NULL THEN r.value END AS value,
-  CASE WHEN c.key IS NULL THEN r.error ELSE json_remove(r.error, '$.message') END AS error,
-  r.metadata
-FROM statesman_heads h
-JOIN statesman_namespaces n ON n.id = h.namespace
-JOIN statesman_records r ON r.head = h.id AND r.revision = h.revision
-LEFT JOIN statesman_cells c
-  ON c.namespace = h.namespace AND c.key = '{SENSITIVE}' {_NEXT} h.root {_NEXT} h.path
-"""
+def _format_2(db: Database) -> None:
+    db.execute("DROP VIEW IF EXISTS statesman_current")
+    for statement in FORMAT_2:
+        db.execute(statement)
+    db.execute(f"CREATE VIEW statesman_current AS {CURRENT}")
 
-_MIGRATIONS: list[Callable[[Database], None]] = [_format_1]
+
+_MIGRATIONS: list[Callable[[Database], None]] = [_format_1, _format_2]
