@@ -29,6 +29,7 @@ from ._model.events import (
     FaultEvent,
     Health,
     LoadEvent,
+    Problem,
     Statistics,
     StorageErrorEvent,
 )
@@ -79,6 +80,7 @@ __all__ = [
     "MemoryProvider",
     "Operation",
     "PostgresProvider",
+    "Problem",
     "Provider",
     "ProviderError",
     "Read",

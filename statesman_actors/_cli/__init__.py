@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import click
 import msgspec
 
-from .._ledger.inert import inert
 from .._model.errors import StatesmanError
+from .._model.inert import inert
 from . import changing, reading
 from .store import without_passwords
 

@@ -14,7 +14,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from .._ledger.inert import inert
+from .._model.inert import inert
 
 _UNLIMITED = 100_000  # columns, so that a pipe gets each row on one line
 

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 from rich.filesize import decimal
 
-from .._ledger import catalog, claims, stored
+from .._ledger import catalog, cursors, stored
 from .._ledger.stored import StoredState
 from .._model.records import Status
 from .._runtime.report import consumer_lag
@@ -36,7 +36,7 @@ def gather(tx: Reader, namespace: str, root: str | None) -> Shown:
                 "name": name,
                 "fingerprint": manifest["fingerprint"],
                 "states": [_state(inspector, state) for state in states if state.root == name],
-                "consumers": [_consumer(*item) for item in claims.lags(tx, name).items()],
+                "consumers": [_consumer(*item) for item in cursors.lags(tx, name).items()],
             }
             for name, manifest in manifests.items()
         ],
@@ -55,7 +55,7 @@ def _state(inspector: Inspector, state: StoredState) -> Shown:
     }
 
 
-def _consumer(name: str, lag: claims.Lag) -> Shown:
+def _consumer(name: str, lag: cursors.Lag) -> Shown:
     return attrs.asdict(consumer_lag(name, lag, now()))
 
 

@@ -8,10 +8,10 @@ import msgspec
 
 from .._model import keys
 from .._model.errors import DeclarationError
-from .._model.manifest import Manifest
+from .._model.manifest import Manifest, description, document
 from .._model.policies import Retention
 from .._model.records import Cell
-from ..providers.protocol import Provider, Reader, walk_cells
+from ..providers.protocol import Provider, Reader, Writer, walk_cells
 
 HEAD_ONLY = Retention(revisions=1)
 
@@ -37,14 +37,52 @@ def kept(retention: Retention, sensitive: bool) -> Retention:
     return retention.narrowed(HEAD_ONLY) if sensitive else retention
 
 
+def sensitive_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
+    """The manifest's states that it, or any writer before it, declares sensitive."""
+    marks = {_mark(manifest.name, state.path): state for state in manifest.states}
+    marked = {found.key for found in tx.cells(list(marks))}
+    return frozenset(state.path for key, state in marks.items() if state.sensitive or key in marked)
+
+
+def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
+    """Let later openers decide again whether a state is sensitive. Returns whether it was."""
+    if get(tx, _mark(root, path)) is None:
+        return False
+    states = _stored_states(tx, root)
+    if path in states:
+        states[path]["sensitive"] = False
+    tx.put([Cell(_mark(root, path), None), _manifest_cell(root, states)])
+    return True
+
+
+def _mark(root: str, path: str) -> str:
+    return keys.key(keys.SENSITIVE, root, path)
+
+
+def _stored_states(tx: Reader, root: str) -> dict[str, Any]:
+    """The root's stored states by path. A damaged manifest has none, so that opening mends it."""
+    try:
+        states = content(get(tx, keys.key(keys.MANIFEST, root)))["states"]
+        return {str(state["path"]): state for state in states}
+    except (msgspec.DecodeError, TypeError, KeyError):
+        return {}
+
+
+def _manifest_cell(root: str, states: dict[str, Any]) -> Cell:
+    described = [states[path] for path in sorted(states)]
+    return Cell(keys.key(keys.MANIFEST, root), document(root, described))
+
+
 def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
-    """The cells that opening this root has to write. Refuses a retention that is not stored."""
+    """The cells that opening this root has to write. Refuses a retention that is not stored.
+
+    An opener adds to what is stored about its root. It may be a script that declares one state.
+    """
     root, declared = manifest.name, provider.capabilities.retention
-    wanted = [Cell(keys.key(keys.MANIFEST, root), manifest.to_json())]
+    sensitive, states = sensitive_paths(tx, manifest), _stored_states(tx, root)
     for state in manifest.states:
-        wanted.append(
-            Cell(keys.key(keys.SENSITIVE, root, state.path), "true" if state.sensitive else None)
-        )
+        states[state.path] = description(state) | {"sensitive": state.path in sensitive}
+    wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]
     stored = {
         found.key: found.value for found in tx.cells([keys.RETENTION, *(c.key for c in wanted)])
     }

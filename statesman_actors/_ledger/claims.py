@@ -1,14 +1,12 @@
-"""Cells that writers guard on: leases, invalidation epochs and consumers' cursors."""
+"""Cells that writers guard on: leases and invalidation epochs."""
 
 from __future__ import annotations
 
+import itertools
 import secrets
-from collections.abc import Collection
-from typing import NamedTuple
 
 from .._model import keys
 from .._model.records import Address, Cell
-from ..providers.protocol import Reader, walk_cells
 from .catalog import cell, content
 
 LEASE_SECONDS = 5
@@ -22,17 +20,16 @@ class Lease:
 
     def __init__(self, key: str) -> None:
         self.key = key
-        self._owner = f'"{secrets.token_hex(12)}"'
+        self._owner = f'"{secrets.token_hex(12)} '
+        self._claims = itertools.count(1)
 
     def held(self, found: Cell | None) -> bool:
         """Even past its expiry, as long as nobody has taken it."""
-        return found is not None and found.value == self._owner
-
-    def available(self, found: Cell | None, now: int) -> bool:
-        return found is None or self.held(found) or (found.expires or now) < now
+        return found is not None and (found.value or "").startswith(self._owner)
 
     def claim(self, expires: int | None) -> Cell:
-        return Cell(self.key, self._owner, expires)
+        """Each claim differs from the last, so that others see a sign of life with no clock."""
+        return Cell(self.key, f'{self._owner}{next(self._claims)}"', expires)
 
     def release(self) -> Cell:
         return Cell(self.key, None)
@@ -66,38 +63,3 @@ def spared(found: Cell | None, since: int, partition: str) -> bool:
     count, prefixes = content(found, [0, []])
     missed = count - since
     return missed <= len(prefixes) and not partition.startswith(tuple(prefixes[:missed]))
-
-
-class Cursor(NamedTuple):
-    """A consumer has handled every commit of those paths up to `position`."""
-
-    position: int
-    paths: Collection[str]
-
-
-def cursor_key(root: str, name: str) -> str:
-    return keys.key(keys.CONSUMER, root, name)
-
-
-def cursor_cell(root: str, name: str, cursor: Cursor) -> Cell:
-    return cell(cursor_key(root, name), [cursor.position, sorted(cursor.paths)])
-
-
-def cursors(tx: Reader, root: str) -> dict[str, Cursor]:
-    prefix = cursor_key(root, "")
-    return {c.key.removeprefix(prefix): Cursor(*content(c)) for c in walk_cells(tx, prefix)}
-
-
-class Lag(NamedTuple):
-    position: int
-    lag: int  # positions from the first commit not handled to the tip
-    since: int | None  # the time of that commit
-
-
-def lags(tx: Reader, root: str) -> dict[str, Lag]:
-    end, found = tx.tip().position, {}
-    for name, (position, paths) in cursors(tx, root).items():
-        found[name] = Lag(position, 0, None)
-        for first in tx.log(position, end, 1, root, paths):
-            found[name] = Lag(position, end - first.position + 1, first.time)
-    return found

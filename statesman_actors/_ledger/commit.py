@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
+from .._model import keys
 from .._model.records import Address, Cell, Record
-from . import prune, receipts
+from ..providers.protocol import Damaged, sound_heads
+from . import catalog, cursors, prune, receipts
 from .ledger import Draft
 from .receipts import Receipt
 
 
 class Verdict(enum.Enum):
     APPLIED = enum.auto()
-    CONFLICT = enum.auto()  # a guard failed: see `newer` and `failed`
+    CONFLICT = enum.auto()  # a guard failed: see `newer`, `failed` and `damage`
     AGAIN = enum.auto()  # it was not judged, or was held back to share its neighbour's retry
 
 
@@ -47,6 +50,7 @@ class Commit:
     verdict = Verdict.AGAIN
     newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
     failed: Sequence[tuple[Condition, Cell | None]] = ()
+    damage: Mapping[Address, Damaged] = MappingProxyType({})  # the heads that cannot be read
 
     def __init__(self, bases: list[tuple[Address, int]]) -> None:
         self.bases = bases
@@ -76,16 +80,21 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     for commit in batch:
         commit.taken = True
     live = [commit for commit in batch if not commit.withdrawn]
-    newer = {head.address: head for head in tx.heads([b for c in live for b in c.bases])}
+    bases, damage = [base for commit in live for base in commit.bases], dict[Address, Damaged]()
+    newer = {head.address: head for head in sound_heads(tx, bases, damage)}
     asked = {condition.key for commit in live for condition in commit.conditions}
     cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
-    if newer or asked:
-        live = [commit for commit in live if _judge(commit, newer, cells)]
+    if newer or asked or damage:
+        live = [commit for commit in live if _judge(commit, newer, cells, damage)]
     if newer and tx.keep_lock():
         return Applied(start, start, True)
     if records := [record for commit in live for record in commit.records]:
         draft.stamp(records)
         tx.append(records)
+    else:
+        # A repeat is answered from what storage shows, which a standby may not have yet.
+        # Committing something waits for the standby.
+        tx.set_tip(draft.tip)
     extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only]
     if extras:
         _apply_extras(draft, extras)
@@ -94,13 +103,20 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     return Applied(start, draft.tip.position, False)
 
 
-def _judge(commit: Commit, newer: dict[Address, Record], cells: dict[str, Cell]) -> bool:
+def _judge(
+    commit: Commit,
+    newer: dict[Address, Record],
+    cells: dict[str, Cell],
+    damage: dict[Address, Damaged],
+) -> bool:
+    if damage:
+        commit.damage = {a: damage[a] for a, _ in commit.bases if a in damage}
     if newer:
         commit.newer = [newer[address] for address, _ in commit.bases if address in newer]
     for condition in commit.conditions:
         if not condition.holds(found := cells.get(condition.key)):
             commit.failed = [*commit.failed, (condition, found)]
-    if commit.newer or commit.failed:
+    if commit.newer or commit.failed or commit.damage:
         commit.verdict = Verdict.CONFLICT
         return False
     for cell in commit.cells:  # later commits of the batch are judged on these
@@ -122,6 +138,16 @@ def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
             r.address: r.revision for c in commits for r in c.records if r.address in head_only
         }
         prune.trim(tx, list(heads.items()))
-    for address in (address for commit in commits for address in commit.erased):
+    if erased := [address for commit in commits for address in commit.erased]:
+        _erase(draft, erased)
+
+
+def _erase(draft: Draft, addresses: Sequence[Address]) -> None:
+    tx = draft.tx
+    for address in addresses:
         tx.blank(address)
         receipts.blank(tx, address)
+    for root in {address[0] for address in addresses}:
+        cursors.blank_failures(tx, root)
+    # This tells the subscribers of every process to drop what they have read ahead.
+    tx.put([catalog.cell(keys.ERASED, draft.tip.position)])

@@ -17,10 +17,10 @@ from msgspec.structs import astuple
 
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
+from .._model.inert import inert
 from .._model.records import OPERATIONS, Operation, Record
 from .._model.values import MAX_VALUE_BYTES
 from ..providers.sql.connection import NAMESPACE_SPAN
-from .inert import inert
 
 FORMAT, VERSION = "statesman-actors export", 1
 

@@ -15,7 +15,7 @@ from .._model import keys
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
 from .._model.records import ERASED, OPERATIONS, Address, Cell, Record, Tip, absent, describe
-from . import receipts
+from . import cursors, receipts
 from .latest import Last, Latest
 
 MAX_PROBLEMS = 100
@@ -65,7 +65,9 @@ _CELL_TYPES: dict[str, Any] = {
     keys.EPOCH: tuple[int, list[str]],
     keys.PRUNED: int,
     keys.SWEEP: int,
-    keys.CONSUMER: tuple[int, list[str]],
+    keys.SESSION: int,
+    keys.ERASED: int,
+    keys.SKEW: list[tuple[int, int]],
 }
 
 
@@ -154,10 +156,9 @@ class Audit:
             last = self.latest.covering([after.address]).get(after.address)
             if after.revision > (last[0] if last else 0):
                 return f"{describe(after.address)} never reached its revision {after.revision}"
-        elif kind in (keys.PRUNED, keys.SWEEP, keys.CONSUMER):
-            position = content[0] if kind == keys.CONSUMER else content
-            if kind == keys.PRUNED:
-                self._pruned[cell.key] = position
+        if kind == keys.PRUNED:
+            self._pruned[cell.key] = content
+        for position in _positions(kind, cell, content):
             if not 0 <= position <= self._before.position:
                 return f"its position {position} is outside the log"
         return None
@@ -168,10 +169,20 @@ def _about(record: Record, text: str) -> Problem:
     return Problem(record.position, f"{describe(record.address)} {where}: {text}")
 
 
+def _positions(kind: str, cell: Cell, content: Any) -> list[int]:
+    """The places in the log that a cell refers to."""
+    if kind == keys.CONSUMER:
+        cursor = cursors.from_cell(cell)
+        return [*cursor.positions.values(), cursor.origin or 0]
+    return [content] if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED) else []
+
+
 def _usable(kind: str, cell: Cell, content: Any) -> bool:
     try:
         if kind == keys.RETENTION:
             Retention(**content)
+        elif kind == keys.CONSUMER:
+            cursors.from_cell(cell)
         elif kind == keys.RECEIPT:
             return cell.expires is not None and bool(receipts.from_cell(cell))
     except (TypeError, DeclarationError, msgspec.DecodeError):

@@ -8,11 +8,12 @@ from .._model.errors import HistoryNotRetainedError
 from .._model.policies import Retention
 from .._model.records import Address, Extent, Record, absent, describe
 from .._model.times import micros, to_datetime
-from ..providers.protocol import Provider, Reader, extent, head_of
-from . import window
+from ..providers.protocol import Pairs, Provider, Reader, extent, head_of
+from . import skew, window
 from .catalog import stored_retention
 
 _PAGE = 1000
+_FOLLOWING_BYTES = 1024 * 1024
 
 
 def history(tx: Reader, address: Address, limit: int, before: int | None) -> list[Record]:
@@ -29,6 +30,16 @@ def history(tx: Reader, address: Address, limit: int, before: int | None) -> lis
         if len(page) < len(wanted):
             break
     return found
+
+
+def following(tx: Reader, address: Address, revision: int, most: int) -> list[Record]:
+    """A page of the records right after a revision, oldest first. Empty if the next is pruned."""
+    page = tx.records([(address, revision + 1)])
+    if page and most > 1:
+        fits = tx.locate("offset", [(address, page[0].offset + _FOLLOWING_BYTES)])[address]
+        last = min(fits, revision + most, revision + _PAGE)
+        page += tx.records([(address, n) for n in range(revision + 2, last + 1)])
+    return sorted(page, key=lambda record: record.revision)
 
 
 def unsupported(provider: Provider | str) -> HistoryNotRetainedError:
@@ -85,12 +96,27 @@ class Past:
             cut = max(revision, 1) < oldest or (revision and address not in found)
             if cut or not self._floor(address[1])[1]:
                 raise self._outside(address[1], describe(address), among)
+        if self._time is not None:
+            self._check_clocks(self._time, [(a, n + 1) for a, n in revisions.items()], among)
         return [found.get(head.address) or absent(head.address) for head in heads]
 
     def check(self, path: str, subject: str, among: Collection[Extent] = ()) -> None:
         """Refuse a moment that lies before the window of the whole state."""
         if not self._floor(path)[1]:
             raise self._outside(path, subject, among)
+
+    def _check_clocks(self, time: int, following: Pairs, among: Collection[Extent]) -> None:
+        """Refuse if a revision that is left out may have been committed by then."""
+        records = self._tx.records(following)
+        doubtful = skew.spans(self._tx, self._tip, self._now) if records else []
+        for record in records:
+            if skew.may_precede(record, time, doubtful):
+                raise HistoryNotRetainedError(
+                    f"{describe(record.address)} as of {to_datetime(time).isoformat()} is not "
+                    "known, because the writers' clocks disagreed then. Ask by position.",
+                    "outside-window",
+                    range(self._start(record.address[1], among), self._tip.position + 1),
+                )
 
     def _first_kept(self, heads: Collection[Extent]) -> dict[Address, int]:
         kept: dict[Address, int] = {}

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from .._model import keys
 from .._model.policies import Retention
-from .._model.records import Address, Extent
+from .._model.records import Address, Extent, Stamp
 from .._model.times import micros
 from ..providers.protocol import Pairs, Reader, Writer
-from . import claims, receipts, window
+from . import cursors, receipts, window
 from .catalog import cell, content, stored_retention
 
 STEP = 8192
@@ -94,12 +94,12 @@ def _sweeps(
     tx: Reader, root: str, retentions: Mapping[str, Retention], now: int, upto: int
 ) -> tuple[list[_Sweep], int]:
     stored, end = stored_retention(tx), tx.tip().position
-    consumers = claims.cursors(tx, root).values()
+    consumers = cursors.of_root(tx, root).values()
     floors: dict[Retention, int] = {}
     sweeps, wake_at = [], receipts.sweep_at(tx)
     for path, own in retentions.items():
         retention = stored.narrowed(own)
-        limit = min(upto, end, *(c.position for c in consumers if path in c.paths))
+        limit = min(upto, end, *(c.positions[path] for c in consumers if path in c.paths))
         horizons = {}
         if retention.revisions or retention.payload_bytes:
             horizons[_COUNTS] = limit
@@ -108,13 +108,18 @@ def _sweeps(
                 floor = window.floor(tx, retention, now, end)
                 floors[retention] = window.last_within(tx, "commit_end", floor, floor).position
                 if retention.seconds and (following := tx.stamp(floor)) is not None:
-                    wake_at = min(wake_at, following.time + micros(retention.seconds))
+                    wake_at = min(wake_at, _comes_of_age(following, retention.seconds, now))
             horizons[_FLOOR] = min(limit, floors[retention])
         for kind, horizon in horizons.items():
             key = keys.key(keys.SWEEP, root, path, kind, _limits(retention))
             sweeps.append(_Sweep(key, path, retention, kind, 0, horizon))
-    cursors = {found.key: content(found) for found in tx.cells([sweep.key for sweep in sweeps])}
-    return [sweep._replace(cursor=cursors.get(sweep.key, 0)) for sweep in sweeps], wake_at
+    reached = {found.key: content(found) for found in tx.cells([sweep.key for sweep in sweeps])}
+    return [sweep._replace(cursor=reached.get(sweep.key, 0)) for sweep in sweeps], wake_at
+
+
+def _comes_of_age(stamp: Stamp, seconds: float, now: int) -> int:
+    """A commit time in the future is false, so the record is at least as old as if made now."""
+    return min(stamp.time, now) + micros(seconds)
 
 
 def _limits(retention: Retention) -> str:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+from typing import Any
+
 import msgspec
 
 from .._model import keys
-from .._model.records import Address, Cell, Record, tombstone
+from .._model.records import Address, Cell, Record, absent, tombstone
 from .._model.times import FOREVER
 from ..providers.protocol import Reader, Writer, walk_cells
 
@@ -22,8 +25,20 @@ class Receipt(msgspec.Struct, gc=False):
     withheld: bool = False  # the values are not stored, being sensitive or erased
 
 
-_Stored = tuple[str, Record, Record | None, int, bool]
-_decode = msgspec.json.Decoder(_Stored).decode
+_FIELDS = (
+    *("address", "revision", "operation", "time", "offset", "size", "value", "version"),
+    *("fresh_until", "due", "flags", "error", "metadata", "position", "rest", "commit_id", "skew"),
+)
+"""A receipt stores a record as an array of these. The order is part of the storage format."""
+
+_to_array = attrgetter(*_FIELDS)
+_decode = msgspec.json.Decoder(tuple[str, list[Any], list[Any] | None, int, bool]).decode
+
+
+def _from_array(array: list[Any]) -> Record:
+    defaults = msgspec.structs.asdict(absent(("", "", "")))
+    fields = defaults | dict(zip(_FIELDS, array, strict=False))  # format 1 has no `skew`
+    return msgspec.convert(list(fields.values()), Record)
 
 
 def key_for(address: Address, *parts: str) -> str:
@@ -34,7 +49,8 @@ def to_cell(receipt: Receipt) -> Cell:
     after, before = receipt.after, receipt.before
     if receipt.withheld:
         after, before = _emptied(after), before and _emptied(before)
-    stored = receipt.fingerprint, after, before, receipt.now, receipt.withheld
+    arrays = _to_array(after), before and _to_array(before)
+    stored = receipt.fingerprint, *arrays, receipt.now, receipt.withheld
     return Cell(receipt.key, msgspec.json.encode(stored).decode(), receipt.expires)
 
 
@@ -45,11 +61,17 @@ def _emptied(record: Record) -> Record:
 def from_cell(cell: Cell) -> Receipt:
     assert cell.value is not None
     assert cell.expires is not None
-    return Receipt(cell.key, cell.expires, *_decode(cell.value))
+    fingerprint, after, before, now, withheld = _decode(cell.value)
+    records = _from_array(after), None if before is None else _from_array(before)
+    return Receipt(cell.key, cell.expires, fingerprint, *records, now, withheld)
 
 
 def live(cell: Cell | None, now: int) -> bool:
     return cell is not None and cell.expires is not None and now <= cell.expires
+
+
+def if_live(cell: Cell | None, now: int) -> Receipt | None:
+    return from_cell(cell) if cell is not None and live(cell, now) else None
 
 
 def sweep_at(tx: Reader) -> int:

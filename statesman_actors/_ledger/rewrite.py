@@ -27,9 +27,9 @@ _PAGE = 500
 _SPAN = 50_000
 
 
-def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int, now: int) -> int:
+def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> int:
     """Give each partition changed since `to` its record of then, as one commit."""
-    tx, end = draft.tx, draft.tip.position
+    tx, end, now = draft.tx, draft.tip.position, draft.now
     declared = {state.path: state for state in states}
     retentions = {s.path: catalog.kept(s.retention, s.sensitive) for s in states}
     past = Past(tx, retentions, now, position=to)

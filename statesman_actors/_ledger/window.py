@@ -27,8 +27,35 @@ def floor(tx: Reader, retention: Retention, now: int, end: int) -> int:
     """The oldest position inside the limits that reach back from the end of the log."""
     oldest = 0 if retention.positions is None else max(0, end - retention.positions)
     if retention.seconds is not None:
-        oldest = max(oldest, last_within(tx, "time", now - micros(retention.seconds), end).position)
+        oldest = max(oldest, _last_written_by(tx, now - micros(retention.seconds), now, end))
     return oldest
+
+
+def _last_written_by(tx: Reader, moment: int, now: int, end: int) -> int:
+    """The position of the last record that was committed by `moment`.
+
+    Commit times in the future come from a clock that was ahead. Among those records, go by the
+    clocks of the writers who disagreed with it, unless they contradict the log before it too.
+    """
+    found = last_within(tx, "time", moment, end).position
+    last = tx.stamp(end - 1)
+    if last is None or last.time <= now:
+        return found
+    present = last_within(tx, "time", now, end)
+    low, high = present.position, end
+    while low < high:
+        middle = (low + high) // 2
+        stamp = tx.stamp(middle)
+        if stamp is None or stamp.position > high:
+            high = middle
+        elif not stamp.skew:
+            low = stamp.position
+        elif stamp.time - stamp.skew <= moment:
+            low = stamp.position
+            found = low if stamp.time - stamp.skew >= present.time else found
+        else:
+            high = middle
+    return found
 
 
 def first_kept(tx: Reader, retention: Retention, heads: Sequence[Extent]) -> dict[Address, int]:

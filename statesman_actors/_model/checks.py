@@ -44,7 +44,9 @@ def count(value: object, what: str, *, least: int = 0) -> int:
 def synchronous(function: object, what: str) -> None:
     if not callable(function):
         raise TypeError(f"{what} must be callable, not {type(function).__name__}")
-    if inspect.iscoroutinefunction(function):
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    ):
         raise TypeError(f"{what} may run more than once, so it must be a plain def, not async")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
@@ -13,6 +14,7 @@ import attrs
 
 from . import checks
 from .policies import Codec, Freshness, Loaded, Refresh, Retention, Timer, declaring
+from .records import Record
 from .values import MISSING, Values
 
 if TYPE_CHECKING:
@@ -93,6 +95,22 @@ class State(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<State {self.path}>"
+
+
+def repeatable(state: State[Any]) -> bool:
+    """Whether a load may be dropped and run again."""
+    declared = state.refresh.repeatable
+    return not state.sensitive if declared is None else declared
+
+
+def as_opened(
+    state: State[T], *, sensitive: bool, on_undecodable: Callable[[Record, Exception], object]
+) -> State[T]:
+    """A copy for one root, whose storage may say that the state is sensitive."""
+    opened = copy.copy(state)
+    object.__setattr__(opened, "sensitive", sensitive)
+    object.__setattr__(opened, "_values", state._values.for_root(opened, on_undecodable))
+    return opened
 
 
 def partition_of(state: State[Any], partition: str | None) -> str:

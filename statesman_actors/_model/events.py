@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from typing import Literal
 
 import attrs
 
@@ -110,12 +111,27 @@ class FailingLoads:
 
 @attrs.frozen
 class ConsumerLag:
-    """How far a consumer is behind: positions and age, from the first commit it has not handled."""
+    """How far a consumer is behind: positions and age, from the first commit it has not handled.
+
+    While its handler fails or hangs, in any process, `error` says how.
+    """
 
     name: str
     position: int
     lag: int
     seconds: float
+    error: str | None = None
+    failing_since: datetime | None = None
+
+
+@attrs.frozen
+class Problem:
+    """Something that keeps failing. `subject` is a provider, a partition or a consumer's name."""
+
+    kind: Literal["rewound", "writes", "upkeep", "timer", "consumer", "schema"]
+    subject: str
+    error: str
+    since: datetime
 
 
 @attrs.frozen
@@ -126,6 +142,7 @@ class Health:
     writer_ok: bool
     failing_loads: tuple[FailingLoads, ...]
     consumers: tuple[ConsumerLag, ...]
+    problems: tuple[Problem, ...] = ()
 
     @property
     def storage_ok(self) -> bool:
@@ -133,5 +150,5 @@ class Health:
 
     @property
     def ok(self) -> bool:
-        """Storage answers, the root may write as it was opened to, and no load is failing."""
-        return self.storage_ok and self.writer_ok and not self.failing_loads
+        """Storage answers, the root may write as it was opened to, and nothing is failing."""
+        return self.storage_ok and self.writer_ok and not (self.failing_loads or self.problems)

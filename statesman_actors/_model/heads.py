@@ -33,7 +33,9 @@ class Head:
         self.ready = stored and record.error is None and not record.flags & VOID
         until = FOREVER if record.fresh_until is None else record.fresh_until
         if values.expires and stored and not record.flags & OWN_LIFETIME:
-            until = min(until, record.time + values.fresh_for)  # the policy may have tightened
+            until = min(
+                until, record.written_at + values.fresh_for
+            )  # the policy may have tightened
         self.until = until
 
     def fresh(self, now: int) -> bool:

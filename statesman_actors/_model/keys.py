@@ -12,13 +12,17 @@ from .records import Address
 SEPARATOR = "\t"
 
 RETENTION = "retention"  # the namespace's
-MANIFEST = "manifest"  # root: its manifest, as last opened by a writer
-SENSITIVE = "sensitive"  # root, path: present while the state is declared so
+MANIFEST = "manifest"  # root: every state that a writer has declared for it
+SENSITIVE = "sensitive"  # root, path: present once the state has been declared so
 EPOCH = "epoch"  # root, path: its group invalidations
 PRUNED = "pruned"  # root, path: the highest position removed
 SWEEP = "sweep"  # root, path, which sweep, its limits: how far pruning has got
 CONSUMER = "consumer"  # root, name: its cursor
 LEASE = "lease"  # "load" and an address, or "consumer", root and name: who holds it
+SESSION = "session"  # its id: the last position that it committed before another took over
+SKEW = "skew"  # the spans of commit times in which clocks disagreed
+ERASED = "erased"  # the position of the namespace's last erasure
+SCRATCH = "scratch"  # put and deleted by one transaction, which makes storage really write
 RECEIPT = "receipt"  # address, idempotency key: what the first call committed
 
 

@@ -35,19 +35,28 @@ class Manifest:
     @property
     def fingerprint(self) -> str:
         """SHA-256, in hex, over paths, value shapes, versions, policies and command names."""
-        described = [_describe(state) for state in self.states]
-        return hashlib.sha256(msgspec.json.encode(described, order="sorted")).hexdigest()
+        return _fingerprint([description(state) for state in self.states])
 
     def to_json(self) -> str:
-        states = [_describe(state) for state in self.states]
-        document = {"root": self.name, "fingerprint": self.fingerprint, "states": states}
-        return msgspec.json.encode(document, order="sorted").decode()
+        return document(self.name, [description(state) for state in self.states])
 
 
-def _describe(state: State[Any]) -> dict[str, object]:
+def document(root: str, described: list[dict[str, object]]) -> str:
+    """The JSON of a manifest whose states have these descriptions."""
+    whole = {"root": root, "fingerprint": _fingerprint(described), "states": described}
+    return msgspec.json.encode(whole, order="sorted").decode()
+
+
+def _fingerprint(described: list[dict[str, object]]) -> str:
+    return hashlib.sha256(msgspec.json.encode(described, order="sorted")).hexdigest()
+
+
+def description(state: State[Any]) -> dict[str, object]:
     refresh = _policy(state.refresh)
     refresh["on_signals"] = sorted(set(state.refresh.on_signals))
     refresh["warm"] = sorted(set(state.refresh.warm), key=str)
+    if state.refresh.repeatable is None:  # applications pin fingerprints that predate this field
+        del refresh["repeatable"]
     return {
         "path": state.path,
         "shape": shape(state.type),

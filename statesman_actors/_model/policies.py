@@ -110,6 +110,9 @@ class Refresh:
     )
     warm: tuple[str | None, ...] = attrs.field(default=(), converter=_names, kw_only=True)
     across_processes: bool = attrs.field(default=False, validator=flag, kw_only=True)
+    repeatable: bool | None = attrs.field(
+        default=None, validator=attrs.validators.optional(flag), kw_only=True
+    )
 
     def __attrs_post_init__(self) -> None:
         with declaring("Refresh"):

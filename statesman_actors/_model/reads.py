@@ -7,6 +7,7 @@ from .heads import Head
 from .policies import Read
 from .records import Status
 from .snapshots import Snapshot, decodable, unavailable
+from .times import micros
 
 
 class Plan(enum.Enum):
@@ -24,7 +25,9 @@ def plan(head: Head, mode: Read, now: int, retry_at: int) -> Plan:
     policy, status = head.values.state.refresh, head.record.status
     if status is Status.ABSENT or status is Status.CLEARED:
         return Plan.LOAD if policy.on_first_read else Plan.SERVE
-    if not policy.when_stale or (status is Status.FAULTED and now < retry_at):
+    # A backoff that ends later than any can was set by a clock that is ahead.
+    resting = status is Status.FAULTED and 0 < retry_at - now <= micros(policy.max_backoff)
+    if resting or not policy.when_stale:
         return Plan.SERVE
     return Plan.REVALIDATE if head.servable(now) else Plan.LOAD
 

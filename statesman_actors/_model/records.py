@@ -47,6 +47,8 @@ SET, UPDATED, REFRESHED, INVALIDATED, CLEARED, FAULTED, REVERTED, ERASED = range
 VOID = 1  # the value was invalidated, and not replaced since
 OWN_LIFETIME = 2  # the loader, not the state's policy, set `fresh_until`
 FIRED = 4  # the timer has fired for `due`
+MOVING = 8  # the timer has fired and left `due` as it was, but further firings will move it
+CARRIED = 256  # from this bit up, a count of the records in a row that only carried content on
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -84,6 +86,11 @@ class Record(msgspec.Struct, array_like=True, gc=False):
         return self.position + self.rest
 
     @property
+    def replaced_at(self) -> int:
+        """The last revision that replaced or dropped the content, and did not just carry it on."""
+        return self.revision - self.flags // CARRIED
+
+    @property
     def pending_due(self) -> int | None:
         """The deadline that a timer has yet to fire for."""
         return None if self.flags & FIRED else self.due
@@ -112,7 +119,7 @@ def successor(base: Record, operation: int, now: int, content: Record | None = N
         record.size, record.value, record.version = content.size, content.value, content.version
         record.fresh_until, record.due = content.fresh_until, content.due
     if content is not None:
-        record.flags = content.flags
+        record.flags = content.flags + CARRIED if content is base else content.flags % CARRIED
     return record
 
 
@@ -156,7 +163,7 @@ class Tip(NamedTuple):
     session: int = 0  # who committed last
     since: int = 0  # the position before that session's unbroken run of commits
     token: int = 0  # the last writer token handed out
-    claimed: int = 0  # 1 while that token's claim stands
+    claimed: int = 0  # while that token's claim stands, a random id of the claim
 
 
 class Stamp(NamedTuple):

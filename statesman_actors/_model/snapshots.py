@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from datetime import datetime
 from types import MappingProxyType
@@ -20,6 +21,8 @@ T_co = TypeVar("T_co", covariant=True)
 MAX_FAULT_MESSAGE = 1000
 HIDDEN = "<sensitive>"
 
+_FIELD = "In the fan_in field "
+
 
 @attrs.frozen(repr=False)
 class Fault:
@@ -37,9 +40,23 @@ class Fault:
         return f"Fault(type={self.type!r}, message={message})"
 
 
+def name_field(error: Exception, field: str) -> None:
+    """Note on an exception which field failed to load. Its fault's message then starts so."""
+    with contextlib.suppress(AttributeError):  # its class is frozen
+        if _FIELD + field not in getattr(error, "__notes__", ()):
+            error.add_note(_FIELD + field)
+
+
+def describe_error(error: BaseException, *, sensitive: bool) -> str:
+    return str(Fault(type(error).__name__, fault_message(error), sensitive))
+
+
 def fault_message(error: BaseException) -> str:
     try:
-        return str(error)[:MAX_FAULT_MESSAGE].encode(errors="replace").decode()
+        notes = reversed(getattr(error, "__notes__", ()))
+        fields = [note.removeprefix(_FIELD) for note in notes if note.startswith(_FIELD)]
+        message = ": ".join([*fields, str(error)])
+        return message[:MAX_FAULT_MESSAGE].encode(errors="replace").decode()
     except Exception:
         return "(its message cannot be read)"
 

@@ -21,6 +21,13 @@ def to_seconds(duration: Duration) -> float:
     return float(duration)
 
 
+def positive_seconds(duration: Duration, what: str) -> float:
+    seconds = to_seconds(duration)
+    if not seconds > 0:
+        raise ValueError(f"{what} must be more than 0 seconds, not {seconds}")
+    return seconds
+
+
 def micros(seconds: float) -> int:
     return FOREVER if seconds * 1e6 >= FOREVER else round(seconds * 1e6)
 

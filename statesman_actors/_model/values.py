@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import inspect
 from collections.abc import Callable
@@ -44,6 +45,7 @@ class Values:
         self.last_known_for = micros(state.freshness.keep_last_known_for)
         codec = _adapt(state.codec) if state.codec else default_codec(state.type)
         self._encode, self._decode = codec
+        self._on_undecodable: Callable[[Record, Exception], object] | None = None
         self._initial: Encoded | None = None
         if state.initial is not MISSING:
             try:
@@ -51,6 +53,13 @@ class Values:
             except Exception as error:
                 reason = self._reason(error)
                 raise ValueError(f"initial is refused: {reason}") from self._cause(error)
+
+    def for_root(
+        self, state: State[Any], on_undecodable: Callable[[Record, Exception], object]
+    ) -> Values:
+        values = copy.copy(self)
+        values.state, values._on_undecodable = state, on_undecodable
+        return values
 
     def initial(self) -> Any:
         return MISSING if self._initial is None else self.copy(self._initial)
@@ -83,11 +92,14 @@ class Values:
                 return self._decode(record.value)
             return self._decode(self._upgrade(record.value, record.version))
         except Exception as error:
-            raise SchemaError(
+            refusal = SchemaError(
                 f"{describe(record.address)} revision {record.revision} does not decode: "
                 f"{self._reason(error)}. Declare a matching type or a migration, or replace the "
                 "value with set() or clear()."
-            ) from self._cause(error)
+            )
+            if self._on_undecodable is not None:
+                self._on_undecodable(record, refusal)
+            raise refusal from self._cause(error)
 
     def _upgrade(self, text: str, version: int) -> str:
         wanted = self.state.version

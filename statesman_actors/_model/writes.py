@@ -7,13 +7,16 @@ if there is nothing to append, and raises to refuse.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .deadlines import moves_in_the_end
 from .errors import ConcurrencyError, SchemaError
 from .heads import Head
 from .records import (
+    CARRIED,
     CLEARED,
     ERASED,
     FAULTED,
     FIRED,
+    MOVING,
     OWN_LIFETIME,
     REFRESHED,
     SET,
@@ -72,6 +75,7 @@ def derive(base: Head, encoded: Encoded, now: int) -> Head:
     if head is base or base.values.state.loader is None:
         return head
     head.record.flags |= base.record.flags & (OWN_LIFETIME | VOID)
+    head.record.flags += CARRIED * (head.revision - base.record.replaced_at)
     head.record.error = base.record.error
     return _lasting(head, base.until)
 
@@ -85,7 +89,9 @@ def fire(base: Head, _: None, now: int) -> Head:
     if head is base:  # the value is unchanged, but that the timer fired must be stored
         head = Head(base.values, successor(base.record, UPDATED, now, base.record))
     if head.record.due == due:
-        head.record.flags |= FIRED
+        changed = head.record.value != base.record.value
+        again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer))
+        head.record.flags |= MOVING if again else FIRED
     return head
 
 
@@ -128,6 +134,26 @@ def loaded(base: Head, fetched: Fetched, now: int) -> Head:
         head = Head(base.values, record)
     head.cause = None if base.values.state.sensitive else error
     return head
+
+
+class Kept(NamedTuple):
+    """The value of a load that cannot be repeated."""
+
+    fetched: Fetched
+    began_at: int  # the head's revision when the loader started
+    invalidated: bool  # by a group invalidation, which may have left no record
+
+
+def keep(base: Head, kept: Kept, now: int) -> Head:
+    """Store the value unless the content was replaced meanwhile. An invalidation still counts."""
+    if base.record.replaced_at > kept.began_at:
+        raise mismatch(base, kept.began_at)
+    head = loaded(base, kept.fetched, now)
+    invalidated = kept.invalidated or (base.revision > kept.began_at and base.record.flags & VOID)
+    if not invalidated or head.revision == base.revision:
+        return head
+    head.record.flags |= VOID
+    return _lasting(head, min(head.until, now))
 
 
 def _fetched_value(

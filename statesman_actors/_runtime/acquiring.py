@@ -17,6 +17,8 @@ from .._model.records import Status, describe
 from .._model.snapshots import Snapshot, decodable, unavailable
 from .load import Load, current_load
 from .slot import Slot
+from .storing import unstored
+from .unrepeatable import outwait_foreign_load
 from .waiting import own_copy
 from .writing import NeedsLoad, Write
 
@@ -95,8 +97,17 @@ async def refresh(slot: Slot, terms: Write) -> Snapshot[Any]:
     return terms.snapshot(outcome.receipt) if outcome.receipt else outcome.head.observe(outcome.at)
 
 
+async def satisfy(needed: NeedsLoad, patience: Patience) -> Head | None:
+    """Wait for what a write came back for. Returns the loaded head, if the state has a loader."""
+    slot = needed.slot
+    if needed.elsewhere:
+        with patience.waiting():
+            await outwait_foreign_load(slot)
+    return None if slot.state.loader is None else await _fresh_base(slot, patience)
+
+
 @trio.lowlevel.enable_ki_protection
-async def fresh_base(slot: Slot, patience: Patience) -> Head:
+async def _fresh_base(slot: Slot, patience: Patience) -> Head:
     """Wait behind any load, then acquire as a `FRESH` read does."""
     runtime = slot.runtime
     with patience.waiting():
@@ -118,7 +129,7 @@ async def complete(write: Write, result: Head | Receipt | NeedsLoad) -> Snapshot
     while isinstance(result, NeedsLoad):
         if (receipt := await write.stored_receipt()) is not None:
             return write.snapshot(receipt)
-        result = await write.again(await fresh_base(write.slot, patience)).submit()
+        result = await write.again(await satisfy(result, patience)).submit()
         patience.overtaken += 1
     return write.snapshot(result)
 
@@ -151,16 +162,18 @@ async def _await_load(
                 load = turn() if turn else runtime.loader.loads(slot).shared()
                 if by_loader and slot.loads is not None:
                     for queued in slot.loads.turns:
-                        queued.place.waive()  # the asker may hold the one that it waits for
-                await load.watch(lambda load: good_head(load, runtime.now()))
+                        queued.wanted_by_loader()
+                trouble = await load.watch(lambda load: good_head(load, runtime.now()))
             if isinstance(load.stored, Receipt):
                 return Outcome(slot.head, load.at, receipt=load.stored)
             if load.stored is not None and load.stored.revision >= seen:
                 return Outcome(load.stored, load.at)
             if good_head(load, now := runtime.now()):
                 return Outcome(slot.head, now)
-            if isinstance(load.error, Exception):
-                raise own_copy(load.error)
+            if isinstance(trouble, writes.Fetched):
+                return Outcome(unstored(slot, trouble), now, stored=False)
+            if isinstance(error := trouble or load.error, Exception):
+                raise own_copy(error)
             if load.unstored is not None:
                 patience.overtaken += 1
                 if lenient and patience.overtaken > 1:

@@ -20,7 +20,7 @@ from .._model.snapshots import Snapshot, decodable
 from . import acquiring
 from .handle import dispatching, perform
 from .slot import Kind, Slot
-from .waiting import closed_error, for_each
+from .waiting import for_each
 from .writing import Write
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ async def _dispatch_in_order(
     cancelled = None
     while queue and cancelled is None:
         sent = []
-        while queue and not queue[0].needs_fresh and queue[0].try_send():
+        while queue and not queue[0].may_wait and queue[0].try_send():
             sent.append(queue.popleft())
         for write in sent[::-1] or [queue.popleft()]:
             try:
@@ -104,7 +104,7 @@ async def _dispatch_in_order(
 
 def _unwritten(slot: Slot) -> Exception:
     if slot.runtime.closed:
-        return closed_error(slot.runtime.name)
+        return slot.runtime.closed_error()
     return StatesmanError(f"{describe(slot.address)}: cancelled before this command was written.")
 
 
@@ -132,9 +132,8 @@ async def invalidate(kind: Kind, prefix: str) -> None:
 @trio.lowlevel.enable_ki_protection
 async def revert(runtime: Runtime, paths: frozenset[str], to: int) -> int:
     states = [runtime.kinds[path].state for path in paths]
-    now = runtime.now()
     with runtime.guest():
-        count = await _rewrite(runtime, lambda d: rewrite.revert(d, runtime.name, states, to, now))
+        count = await _rewrite(runtime, lambda d: rewrite.revert(d, runtime.name, states, to))
     with trio.CancelScope(shield=True):
         await _publish(runtime, [runtime.kinds[path] for path in paths], lambda slot: True)
     return count

@@ -10,7 +10,9 @@ from typing_extensions import TypeVar
 from .._ledger import past
 from .._model import checks
 from .._model.heads import Head
+from .._model.records import Record, Tip
 from .._model.snapshots import Snapshot, decodable
+from ..providers.protocol import Reader
 from .slot import Slot
 
 if TYPE_CHECKING:
@@ -98,10 +100,11 @@ async def heads_as_of(
         checks.count(position, "a position")
     if not runtime.ledger.provider.capabilities.as_of:
         raise past.unsupported(runtime.ledger.provider)
-    now, addresses = runtime.now(), [slot.address for slot in slots]
-    records = await runtime.read(
-        lambda tx: past.Past(tx, runtime.retentions, now, position=position, time=time).read(
-            addresses
-        )
-    )
+    addresses = [slot.address for slot in slots]
+
+    def read(tx: Reader, _: Tip) -> list[Record]:
+        then = past.Past(tx, runtime.retentions, runtime.now(), position=position, time=time)
+        return then.read(addresses)
+
+    records = await runtime.read_at_tip(read)
     return [Head(slot.values, record) for slot, record in zip(slots, records, strict=True)]

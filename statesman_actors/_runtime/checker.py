@@ -15,9 +15,9 @@ from .._model.checks import MAX_NUMBER
 from .._model.errors import StatesmanError
 from .._model.heads import Head
 from .._model.records import Address, Cell, Record, Tip, describe
-from ..providers.protocol import Provider, Reader
+from ..providers.protocol import Damaged, Provider, Reader, sound_heads
 from .slot import Slot
-from .waiting import Bell, Shared, closed_error
+from .waiting import Bell, Shared, own_copy
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -30,6 +30,7 @@ class Sight(NamedTuple):
     foreign: int  # where the last commit by anyone else ended
     heads: dict[Slot, Head]  # exact for the slots that asked for that
     cells: dict[str, Cell]
+    damaged: dict[Address, Damaged]  # the heads that cannot be read
 
 
 class _Round(Shared[Sight]):
@@ -81,6 +82,17 @@ class Checker:
         self, slots: Collection[Slot], *, exact: bool = False, keys: Sequence[str] = ()
     ) -> Sight:
         """Verify slots and read cells. With `exact`, also get the heads of that one snapshot."""
+        sight = await self.survey(slots, exact=exact, keys=keys)
+        if sight.damaged:
+            for slot in slots:
+                if slot.address in sight.damaged:
+                    raise own_copy(sight.damaged[slot.address])
+        return sight
+
+    async def survey(
+        self, slots: Collection[Slot], *, exact: bool = False, keys: Sequence[str] = ()
+    ) -> Sight:
+        """`check`, except that a slot with a damaged head is left as it is."""
         self._runtime.check_open()
         round_ = self._next
         if round_ is None:
@@ -108,17 +120,17 @@ class Checker:
         finally:
             for unfinished in (round_, self._next):
                 if unfinished is not None:
-                    unfinished.fail(closed_error(self._runtime.name))
+                    unfinished.fail(self._runtime.closed_error())
 
     def _peek(self) -> bool:
         self._runtime.check_open()
         self._runtime.telemetry.head_checks += 1
         self._peeks += 1
-        tip = self._ledger.provider.peek()
+        tip = self._ledger.peek()
         if tip is None:
             self._foreign = MAX_NUMBER
             return False
-        self._foreign, self._position = self._ledger.note(tip), tip.position
+        self._foreign, self._position = self._ledger.foreign(tip), tip.position
         return True
 
     async def _read(self, round_: _Round) -> Sight:
@@ -126,22 +138,23 @@ class Checker:
         heads = {slot: slot.head for slot in round_.slots}
         checked = {s: -1 if s.flying or s in exact else s.checked for s in heads}
 
-        def read(tx: Reader) -> tuple[Tip, int, list[Record], list[Cell]]:
-            tip = tx.tip()
-            foreign = ledger.note(tip)
+        damaged: dict[Address, Damaged] = {}
+
+        def read(tx: Reader, tip: Tip) -> tuple[Tip, int, list[Record], list[Cell]]:
+            foreign = ledger.foreign(tip)
             known = [
                 (s.address, max(h.revision, 0)) for s, h in heads.items() if checked[s] < foreign
             ]
-            return tip, foreign, tx.heads(known), tx.cells(keys)
+            return tip, foreign, sound_heads(tx, known, damaged), tx.cells(keys)
 
         self._runtime.telemetry.head_checks += 1
-        tip, foreign, records, cells = await ledger.read(read)
+        tip, foreign, records, cells = await ledger.read_at_tip(read)
         newer: dict[Address, Record] = {record.address: record for record in records}
         for slot, head in heads.items():
-            if checked[slot] < foreign:
+            if checked[slot] < foreign and slot.address not in damaged:
                 if slot.address in newer or head.revision < 0:
                     heads[slot] = Head(slot.values, newer.get(slot.address, head.record))
                     slot.publish(heads[slot])
                 slot.checked = max(slot.checked, tip.position)
         self._runtime.tail.advance(tip.position)
-        return Sight(tip.position, foreign, heads, {cell.key: cell for cell in cells})
+        return Sight(tip.position, foreign, heads, {cell.key: cell for cell in cells}, damaged)

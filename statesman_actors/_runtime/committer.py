@@ -118,18 +118,19 @@ def _return(flights: Sequence[Flight]) -> None:
 
 
 class _Errand(Request):
-    def __init__(self, condition: Condition, cells: Sequence[Cell]) -> None:
-        self._condition, self._cells = condition, cells
+    def __init__(self, conditions: Sequence[Condition], cells: Sequence[Cell]) -> None:
+        self._conditions, self._cells = conditions, cells
 
     def subject(self) -> str:
-        return self._condition.key.replace("\t", " ")
+        return self._conditions[0].key.replace("\t", " ")
 
     def join(self, flight: Flight, now: int) -> bool:
-        flight.require(self, self._condition)
+        for condition in self._conditions:
+            flight.require(self, condition)
         flight.cells = self._cells
         return True
 
-    def rebuffed(self, found: Cell | None) -> bool:
+    def rebuffed(self, key: str, found: Cell | None) -> bool:
         return False
 
 
@@ -140,10 +141,10 @@ class _Alone(Chain):
         self.launch()
 
 
-async def put_if(runtime: Runtime, condition: Condition, *cells: Cell) -> bool:
-    """Store cells with the next batch if the condition holds, and say whether it did."""
+async def put_if(runtime: Runtime, conditions: Sequence[Condition], *cells: Cell) -> bool:
+    """Store cells with the next batch if the conditions hold, and say whether they did."""
     runtime.check_open()
-    errand, chain = _Errand(condition, cells), _Alone(runtime, ())
+    errand, chain = _Errand(conditions, cells), _Alone(runtime, ())
     chain.queue.append(errand)
     chain.launch()
     return bool(await errand.wait())

@@ -3,54 +3,55 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+import math
+from typing import TYPE_CHECKING, Any
 
 import trio
 
-from .._ledger import catalog, claims
-from .._ledger.claims import Cursor
+from .._ledger import catalog, claims, cursors
+from .._ledger.cursors import Failure
 from .._ledger.ledger import Draft
+from .._model.checks import MAX_NUMBER
 from .._model.errors import CommitUnknownError, ProviderError, StatesmanError
 from .._model.records import Cell
-from .._model.times import backoff
-from .committer import put_if
-from .feed import Change, Feed, start_of
+from .._model.snapshots import describe_error
+from .._model.times import backoff, micros
+from .cursor import Progress, Start
+from .delivery import Delivery
+from .failures import logger
+from .feed import Change, Feed
 from .lease import Holder
-from .telemetry import log_failure
+from .waiting import Bell, open_plain_nursery
 
 if TYPE_CHECKING:
     from .runtime import Runtime
 
-Start = Literal["beginning", "now"] | int
-Decision = Literal["retry", "skip"]
-OnError = Callable[[Change[Any], Exception], Decision | None]
-
 _STANDBY_POLL = 0.25
 _SAVE_EVERY = 1  # seconds, while a page is being handled or only other states are written
 _PARTING = 2  # seconds that stopping may spend on saving the cursor
+_HUNG = 60  # seconds after which a handler that has not returned is reported
+
+
+class _StoredChanges(Feed[Any]):
+    """Pruning never passes a consumer, so a gap in its states is one that it began with."""
+
+    async def _start(self) -> None:
+        self._gaps_until = MAX_NUMBER
+        self._runtime.tail.advance((await self._runtime.checker.look())[0])
 
 
 class Consumer:
-    def __init__(
-        self,
-        runtime: Runtime,
-        name: str,
-        handler: Callable[[Change[Any]], object],
-        paths: frozenset[str],
-        on_error: OnError | None,
-    ) -> None:
-        self._runtime, self._name, self._paths = runtime, name, paths
-        self._handler, self._on_error = handler, on_error
-        self._holder = Holder(runtime, claims.consumer_lease(runtime.name, name))
-        self._cursor_key = claims.cursor_key(runtime.name, name)
-        self._handled = self._saved = 0
+    def __init__(self, runtime: Runtime, paths: frozenset[str], delivery: Delivery) -> None:
+        self._runtime, self._name, self._delivery = runtime, delivery.name, delivery
+        self._holder = Holder(runtime, claims.consumer_lease(runtime.name, self._name))
+        self._progress = Progress(runtime, self._name, paths)
         self._saved_at = trio.current_time()
         self._stalled = False  # standing by, or waiting to try something again
         self._idle_at = -1  # the position at which it waits for more
         self._changed = trio.lowlevel.ParkingLot()
         self._term = trio.CancelScope()  # of its time as the lease's holder
+        self._handling: tuple[Change[Any], float] | None = None  # and since when
+        self._began = Bell()
 
     @trio.lowlevel.enable_ki_protection
     async def run(self, start: Start, task_status: trio.TaskStatus[None]) -> None:
@@ -91,6 +92,8 @@ class Consumer:
         except trio.ClosedResourceError:
             if not self._runtime.closed:
                 raise
+            if self._runtime.stopped_by is not None:
+                raise self._runtime.closed_error() from None
 
     async def _serve(self) -> None:
         try:
@@ -102,97 +105,105 @@ class Consumer:
             await self._part()
 
     def _register(self, draft: Draft, start: Start, alone: bool) -> None:
-        root, tx = self._runtime.name, draft.tx
         if alone:  # a lease that never expires may be left over from a stop during an outage
-            tx.put([self._holder.lease.release()])
-        stored = catalog.get(tx, self._cursor_key)
-        if stored is not None:
-            start = Cursor(*catalog.content(stored)).position
-        after = (
-            {"beginning": None, "now": draft.tip.position}[start]
-            if isinstance(start, str)
-            else start
-        )
-        wanted = claims.cursor_cell(
-            root, self._name, Cursor(start_of(tx, root, self._paths, after), self._paths)
-        )
-        if wanted != stored:
-            tx.put([wanted])
+            draft.tx.put([self._holder.lease.release()])
+        self._progress.register(draft, start)
 
     async def _take_over(self) -> bool:
         """Stand by until the lease is this consumer's. False if it has been forgotten."""
-        holder, keys = self._holder, [self._cursor_key, self._holder.lease.key]
+        holder, progress = self._holder, self._progress
         holder.holds = False
-        self._handled = self._saved  # another holder may have gone further since
+        progress.abandon()
         while True:
             with contextlib.suppress(ProviderError, CommitUnknownError):
-                cells = (await self._runtime.checker.check((), keys=keys)).cells
-                if self._cursor_key not in cells:
+                sight = await self._runtime.checker.check((), keys=[progress.key, holder.lease.key])
+                if (cursor := sight.cells.get(progress.key)) is None:
                     return False
                 if holder.holds:  # only now is the cursor sure to be the last holder's last
-                    self._handled = self._saved = catalog.content(cells[self._cursor_key])[0]
+                    progress.resume(cursor)
                     return True
-                if await holder.take(cells.get(holder.lease.key)):
+                await progress.insist(cursor)
+                if await holder.take(sight.cells.get(holder.lease.key)):
                     continue
             await self._stall(_STANDBY_POLL)
 
     async def _consume(self) -> None:
         """Until the lease is lost, or it has to start again from the stored cursor."""
-        tail = self._runtime.tail
         try:
-            async with Feed[Any](self._runtime, self._paths, self._handled) as feed:
+            async with open_plain_nursery() as nursery:
+                nursery.start_soon(self._report_hangs)
                 while self._holder.holds:
-                    await trio.lowlevel.checkpoint()
-                    if feed._at_hand:
-                        if not await self._handle(feed):
-                            return
-                        self._handled = feed.position
-                        await self._save(at_once=not feed._at_hand)
-                    elif tail.position > feed.position:
-                        await feed._turn_page()
-                        self._handled = feed.position
-                    else:
-                        await self._save(at_once=False)
-                        await self._idle(feed)
+                    await self._follow()
         except ProviderError:
             await self._stall(_STANDBY_POLL)
 
-    async def _idle(self, feed: Feed[Any]) -> None:
-        self._idle_at = self._handled
-        self._changed.unpark_all()
-        unsaved = self._handled > self._saved
-        with trio.move_on_after(_SAVE_EVERY) if unsaved else contextlib.nullcontext():
-            await feed._wait_past(self._handled)
+    async def _follow(self) -> None:
+        """Deliver the states that are furthest behind, until they have caught up with others."""
+        tail, progress = self._runtime.tail, self._progress
+        after, goal = [*sorted({*progress.handled.values()} or {0}), MAX_NUMBER][:2]
+        paths = frozenset(path for path, at in progress.handled.items() if at == after)
+        async with _StoredChanges(self._runtime, paths, after) as feed:
+            while self._holder.holds and feed.position < goal:
+                await trio.lowlevel.checkpoint()
+                if feed._at_hand:
+                    change = feed._take()
+                    if change.current.position <= goal and not await self._deliver(change, feed):
+                        return
+                    progress.advance(paths, min(feed.position, goal))
+                    await self._save(at_once=not feed._at_hand)
+                elif tail.position > feed.position:
+                    await feed._turn_page()
+                    progress.advance(paths, min(feed.position, goal))
+                else:
+                    progress.failure = None
+                    await self._save(at_once=False)
+                    await self._idle(feed)
 
-    @trio.lowlevel.disable_ki_protection
-    async def _handle(self, feed: Feed[Any]) -> bool:
+    async def _idle(self, feed: Feed[Any]) -> None:
+        self._idle_at = feed.position
+        self._changed.unpark_all()
+        unsaved = self._progress.unsaved
+        with trio.move_on_after(_SAVE_EVERY) if unsaved else contextlib.nullcontext():
+            await feed._wait_past(feed.position)
+
+    async def _deliver(self, change: Change[Any], feed: Feed[Any]) -> bool:
         """False if a failing change has to be read again, since it may have been erased."""
-        change, failures = feed._take(), 0
+        failures = 0
         while not feed._outdated:
+            self._handling = change, trio.current_time()
+            self._began.ring()
             try:
-                result = self._handler(change)
-                if inspect.isawaitable(result):
-                    await result
-                return True
-            except Exception as error:
+                error = await self._delivery.attempt(change)
+            finally:
+                self._handling = None
+            if error is not None:
                 self._runtime.check_open()
-                decision = self._decide(change, error)
-                verb = "skips" if decision == "skip" else "will retry"
-                log_failure(
-                    f"Consumer {self._name!r} {verb} change {change.id}", error, sensitive=False
-                )
-                if decision == "skip":
-                    return True
+            if error is None or self._delivery.passes_over(change, error):
+                if self._progress.failure is not None:
+                    self._progress.failure, self._saved_at = None, -math.inf
+                return True
             failures += 1
-            await self._save(at_once=True)
+            if not feed._outdated:  # or the error may quote what was erased
+                await self._note_failure(describe_error(error, sensitive=False), 0)
             await self._stall(backoff(failures, 0.1, 30))
         return False
 
-    def _decide(self, change: Change[Any], error: Exception) -> Decision | None:
-        decision = None if self._on_error is None else self._on_error(change, error)
-        if decision not in ("retry", "skip", None):
-            raise TypeError(f"on_error must return 'retry', 'skip' or None, not {decision!r}")
-        return decision
+    async def _report_hangs(self) -> None:
+        while True:
+            await self._began.wait()
+            if (handling := self._handling) is not None:
+                await trio.sleep_until(handling[1] + _HUNG)
+                if self._handling is handling:
+                    hung = f"the handler has not returned from change {handling[0].id} in {_HUNG} s"
+                    logger.warning("Consumer %r: %s. Give consume a timeout.", self._name, hung)
+                    with contextlib.suppress(StatesmanError, trio.ClosedResourceError):
+                        await self._note_failure(f"TooSlowError: {hung}", _HUNG)
+
+    async def _note_failure(self, error: str, seconds_ago: float) -> None:
+        earlier = self._progress.failure
+        since = self._runtime.now() - micros(seconds_ago) if earlier is None else earlier.since
+        self._progress.failure = Failure(error, since)
+        await self._save(at_once=True)
 
     async def _stall(self, seconds: float) -> None:
         self._stalled = True
@@ -202,34 +213,28 @@ class Consumer:
         finally:
             self._stalled = False
 
-    def _cursor(self) -> Cell:
-        return claims.cursor_cell(
-            self._runtime.name, self._name, Cursor(self._handled, self._paths)
-        )
-
     async def _save(self, *, at_once: bool) -> None:
         due = at_once or trio.current_time() >= self._saved_at + _SAVE_EVERY
-        if due and self._handled > self._saved:
+        if due and self._progress.unsaved:
             self._saved_at = trio.current_time()
             with contextlib.suppress(ProviderError, CommitUnknownError):  # the next save makes up
-                self._holder.holds = await put_if(self._runtime, self._holder.held, self._cursor())
-                self._saved = self._handled
+                self._holder.holds = await self._progress.save(self._holder.held)
 
     async def _part(self) -> None:
         """Save the cursor and free the lease. The root may be closing, so past the committer."""
-        lease = self._holder.lease
+        lease, progress = self._holder.lease, self._progress
 
         def part(draft: Draft) -> None:
             if lease.held(catalog.get(draft.tx, lease.key)):
-                unsaved = [self._cursor()] if self._handled > self._saved else []
-                draft.tx.put([lease.release(), *unsaved])
+                found = catalog.get(draft.tx, progress.key) if progress.unsaved else None
+                draft.tx.put([lease.release(), *([progress.merged(found)] if found else [])])
 
-        if self._holder.tried:
+        if self._holder.tried and self._runtime.stopped_by is None:
             with trio.move_on_after(_PARTING, shield=True), contextlib.suppress(StatesmanError):
                 await self._runtime.ledger.write(part)
 
 
 def forget(draft: Draft, root: str, name: str) -> bool:
-    found = draft.tx.cells([claims.cursor_key(root, name), claims.consumer_lease(root, name)])
+    found = draft.tx.cells([cursors.key_for(root, name), claims.consumer_lease(root, name)])
     draft.tx.put([Cell(cell.key, None) for cell in found])
     return bool(found)

@@ -9,6 +9,7 @@ import trio
 from .._ledger import prune
 from .._model.errors import HistoryNotRetainedError
 from .._model.heads import Head
+from .._model.records import Tip
 from .._model.snapshots import Snapshot
 from ..providers.protocol import Reader
 from .subscription import Subscription
@@ -52,15 +53,12 @@ class Change(Generic[T]):
         return f"<Change {self.id} {self._current!r}>"
 
 
-def start_of(tx: Reader, root: str, paths: frozenset[str], after: int | None) -> int:
-    """Where a reader that asks for what follows `after` begins. `None` is the oldest place."""
-    gapless, end = prune.gapless_after(tx, root, paths), tx.tip().position
-    if after is None:
-        return gapless
+def check_start(tx: Reader, root: str, paths: frozenset[str], after: int) -> None:
+    """Refuse a position from which a reader cannot get every commit."""
+    end = tx.tip().position
     if after > end:
         raise ValueError(f"position {after} is past the head, which is at {end}")
-    _check_gap(root, after, gapless, end)
-    return after
+    _check_gap(root, after, prune.gapless_after(tx, root, paths), end)
 
 
 def _check_gap(root: str, after: int, gapless: int, end: int) -> None:
@@ -80,7 +78,8 @@ class Feed(Subscription[Change[T]]):
         super().__init__(runtime)
         self._paths, self._after = paths, after
         self._page, self._index = _NO_PAGE, 0
-        self.position = 0
+        self._gaps_until = 0  # up to here it gives whatever is still stored
+        self.position = after or 0
 
     @property
     def _at_hand(self) -> bool:
@@ -93,9 +92,15 @@ class Feed(Subscription[Change[T]]):
 
     async def _start(self) -> None:
         runtime = self._runtime
-        self.position, end = await runtime.read(
-            lambda tx: (start_of(tx, runtime.name, self._paths, self._after), tx.tip().position)
-        )
+        root, paths, after = runtime.name, self._paths, self._after
+
+        def read(tx: Reader, tip: Tip) -> tuple[int, int]:
+            if after is None:  # what was pruned before it began is no gap in what is still stored
+                return prune.gapless_after(tx, root, paths), tip.position
+            check_start(tx, root, paths, after)
+            return 0, tip.position
+
+        self._gaps_until, end = await runtime.read_at_tip(read)
         runtime.tail.advance(end)
 
     async def _next(self) -> Change[T]:
@@ -108,7 +113,8 @@ class Feed(Subscription[Change[T]]):
     async def _turn_page(self) -> None:
         tail, query = self._runtime.tail, Query(self.position, self._paths, True)
         page = await self._persistently(lambda: tail.page(query))
-        _check_gap(self._runtime.name, self.position, page.gapless_after, page.end)
+        if page.gapless_after > self._gaps_until:
+            _check_gap(self._runtime.name, self.position, page.gapless_after, page.end)
         self._page, self._index = page, 0
         if not page.heads:
             self.position = page.reached

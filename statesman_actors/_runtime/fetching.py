@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 from .._model.errors import ProviderError
 from .._model.heads import Head
 from .._model.policies import Loaded, declaring
-from .._model.snapshots import Snapshot
+from .._model.snapshots import Snapshot, name_field
 from .._model.times import micros
 from .._model.writes import Fetched
 from .slot import Slot
@@ -34,6 +34,7 @@ class LoadContext(Generic[T, Deps]):
     previous: Snapshot[T]
     deps: Deps = attrs.field(repr=False)
     root: Root
+    _last_known: bool = attrs.field(default=True, repr=False, kw_only=True)  # of `previous`
 
 
 @attrs.frozen
@@ -47,14 +48,15 @@ class _Partial:
 class Fetch:
     """One call of a loader. `run` has its own task, so `timeout` holds even if it will not stop."""
 
-    _fetched: Fetched
-
     def __init__(self, slot: Slot) -> None:
         runtime, head = slot.runtime, slot.head
         if head.cause is not None:  # or each error's traceback would keep the one before alive
             head = Head(slot.values, head.record)
-        previous = head.observe(runtime.now(), last_known=True)
-        self._context = LoadContext(slot.address[2], previous, runtime.settings.deps, runtime.root)
+        shown = head.observe(runtime.now(), last_known=True)
+        previous = shown if shown.has_value else head.stored()  # the windows are for readers
+        given = slot.address[2], previous, runtime.settings.deps, runtime.root
+        self._context = LoadContext(*given, last_known=shown.has_value)
+        self._fetched: Fetched | None = None
         self._slot = slot
         self._scope, self._ended = trio.CancelScope(), trio.Event()
 
@@ -74,10 +76,20 @@ class Fetch:
         timeout = self._slot.state.refresh.timeout
         with trio.move_on_after(timeout):
             await self._ended.wait()
+            assert self._fetched is not None
             return self._fetched
         self._scope.cancel()
         error = trio.TooSlowError(f"the loader timed out: its timeout is {timeout:g} s")
         return Fetched(None, self._slot.runtime.now(), error=error)
+
+    @property
+    def timed_out(self) -> bool:
+        return self._scope.cancel_called
+
+    async def late_value(self) -> Fetched | None:
+        """Wait for a loader that has timed out to stop. It may have returned a value after all."""
+        await self._ended.wait()
+        return self._fetched if self._fetched and self._fetched.encoded else None
 
 
 async def _fetch(slot: Slot, context: LoadContext[Any]) -> Fetched:
@@ -148,9 +160,10 @@ def fan_in(
             try:
                 values[name] = await _call(loaders[name], context)
             except Exception as error:
+                name_field(error, name)
                 if isinstance(error, ProviderError) or not isinstance(fields[name], OptionalField):
                     raise
-                if context.previous.has_value:
+                if context.previous.has_value and context._last_known:
                     values[name] = _field(context.previous.value, name)
                 elif not has_default(name):
                     raise

@@ -18,12 +18,12 @@ from .._ledger.ledger import PATIENCE, still_busy
 from .._ledger.receipts import Receipt
 from .._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from .._model.heads import Head
-from .._model.records import Address, Cell
+from .._model.records import Address, Cell, describe
 from .._model.times import backoff
 from ..providers.protocol import PAGE_BYTES, Busy
 from .request import Request
 from .slot import Slot
-from .waiting import closed_error, own_copy
+from .waiting import own_copy
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -101,6 +101,11 @@ class Flight(Commit):
         if self.verdict is Verdict.AGAIN:
             self.chain.take_back(self)
             return
+        if self.damage:
+            self.chain.take_back(self)
+            for address, error in self.damage.items():
+                self.chain.do_without(address, error._about(describe(address)))
+            return
         for slot in self.heads:
             slot.checked = applied.end
         if self.verdict is Verdict.CONFLICT:
@@ -135,7 +140,7 @@ class Flight(Commit):
         for condition, found in self.failed:
             assert self._askers is not None
             request = self._askers[condition]
-            request.succeed(request.rebuffed(found))
+            request.succeed(request.rebuffed(condition.key, found))
         if self.failed:  # newcomers with unchecked conditions could fail these again and again
             chain.limit = len(self.requests)
         if self.newer:
@@ -175,6 +180,12 @@ class Chain:
     def resume(self) -> None:
         """A flight is over."""
         raise NotImplementedError
+
+    def do_without(self, address: Address, error: Exception) -> None:
+        """Fail the waiting requests that need a head which cannot be read."""
+        for request in self.queue:
+            if request.needs(address):
+                request.fail(own_copy(error))
 
     def chains(self, request: Request) -> bool:
         return True
@@ -238,4 +249,4 @@ class Chain:
 
     def abandon(self) -> None:
         while self.queue:
-            self.queue.popleft().fail(closed_error(self.runtime.name))
+            self.queue.popleft().fail(self.runtime.closed_error())

@@ -19,7 +19,6 @@ from .._model.snapshots import Snapshot, decodable
 from .._model.times import FOREVER, from_datetime
 from . import acquiring, capture
 from .slot import Slot
-from .waiting import closed_error
 from .watch import Watch
 from .writing import Erase, Write
 
@@ -43,7 +42,7 @@ class Handle(Generic[T]):
 
     @property
     def state(self) -> State[T]:
-        return self._slot.state
+        return self._slot.kind.declared
 
     @property
     def partition(self) -> str | None:
@@ -54,7 +53,7 @@ class Handle(Generic[T]):
         """The local observation. It touches no storage and may be out of date."""
         head, runtime = self._slot.head, self._runtime
         if runtime.closed:
-            raise closed_error(runtime.name)
+            raise runtime.closed_error()
         snapshot = head.snapshot
         if (
             snapshot is not None
@@ -201,7 +200,7 @@ class Handle(Generic[T]):
                 except StateUnavailableError as error:
                     if error.snapshot is not snapshot:
                         raise
-        raise closed_error(self._runtime.name)
+        raise self._runtime.closed_error()
 
     async def _get_cached(self, mode: Read, last_known: bool) -> Snapshot[T]:
         check_mode(mode)
@@ -228,6 +227,8 @@ def derived(slot: Slot, step: writes.Step, argument: object) -> Write:
     write = Write(slot, step, argument)
     if slot.state.loader is not None:
         write.needs_fresh = True
+    if slot.kind.edits_heed_leases:
+        write.heeds_lease = True
     return write
 
 

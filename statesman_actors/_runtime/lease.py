@@ -20,23 +20,36 @@ if TYPE_CHECKING:
     from .runtime import Runtime
 
 
-class Holder:
-    """Where no other process can reach the storage, a lease needs no expiry and no renewal."""
+_LONGEST_LOOK = 0.2
+"""A gap between two looks at a lease counts for at most this share of the lease's length."""
 
-    def __init__(self, runtime: Runtime, key: str) -> None:
-        self._runtime = runtime
-        self._expires = runtime.ledger.provider.shared
+
+class Holder:
+    """One contender for a lease.
+
+    A lease is free once it has been watched for its length without a renewal, which needs no
+    clock but this process's own. An ordinary one is also free once the wall clock has passed its
+    expiry. A `strict` one is not, so a clock that is ahead never takes it from a live holder.
+    Where no other process can reach the storage, a lease needs no expiry and no renewal.
+    """
+
+    def __init__(self, runtime: Runtime, key: str, *, strict: bool = False) -> None:
+        self._runtime, self._strict = runtime, strict
+        self._shared = runtime.ledger.provider.shared
         self.lease = Lease(key)
         self.held = Condition(key, self.lease.held)
         self.holds = self.tried = False
+        self._seen: Cell | None = None
+        self._watched = self._looked_at = 0.0
+        self._storage_works = False
 
     async def take(self, seen: Cell | None) -> bool:
         """Try for it, unless the cell as last seen shows that there is no point."""
-        lease, now = self.lease, self._runtime.now()
-        if lease.available(seen, now):
+        lease = self.lease
+        if seen is None or lease.held(seen) or await self._abandoned(seen):
             self.tried = True
-            free = Condition(lease.key, lambda found: lease.available(found, now))
-            self.holds = await put_if(self._runtime, free, self._claim())
+            unchanged = Condition(lease.key, lambda found: found is None or found == seen)
+            self.holds = await put_if(self._runtime, [unchanged], self._claim())
         return self.holds
 
     async def release(self) -> None:
@@ -44,12 +57,26 @@ class Holder:
         if self.holds and not self._runtime.closed:
             self.holds = False
             with contextlib.suppress(StatesmanError):
-                await put_if(self._runtime, self.held, self.lease.release())
+                await put_if(self._runtime, [self.held], self.lease.release())
+
+    async def _abandoned(self, seen: Cell) -> bool:
+        now = trio.current_time()
+        if seen != self._seen:
+            self._seen, self._watched, self._storage_works = seen, 0, False
+        else:
+            self._watched += min(now - self._looked_at, _LONGEST_LOOK * LEASE_SECONDS)
+        self._looked_at = now
+        if self._strict and not self._storage_works and self._watched >= LEASE_SECONDS / 2:
+            # While storage takes no writes, a live holder cannot renew either.
+            await self._runtime.rehearse()
+            self._storage_works, self._looked_at = True, trio.current_time()
+        expired = seen.expires is not None and seen.expires < self._runtime.now()
+        return self._shared and (expired or self._watched >= LEASE_SECONDS)
 
     @contextlib.asynccontextmanager
     async def renewed(self, on_loss: Callable[[], object] = lambda: None) -> AsyncIterator[None]:
         async with open_plain_nursery() as nursery:
-            if self._expires:
+            if self._shared:
                 nursery.start_soon(self._renew, on_loss)
             yield
 
@@ -63,12 +90,12 @@ class Holder:
                 trio.move_on_at(max(renewed + LEASE_SECONDS, asked + 1)),
                 contextlib.suppress(StatesmanError, trio.ClosedResourceError),
             ):
-                if not await put_if(self._runtime, self.held, self._claim()):
+                if not await put_if(self._runtime, [self.held], self._claim()):
                     self.holds = False
                 renewed = asked
             if not self.holds or trio.current_time() >= renewed + LEASE_SECONDS:
                 on_loss()
 
     def _claim(self) -> Cell:
-        expires = self._runtime.now() + micros(LEASE_SECONDS) if self._expires else None
-        return self.lease.claim(expires)
+        expires = self._shared and not self._strict
+        return self.lease.claim(self._runtime.now() + micros(LEASE_SECONDS) if expires else None)

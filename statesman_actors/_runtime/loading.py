@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import trio
 
+from .._model.writes import Fetched
 from .load import Load
 from .slot import Slot
-from .waiting import closed_error
+from .unrepeatable import UnrepeatableLoad
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -23,6 +26,17 @@ class Loads:
         self.turns: deque[Load] = deque()
         self.setbacks = 0  # loads in a row that had to run again
         self.actor = slot.runtime.directory.enter(slot)
+        self.overdue: Fetched | None = None  # the timeout of a loader that has yet to stop
+        self.unstored_because: Exception | None = None  # the last error of a retried commit
+
+    def report(self, trouble: Fetched | Exception | None) -> None:
+        """Tell all who wait why the first load, which cannot be repeated, does not end."""
+        self.overdue = trouble if isinstance(trouble, Fetched) else None
+        if isinstance(trouble, Exception):
+            self.unstored_because = trouble
+        if trouble is not None:
+            for load in self.turns:
+                load.changed.unpark_all()
 
     @property
     def under_way(self) -> bool:
@@ -48,7 +62,7 @@ class Loads:
         return self.add()
 
     def add(self) -> Load:
-        load = Load(self)
+        load = (Load if self.slot.kind.repeatable else UnrepeatableLoad)(self)
         self.turns.append(load)
         if len(self.turns) == 1:
             self.actor.send(load)
@@ -74,7 +88,7 @@ class Loads:
         if runtime.closed:
             rest, self.turns = self.turns, deque()
             for waiting in rest:
-                waiting.fail(closed_error(runtime.name))
+                waiting.fail(runtime.closed_error())
         if self.turns:
             self.actor.send(self.turns[0])
         if again and not runtime.closed:
@@ -92,6 +106,27 @@ class Loader:
         self._runtime = runtime
         self.busy: set[Loads] = set()
         self._quiet = trio.lowlevel.ParkingLot()
+        self.closing = False
+        self._unrepeatable: set[Load] = set()
+        self._finished = trio.lowlevel.ParkingLot()
+
+    @contextlib.contextmanager
+    def delaying_close(self, load: Load) -> Iterator[None]:
+        self._unrepeatable.add(load)
+        try:
+            yield
+        finally:
+            self._unrepeatable.remove(load)
+            self._finished.unpark_all()
+
+    async def finish_unrepeatable(self) -> None:
+        """Before closing: begin no more of those loads, and give the others their timeout."""
+        self.closing = True
+        if self._unrepeatable and not self._runtime.closed:
+            longest = max(load.slot.state.refresh.timeout for load in self._unrepeatable)
+            with trio.move_on_after(longest, shield=True):
+                while self._unrepeatable:
+                    await self._finished.park()
 
     async def until_quiet(self) -> None:
         while self.busy:

@@ -16,8 +16,9 @@ from .._model.errors import DeclarationError
 from .._model.events import Instrument
 from .._model.manifest import Manifest
 from .._model.policies import Capabilities, Read
-from .._model.times import Duration, micros, to_seconds
+from .._model.times import Duration, micros, positive_seconds
 from ..providers.protocol import Provider
+from . import clock
 from .handle import Handle
 from .root import Root
 from .runtime import Runtime, Settings
@@ -40,8 +41,9 @@ async def open_root(
 ) -> AsyncIterator[Root]:
     """Open the provider and supervise `states` for the length of the `async with` block.
 
-    On the way out, writes that storage has taken finish, loads are cancelled, subscriptions
-    end, and every other waiter gets `trio.ClosedResourceError`.
+    On the way out, writes that storage has taken finish, and so do loads that cannot be
+    repeated. Other loads are cancelled, subscriptions end, and every other waiter gets
+    `trio.ClosedResourceError`.
     """
     if not isinstance(provider, Provider):
         raise TypeError(
@@ -50,18 +52,19 @@ async def open_root(
     manifest = Manifest.of(checks.name(name, "a root's name"), states)
     settings = Settings(
         deps,
-        _positive(idle_timeout, "idle_timeout"),
+        positive_seconds(idle_timeout, "idle_timeout"),
         checks.count(max_active, "max_active", least=1),
         checks.count(mailbox_size, "mailbox_size", least=1),
-        micros(_positive(idempotency_window, "idempotency_window")),
+        micros(positive_seconds(idempotency_window, "idempotency_window")),
         tuple(instruments),
     )
     for instrument in settings.instruments:
         checks.synchronous(instrument, "an instrument")
     _check_requirements(provider, requires)
-    ledger = await Ledger.join(provider, manifest)
+    now = clock.wall_clock()
+    ledger = await Ledger.join(provider, manifest, now)
     try:
-        runtime = Runtime(manifest, ledger, settings)
+        runtime = Runtime(manifest, ledger, settings, now)
         runtime.root = Root(runtime)
         async with open_plain_nursery() as nursery:
             try:
@@ -70,16 +73,12 @@ async def open_root(
                 await _warm(runtime)
                 yield runtime.root
             finally:
-                runtime.close()
+                try:
+                    await runtime.loader.finish_unrepeatable()
+                finally:
+                    runtime.close()
     finally:
         await ledger.leave(manifest.name)
-
-
-def _positive(duration: Duration, what: str) -> float:
-    seconds = to_seconds(duration)
-    if not seconds > 0:
-        raise ValueError(f"{what} must be more than 0 seconds, not {seconds}")
-    return seconds
 
 
 def _check_requirements(provider: Provider, requires: Iterable[str]) -> None:

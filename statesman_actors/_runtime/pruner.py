@@ -39,11 +39,13 @@ class Pruner:
 
     async def prune(self, upto: int = MAX_NUMBER) -> int:
         """Take steps until there is nothing to do. Returns when time will bring more."""
-        runtime, now = self._runtime, self._runtime.now()
+        runtime = self._runtime
         upto = min(upto, (await runtime.checker.look())[0])
         while True:
             progress = await runtime.write(
-                lambda draft: prune.step(draft.tx, runtime.name, runtime.retentions, now, upto)
+                lambda draft: prune.step(
+                    draft.tx, runtime.name, runtime.retentions, draft.now, upto
+                )
             )
             if not progress.more:
                 return progress.wake_at

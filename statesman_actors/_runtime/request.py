@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 from trio.lowlevel import Abort, RaiseCancelT, Task, current_task, reschedule, wait_task_rescheduled
 
-from .._model.records import Cell
+from .._model.records import Address, Cell
 
 if TYPE_CHECKING:
     from .flight import Flight
@@ -35,9 +35,13 @@ class Request:
         """Add this request's part to a commit. What it returns or raises counts if that lands."""
         raise NotImplementedError
 
-    def rebuffed(self, found: Cell | None) -> Any:
-        """The result, given that a condition of this request's failed on that cell."""
+    def rebuffed(self, key: str, found: Cell | None) -> Any:
+        """The result, given that a condition of this request's failed on the cell with that key."""
         raise NotImplementedError
+
+    def needs(self, address: Address) -> bool:
+        """Whether it depends on that head, which is one of its flight's."""
+        return True
 
     def release(self) -> None:
         """Give back what it held. Called once."""

@@ -14,10 +14,12 @@ from .._model.events import Health, Statistics
 from .._model.manifest import Manifest
 from .._model.policies import Read
 from .._model.snapshots import Snapshot
-from .._model.times import to_datetime
+from .._model.times import Duration, positive_seconds, to_datetime
 from . import bulk, capture, consume, report
 from .capture import Capture
-from .consume import Consumer, OnError, Start
+from .consume import Consumer
+from .cursor import Start
+from .delivery import Delivery, OnError
 from .feed import Change, Feed
 from .handle import Handle, check_mode
 from .runtime import Runtime
@@ -166,25 +168,30 @@ class Root:
         *states: State[Any],
         start: Start = "beginning",
         on_error: OnError | None = None,
+        timeout: Duration | None = None,
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
         """Give `handler` every commit at least once, in order, until the root closes.
 
-        `start` counts only the first time that `name` is seen. A failing handler is retried
-        unless `on_error(change, error)` returns "skip".
+        `start` counts only the first time that `name` is seen. A handler that fails, or runs
+        for `timeout`, is retried unless `on_error(change, error)` returns "skip".
         """
         checks.name(name, "a consumer's name")
         paths = self._fed(states)
-        if not callable(handler) or not (on_error is None or callable(on_error)):
-            raise TypeError("handler and on_error must be callable")
+        if not callable(handler):
+            raise TypeError(f"handler must be callable, not {type(handler).__name__}")
+        if on_error is not None:
+            checks.synchronous(on_error, "on_error")
+        seconds = None if timeout is None else positive_seconds(timeout, "timeout")
         if isinstance(start, str) and start not in ("beginning", "now"):
             raise ValueError(f"start is 'beginning', 'now' or a position, not {start!r}")
         if not isinstance(start, str):
             checks.count(start, "start")
         for state in states:
-            if state.sensitive:
+            if self._runtime.kind(state).state.sensitive:
                 raise ValueError(f"{state.path} is sensitive and keeps no history to consume")
-        await Consumer(self._runtime, name, handler, paths, on_error).run(start, task_status)
+        delivery = Delivery(name, handler, on_error, seconds, self._runtime.telemetry.failures)
+        await Consumer(self._runtime, paths, delivery).run(start, task_status)
 
     async def forget_consumer(self, name: str) -> bool:
         """Remove a consumer's cursor, so that pruning may pass it. Returns whether it had one."""
@@ -211,7 +218,8 @@ class Root:
         return kind
 
     def _fed(self, states: tuple[State[Any], ...]) -> frozenset[str]:
-        return self._runtime.paths(states or [s for s in self.manifest.states if not s.sensitive])
+        kinds = self._runtime.kinds.values()
+        return self._runtime.paths(states or [k.declared for k in kinds if not k.state.sensitive])
 
     def __repr__(self) -> str:
         return f"<Root {self.name!r}{' closed' if self._runtime.closed else ''}>"

@@ -7,11 +7,12 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from .._model.declarations import State, partition_of
+from .._model.declarations import State, as_opened, partition_of, repeatable
 from .._model.heads import Head, Unread
 from .._model.records import absent, describe
 from .._model.times import backoff, micros
 from .._model.writes import Fetched
+from .undecodable import Undecodables
 
 if TYPE_CHECKING:
     from .actor import Actor
@@ -87,7 +88,7 @@ class Slot:
         if fetched.error is None:
             return
         if before is None or base.record.error is None:
-            age = 0 if base.record.error is None else (fetched.at - base.record.time) / 1e6
+            age = 0 if base.record.error is None else (fetched.at - base.record.written_at) / 1e6
             before = Outage(0, 0, fetched.at, max(policy.backoff, age), 0, "")
         failures, first = before.failures + 1, before.first_backoff
         retry_at = fetched.at + micros(backoff(failures, first, policy.max_backoff))
@@ -117,15 +118,21 @@ class Slot:
         return (
             outage.retry_at
             if outage
-            else self.head.record.time + micros(self.state.refresh.backoff)
+            else self.head.record.written_at + micros(self.state.refresh.backoff)
         )
 
 
 class Kind:
     """A state in one root, and its live slots."""
 
-    def __init__(self, runtime: Runtime, state: State[Any]) -> None:
-        self.runtime, self.state = runtime, state
+    def __init__(self, runtime: Runtime, declared: State[Any], sensitive: bool) -> None:
+        self.runtime, self.declared = runtime, declared
+        self.undecodable = Undecodables(runtime.now)
+        self.state = state = as_opened(
+            declared, sensitive=sensitive, on_undecodable=self.undecodable.note
+        )
+        self.repeatable = repeatable(state)
+        self.edits_heed_leases = not self.repeatable and runtime.ledger.provider.shared
         self.slots: WeakValueDictionary[str | None, Slot] = WeakValueDictionary()
         limit = state.refresh.max_concurrent
         self.limiter = None if limit is None else trio.CapacityLimiter(limit)

@@ -12,7 +12,6 @@ from .._model import writes
 from .._model.heads import Head
 from .._model.records import Cell
 from .._model.writes import Fetched
-from .lease import Holder
 from .slot import Slot
 from .writing import Write
 
@@ -22,14 +21,25 @@ if TYPE_CHECKING:
 
 
 class Store(Write):
-    """A finished load is a write, guarded by its base, its epoch and its lease."""
+    """A finished load is a write, guarded by its base, its epoch and its lease.
 
-    def __init__(self, load: Load, fetched: Fetched, epoch: int, holder: Holder | None) -> None:
-        super().__init__(load.slot, writes.loaded, fetched)
-        assert load.base is not None
-        self.expected, self.metadata = load.base.revision, load.metadata
-        self._epoch, self._holder = epoch, holder
-        if load.private is not None:
+    If a guard on a cell fails, the result is that cell's key, or the receipt that it holds.
+    """
+
+    def __init__(
+        self,
+        load: Load,
+        step: writes.Step,
+        argument: object,
+        *,
+        expected: int | None = None,
+        epoch: int | None,
+        keyed: bool = True,
+    ) -> None:
+        super().__init__(load.slot, step, argument)
+        self.expected, self.metadata = expected, load.metadata
+        self._epoch, self._holder = epoch, load.holder
+        if keyed and load.private is not None:
             self.receipt_key, self.fingerprint = load.private.receipt_key, load.private.fingerprint
 
     def try_send(self) -> bool:
@@ -43,19 +53,18 @@ class Store(Write):
         self.slot.runtime.directory.leave(self._actor, used=False)
 
     def join(self, flight: Flight, now: int) -> Any:
-        root, path, partition = self.slot.address
-        key = claims.epoch_key(root, path)
-        flight.require(
-            self, Condition(key, lambda found: claims.spared(found, self._epoch, partition))
-        )
+        (root, path, partition), epoch = self.slot.address, self._epoch
+        if epoch is not None:
+            key = claims.epoch_key(root, path)
+            flight.require(self, Condition(key, lambda cell: claims.spared(cell, epoch, partition)))
         result = super().join(flight, now)
         if self._holder is not None:
             flight.require(self, self._holder.held)
             flight.put(self._holder.lease.release())
         return result
 
-    def rebuffed(self, found: Cell | None) -> Any:
-        return super().rebuffed(found) if found and found.key == self.receipt_key else None
+    def rebuffed(self, key: str, found: Cell | None) -> Any:
+        return super().rebuffed(key, found) if key == self.receipt_key else key
 
 
 def unstored(slot: Slot, fetched: Fetched) -> Head:

@@ -80,6 +80,8 @@ class Subscription(Generic[T]):
             finally:
                 self._reading = False
         await trio.lowlevel.checkpoint()
+        if self._live and self._runtime.stopped_by is not None:
+            raise self._runtime.closed_error()
         raise StopAsyncIteration
 
     def _check_live(self) -> None:

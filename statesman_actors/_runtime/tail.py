@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import trio
 
 from .._ledger import prune
+from .._model import keys
 from .._model.errors import StatesmanError
 from .._model.heads import Head
-from .._model.records import Address, Record, absent
+from .._model.records import Address, Cell, Record, Tip, absent
 from .._model.times import backoff
 from ..providers.protocol import Reader, page_is_full
 from .slot import Slot
-from .waiting import Bell, Shared, closed_error
+from .waiting import Bell, Shared
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -49,6 +50,8 @@ class Tail:
         self.subscribers = 0
         self.watched: set[Slot] = set()
         self.erasures = 0  # pages read before one are read again
+        self._last_erasure: Cell | None = None
+        self._foreign = 0  # other processes' erasures are known up to here
         self.grown = trio.lowlevel.ParkingLot()
         self._bell = Bell()
         self._doubt = False
@@ -75,9 +78,14 @@ class Tail:
         checker = self._runtime.checker
         position, foreign = await checker.look()
         behind = [slot for slot in self.watched if slot.checked < foreign]
-        if behind := behind + [slot for slot in slots if 0 <= slot.checked < foreign]:
-            await checker.check(behind)
+        behind += [slot for slot in slots if 0 <= slot.checked < foreign]
         self.advance(position)
+        if behind or (self.subscribers and foreign > self._foreign):
+            sight = await checker.survey(behind, keys=[keys.ERASED])
+            self._foreign = sight.foreign
+            if (erasure := sight.cells.get(keys.ERASED)) != self._last_erasure:
+                self._last_erasure = erasure
+                self.erasures += 1
 
     async def page(self, query: Query) -> Page:
         """Subscribers at the same place share one read, and one decoding of immutable values."""
@@ -113,13 +121,13 @@ class Tail:
             erasures = None
             while erasures != self.erasures:
                 erasures = self.erasures
-                found = await runtime.ledger.read(partial(_read_page, runtime.name, query))
+                found = await runtime.ledger.read_at_tip(partial(_read_page, runtime.name, query))
             answer.resolve(self._page(query, *found))
         except Exception as error:
             answer.fail(runtime.storage_failed(error))
         finally:
             del self._reading[query]
-            answer.fail(closed_error(runtime.name))
+            answer.fail(runtime.closed_error())
 
     def _page(
         self,
@@ -143,9 +151,9 @@ class Tail:
 
 
 def _read_page(
-    root: str, query: Query, tx: Reader
+    root: str, query: Query, tx: Reader, tip: Tip
 ) -> tuple[list[Record], list[Record], int, int, int]:
-    end = tx.tip().position
+    end = tip.position
     upto = max(query.after, min(end, query.after + _SPAN))
     records = tx.log(query.after, upto, _PAGE, root, query.paths)
     before = []

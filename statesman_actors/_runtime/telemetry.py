@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,18 +9,11 @@ from .._ledger.ledger import Appended
 from .._model import events
 from .._model.records import OPERATIONS, Record, describe
 from .._model.snapshots import HIDDEN, fault_message
+from .failures import FailureLog, logger
 
 if TYPE_CHECKING:
     from .flight import Flight
     from .slot import Slot
-
-logger = logging.getLogger("statesman_actors")
-
-
-def log_failure(what: str, error: BaseException, *, sensitive: bool) -> None:
-    message = HIDDEN if sensitive else repr(fault_message(error))
-    name = type(error).__name__
-    logger.warning("%s: %s: %s", what, name, message, exc_info=None if sensitive else error)
 
 
 def _where(slot: Slot) -> tuple[str, str, str | None]:
@@ -34,6 +26,7 @@ class Telemetry:
         self, root: str, instruments: Sequence[events.Instrument], now: Callable[[], int]
     ) -> None:
         self._root, self._instruments, self._now = root, instruments, now
+        self.failures = FailureLog()
         self._broken: set[int] = set()
         self.commits = self.batches = self.conflicts = self.head_checks = self.loads = 0
         self.faults = self.activations = self.evictions = 0
@@ -66,10 +59,14 @@ class Telemetry:
     def fault(self, slot: Slot, error: BaseException, failures: int) -> None:
         self.faults += 1
         sensitive = slot.state.sensitive
-        log_failure(f"Loading {describe(slot.address)} failed", error, sensitive=sensitive)
+        self.failed("Loading", slot, error)
         if self._instruments:
             message = HIDDEN if sensitive else fault_message(error)
             self._emit(events.FaultEvent(*_where(slot), type(error).__name__, message, failures))
+
+    def failed(self, doing: str, slot: Slot, error: BaseException) -> None:
+        kind, what = f"{doing} {slot.state.path}", f"{doing} {describe(slot.address)} failed"
+        self.failures.add(kind, what, error, sensitive=slot.state.sensitive)
 
     def activated(self, slot: Slot) -> None:
         self.activations += 1

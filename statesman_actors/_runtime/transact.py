@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import trio
 
-from .._ledger import receipts
+from .._ledger import claims, receipts
 from .._ledger.receipts import Receipt
 from .._model import keys, writes
 from .._model.declarations import reducer_for
@@ -29,7 +29,7 @@ from .capture import Capture
 from .slot import Slot
 from .transactor import Spanning
 from .waiting import for_each
-from .writing import NeedsLoad, key_reused, may_build_on, replayed
+from .writing import NeedsLoad, key_reused, may_build_on, no_foreign_load, replayed
 
 if TYPE_CHECKING:
     from .flight import Flight
@@ -138,28 +138,28 @@ class _Call:
         key: str | None,
     ) -> None:
         self.slots, self.function, self.metadata, self.key = slots, function, metadata, key
-        self.acquired: dict[Slot, Head] = {}
+        self.acquired: dict[Slot, Head | None] = {}
         self._patience: dict[Slot, acquiring.Patience] = {}
         self.taken: dict[Slot, Receipt] = {}  # where another write has used the key
         if key is not None:
             listed = sorted(keys.hashed(*slot.address) for slot in slots)
             self.fingerprint = keys.hashed(key, "transact", *listed)
 
-    async def acquire(self, slot: Slot) -> None:
+    async def acquire(self, needed: NeedsLoad) -> None:
         """Load what the function asked for. If it keeps asking, load all that it lists at once."""
-        await self._acquire(slot)
+        await self._acquire(needed)
         if len(self._patience) == _LOADS_ON_DEMAND:
             rest = [s for s in self.slots if s.state.loader is not None and s not in self._patience]
             await for_each(rest, self._try_to_acquire)
 
-    async def _acquire(self, slot: Slot) -> None:
-        patience = self._patience.setdefault(slot, acquiring.Patience(slot))
-        self.acquired[slot] = await acquiring.fresh_base(slot, patience)
+    async def _acquire(self, needed: NeedsLoad) -> None:
+        patience = self._patience.setdefault(needed.slot, acquiring.Patience(needed.slot))
+        self.acquired[needed.slot] = await acquiring.satisfy(needed, patience)
         patience.overtaken += 1
 
     async def _try_to_acquire(self, slot: Slot) -> None:
         with contextlib.suppress(StatesmanError):  # it matters only if the function reads it
-            await self._acquire(slot)
+            await self._acquire(NeedsLoad(slot))
 
     def receipt_key(self, slot: Slot, *, written: bool) -> str:
         """A partition that is only read keeps the key free for other writes."""
@@ -174,7 +174,10 @@ class _Trip(Spanning):
     def subject(self) -> str:
         return ", ".join(describe(slot.address) for slot in self.slots[:5])
 
-    def rebuffed(self, found: Cell | None) -> Receipt:
+    def rebuffed(self, key: str, found: Cell | None) -> Receipt | NeedsLoad:
+        for slot in self.slots:
+            if slot.kind.edits_heed_leases and key == claims.load_lease(slot.address):
+                return NeedsLoad(slot, elsewhere=True)
         assert found is not None
         return receipts.from_cell(found)
 
@@ -189,6 +192,10 @@ class _Trip(Spanning):
         except _Unloaded:
             assert tx._unloaded is not None
             return self.bounce(NeedsLoad(tx._unloaded))
+        finally:
+            for slot in tx._read if tx._unloaded is None else ():
+                if slot.kind.edits_heed_leases:
+                    flight.require(self, no_foreign_load(slot))
         for slot in written.keys() & call.taken.keys():
             raise key_reused(slot, call.taken[slot])
         changed = [(slot, head) for slot, head in written.items() if head is not bases[slot]]
@@ -243,7 +250,7 @@ async def transact(
         if key is not None and (first := await _replay(runtime, call)) is not None:
             return first
         if isinstance(outcome, NeedsLoad):
-            await call.acquire(outcome.slot)
+            await call.acquire(outcome)
 
 
 async def _replay(runtime: Runtime, call: _Call) -> Capture[Any] | None:

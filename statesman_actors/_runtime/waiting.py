@@ -18,10 +18,6 @@ WIDTH = 1024
 """How many partitions a bulk call works on at once."""
 
 
-def closed_error(root: str) -> trio.ClosedResourceError:
-    return trio.ClosedResourceError(f"Root {root!r} is closed: use it inside its `async with`.")
-
-
 def own_copy(error: Exception, subject: str | None = None) -> Exception:
     """One caller's copy of an error that hit many."""
     return error._about(subject) if isinstance(error, StatesmanError) else type(error)(*error.args)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
+from .._ledger import past
 from .._model.heads import Head
-from .._model.records import ERASED, Status
+from .._model.records import ERASED, Status, Tip
 from .._model.snapshots import Snapshot
 from ..providers.protocol import Reader
 from .slot import Slot
@@ -23,10 +25,39 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 REVISIONS_BEHIND = 32
-"""A subscriber to one partition that is further behind than this skips to the head."""
+"""A slow subscriber to one partition that is further behind than this skips to the head."""
 
 POSITIONS_BEHIND = 1024
-"""A subscriber to many that is further behind than this gets only each partition's head."""
+"""A slow subscriber to many that is further behind than this gets only each partition's head."""
+
+BURST = 16_384
+"""In place of those two, for a subscriber that keeps up."""
+
+_SLOW = 0.25  # seconds that a subscriber may spend on its own work while it is far behind
+
+
+class Pace:
+    """Tells a subscriber that is slow from one that many commits have hit at once.
+
+    It is slow if it fell behind while it was away, or stays away for long while it is behind.
+    """
+
+    def __init__(self, usual: int) -> None:
+        self._usual = usual
+        self.allowed = usual  # how far behind it may be
+        self._away = 0.0
+        self._left_at: float | None = None  # if it left with more to read
+
+    def returns(self, behind: int) -> None:
+        if behind <= self._usual:
+            self.allowed, self._away = BURST, 0
+            return
+        self._away += math.inf if self._left_at is None else trio.current_time() - self._left_at
+        if self._away > _SLOW:
+            self.allowed = self._usual
+
+    def leaves(self, *, behind: bool) -> None:
+        self._left_at = trio.current_time() if behind else None
 
 
 class Audience:
@@ -36,12 +67,14 @@ class Audience:
         self._slot = slot
         self.size = 0
         self.recent: deque[Head] = deque(maxlen=1 if slot.state.sensitive else REVISIONS_BEHIND)
+        self.breaks = 0  # erasures, and jumps that may hide one
         self.news = trio.lowlevel.ParkingLot()
 
     def notice(self, head: Head) -> None:
         recent = self.recent
-        if recent and (head.revision != recent[-1].revision + 1 or head.record.operation == ERASED):
+        if head.record.operation == ERASED or (recent and head.revision > recent[-1].revision + 1):
             recent.clear()
+            self.breaks += 1
         recent.append(head)
         if self.news:
             self.news.unpark_all()
@@ -56,7 +89,9 @@ class Watch(Subscription[Snapshot[T]]):
         super().__init__(slot.runtime)
         self._slot, self._get = slot, get
         self._first: Snapshot[T] | None = None
-        self._revision = 0
+        self._revision = self._breaks = 0
+        self._read_ahead: deque[Head] = deque()
+        self._pace = Pace(REVISIONS_BEHIND)
         self.skipped = 0
 
     async def _start(self) -> None:
@@ -78,6 +113,13 @@ class Watch(Subscription[Snapshot[T]]):
 
     async def _next(self) -> Snapshot[T]:
         slot = self._slot
+        self._pace.returns(slot.head.revision - self._revision)
+        snapshot = await self._following()
+        self._pace.leaves(behind=slot.head.revision > self._revision)
+        return snapshot
+
+    async def _following(self) -> Snapshot[T]:
+        slot = self._slot
         if self._first is not None or slot.head.revision > self._revision:
             await trio.lowlevel.checkpoint()
             if self._first is not None:
@@ -87,19 +129,25 @@ class Watch(Subscription[Snapshot[T]]):
             self._check_live()
             await self._audience.news.park()
         head, behind = slot.head, slot.head.revision - self._revision
-        if 1 < behind <= REVISIONS_BEHIND:
+        if 1 < behind <= self._pace.allowed:
             recent = self._audience.recent
-            head = recent[-behind] if behind <= len(recent) else await self._next_stored()
+            head = recent[-behind] if behind <= len(recent) else await self._next_stored(behind)
         self.skipped += head.revision - self._revision - 1
         self._revision = head.revision
+        while self._read_ahead and self._read_ahead[0].revision <= head.revision:
+            self._read_ahead.popleft()
         return head.stored() if head.ready else _at_commit(head)
 
-    async def _next_stored(self) -> Head:
-        """Commits of another process, of which a head check saw only the last."""
+    async def _next_stored(self, behind: int) -> Head:
+        """A commit of a burst, or of another process, of which a head check saw only the last."""
         slot = self._slot
-        wanted = [(slot.address, self._revision + 1)]
-        found = await self._persistently(lambda: self._runtime.read(lambda tx: tx.records(wanted)))
-        return Head(slot.values, found[0]) if found else slot.head
+        if not self._read_ahead or self._breaks != self._audience.breaks:
+            wanted, breaks = (slot.address, self._revision, behind - 1), self._audience.breaks
+            found = await self._persistently(
+                lambda: self._runtime.read_at_tip(lambda tx, _: past.following(tx, *wanted))
+            )
+            self._read_ahead, self._breaks = deque(Head(slot.values, r) for r in found), breaks
+        return self._read_ahead[0] if self._read_ahead else slot.head
 
 
 class RootWatch(Subscription[Snapshot[T]]):
@@ -110,6 +158,7 @@ class RootWatch(Subscription[Snapshot[T]]):
         self._paths = paths
         self._heads: deque[Head] = deque()
         self._reached = self._erasures = self._skipping_until = 0
+        self._pace = Pace(POSITIONS_BEHIND)
         self.skipped = 0
 
     async def _start(self) -> None:
@@ -117,6 +166,7 @@ class RootWatch(Subscription[Snapshot[T]]):
 
     async def _next(self) -> Snapshot[T]:
         tail = self._runtime.tail
+        self._pace.returns(self._behind())
         await trio.lowlevel.checkpoint()
         while not self._heads or self._erasures != tail.erasures:
             if self._heads:
@@ -125,16 +175,21 @@ class RootWatch(Subscription[Snapshot[T]]):
             await self._wait_past(self._reached)
             await self._persistently(self._turn_page)
         head = self._heads.popleft()
+        self._pace.leaves(behind=self._behind() > 0)
         return head.stored() if head.ready else _at_commit(head)
+
+    def _behind(self) -> int:
+        given = self._heads[0].record.position - 1 if self._heads else self._reached
+        return self._runtime.tail.position - given
 
     async def _turn_page(self) -> None:
         """Once it has to skip it skips to the end, which always reaches each partition's head."""
         page = await self._runtime.tail.page(Query(self._reached, self._paths, False))
         heads = page.heads
-        if page.end - self._reached > POSITIONS_BEHIND:
+        if page.end - self._reached > self._pace.allowed:
             self._skipping_until = page.end
         if heads and self._reached < self._skipping_until:
-            heads = await self._runtime.read(partial(_not_superseded, heads))
+            heads = await self._runtime.read_at_tip(partial(_not_superseded, heads))
         self.skipped += len(page.heads) - len(heads)
         self._heads.extend(heads)
         self._reached, self._erasures = page.reached, page.erasures
@@ -142,10 +197,10 @@ class RootWatch(Subscription[Snapshot[T]]):
 
 def _at_commit(head: Head) -> Snapshot[Any]:
     """A fault shows its last-known value only where a `CURRENT` read would have."""
-    return head.observe(head.record.time)
+    return head.observe(head.record.written_at)
 
 
-def _not_superseded(heads: list[Head], tx: Reader) -> list[Head]:
+def _not_superseded(heads: list[Head], tx: Reader, _: Tip) -> list[Head]:
     last = {head.record.address: head for head in heads}
     for newer in tx.heads([(address, head.revision) for address, head in last.items()]):
         del last[newer.address]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import trio
 
-from .._ledger import receipts
+from .._ledger import claims, receipts
+from .._ledger.commit import Condition
 from .._ledger.receipts import Receipt
 from .._model import keys, writes
 from .._model.codec import digest
@@ -24,11 +25,34 @@ if TYPE_CHECKING:
     from .flight import Flight
 
 
-class NeedsLoad:
-    """The result of a write that may not start from the head that it found."""
+_VERBS: dict[writes.Step, str] = {
+    writes.set_: "set_",
+    writes.update: "update",
+    writes.dispatch: "dispatch",
+    writes.invalidate: "invalidate",
+    writes.clear: "clear",
+    writes.loaded: "loaded",
+}
+"""What a receipt's fingerprint calls each kind of write. These are part of the storage format."""
 
-    def __init__(self, slot: Slot) -> None:
-        self.slot = slot
+
+class NeedsLoad:
+    """The result of a write that may not start from the head that it found.
+
+    With `elsewhere`, another process holds the lease on a load that cannot be repeated.
+    """
+
+    def __init__(self, slot: Slot, *, elsewhere: bool = False) -> None:
+        self.slot, self.elsewhere = slot, elsewhere
+
+
+def no_foreign_load(slot: Slot) -> Condition:
+    """The guard of an edit that has to wait for a load. `may_build_on` covers this root's own."""
+    own = None if slot.loads is None else slot.loads.turns[0].holder
+    return Condition(
+        claims.load_lease(slot.address),
+        lambda found: found is None or (own is not None and own.lease.held(found)),
+    )
 
 
 def may_build_on(slot: Slot, base: Head, acquired: Head | None, now: int) -> bool:
@@ -45,7 +69,7 @@ class Write(Request):
     metadata: str | None = None
     receipt_key: str | None = None
     fingerprint = ""
-    needs_fresh = False
+    needs_fresh = heeds_lease = False
     acquired: Head | None = None
     _actor: Actor
 
@@ -55,13 +79,19 @@ class Write(Request):
     def remember(self, key: str) -> None:
         """Make it idempotent under `key`."""
         self.receipt_key = receipts.key_for(self.slot.address, key)
-        self.fingerprint = keys.hashed(key, self.step.__name__, _content(self.step, self.argument))
+        self.fingerprint = keys.hashed(key, _VERBS[self.step], _content(self.step, self.argument))
 
-    def again(self, acquired: Head) -> Write:
+    @property
+    def may_wait(self) -> bool:
+        """Whether it may come back with `NeedsLoad`."""
+        return self.needs_fresh or self.heeds_lease
+
+    def again(self, acquired: Head | None) -> Write:
         retry = Write(self.slot, self.step, self.argument)
         retry.expected, retry.metadata = self.expected, self.metadata
         retry.receipt_key, retry.fingerprint = self.receipt_key, self.fingerprint
-        retry.needs_fresh, retry.acquired = True, acquired
+        retry.needs_fresh, retry.heeds_lease = self.needs_fresh, self.heeds_lease
+        retry.acquired = acquired
         return retry
 
     @trio.lowlevel.enable_ki_protection
@@ -105,6 +135,8 @@ class Write(Request):
             writes.expect(base, self.expected)
         if self.needs_fresh and not may_build_on(slot, base, self.acquired, now):
             return self.bounce(NeedsLoad(slot))
+        if self.heeds_lease:
+            flight.require(self, no_foreign_load(slot))
         head = self.step(base, self.argument, now)
         if head.revision != base.revision:
             flight.append(self, slot, head, self.metadata)
@@ -114,7 +146,9 @@ class Write(Request):
             flight.issue(Receipt(key, expires, self.fingerprint, head.record, withheld=withheld))
         return head
 
-    def rebuffed(self, found: Cell | None) -> Any:
+    def rebuffed(self, key: str, found: Cell | None) -> Any:
+        if key != self.receipt_key:
+            return NeedsLoad(self.slot, elsewhere=True)
         assert found is not None
         return receipts.from_cell(found)
 
@@ -125,7 +159,7 @@ class Write(Request):
         runtime = self.slot.runtime
         sight = await runtime.checker.check_one(self.slot, [self.receipt_key])
         found = sight.cells.get(self.receipt_key)
-        return self.rebuffed(found) if receipts.live(found, runtime.now()) else None
+        return receipts.if_live(found, runtime.now())
 
     def snapshot(self, result: Head | Receipt) -> Snapshot[Any]:
         if isinstance(result, Head):

@@ -3,7 +3,17 @@
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, tombstone
 from .memory import MemoryProvider
 from .postgres import PostgresProvider
-from .protocol import PAGE_BYTES, Busy, Provider, Reader, Setback, Uncertain, Writer, extent
+from .protocol import (
+    PAGE_BYTES,
+    Busy,
+    Damaged,
+    Provider,
+    Reader,
+    Setback,
+    Uncertain,
+    Writer,
+    extent,
+)
 from .sqlite import SQLiteProvider
 
 __all__ = [
@@ -11,6 +21,7 @@ __all__ = [
     "Address",
     "Busy",
     "Cell",
+    "Damaged",
     "Extent",
     "MemoryProvider",
     "PostgresProvider",

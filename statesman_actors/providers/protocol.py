@@ -36,6 +36,10 @@ class Uncertain(ProviderError):
     """The work ran to its end, but the storage did not say whether it committed."""
 
 
+class Damaged(ProviderError):
+    """A stored row cannot be read. The transaction can go on, and other rows may be sound."""
+
+
 class Setback(NamedTuple):
     """Housekeeping of a provider's own that has been failing for so many seconds."""
 
@@ -200,6 +204,7 @@ class Provider(ABC):
         self.replace_retention = replace_retention
         self.read_only = read_only
         self._ledger: Any = None  # what the roots that have this provider open share
+        self._roots: set[str] = set()  # the names of those roots
 
     @abstractmethod
     async def open(self) -> None:
@@ -237,6 +242,18 @@ def extent(head: Record) -> Extent:
 def head_of(reader: Reader, address: Address) -> Record:
     found = reader.heads([(address, 0)])
     return found[0] if found else absent(address)
+
+
+def sound_heads(reader: Reader, known: Pairs, damaged: dict[Address, Damaged]) -> list[Record]:
+    """`Reader.heads`, with each head that cannot be read put in `damaged` instead."""
+    try:
+        return reader.heads(known)
+    except Damaged as error:
+        if len(known) == 1:
+            damaged[known[0][0]] = error
+            return []
+    half = len(known) // 2
+    return sound_heads(reader, known[:half], damaged) + sound_heads(reader, known[half:], damaged)
 
 
 def page_is_full(page: Sequence[Record], limit: int) -> bool:

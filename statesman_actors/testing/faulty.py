@@ -59,6 +59,7 @@ class FaultyProvider(Provider):
         super().__init__(replace_retention=inner.replace_retention, read_only=inner.read_only)
         self.inner = inner
         self.capabilities, self.shared = inner.capabilities, inner.shared
+        self._roots = inner._roots  # a root is open on both or on neither
         self._rules: list[_Rule] = []
         self._pauses: list[Pause] = []
 

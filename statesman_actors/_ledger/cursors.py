@@ -1,0 +1,95 @@
+"""How far each consumer has got, and what it is stuck on.
+
+A cursor has a position for each state, because processes of different versions may run one
+consumer on different states. Each moves only the positions of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Annotated, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from .._model import keys
+from .._model.records import Cell
+from ..providers.protocol import Reader, Writer, walk_cells
+from .catalog import cell
+
+
+class Failure(msgspec.Struct, frozen=True):
+    error: str  # the exception's class name, a colon and its message
+    since: int
+
+
+class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
+    positions: dict[str, int]  # every commit of each state up to there has been handled
+    paths: list[str]  # the states that count for its lag, and that pruning waits for
+    origin: int | None = None  # where a state that is new to it starts; format 1 did not say
+    failure: Failure | None = None
+
+    def __post_init__(self) -> None:
+        if not self.positions.keys() >= set(self.paths):
+            raise ValueError("a consumer's state has no position")
+
+    @property
+    def position(self) -> int:
+        """Every commit that it waits for has been handled up to here."""
+        return min((self.positions[path] for path in self.paths), default=self.origin or 0)
+
+    def wanting(self, paths: Collection[str], unwanted: Collection[str] = ()) -> Cursor:
+        """An unwanted state keeps its position, for a version that wants it again."""
+        positions = dict.fromkeys(sorted(paths), self.origin or 0) | self.positions
+        wanted = {*self.paths}.difference(unwanted).union(paths)
+        return replace(self, positions=positions, paths=sorted(wanted))
+
+
+_Format1 = tuple[Annotated[int, msgspec.Meta(ge=0)], list[str]]
+_decode = msgspec.json.Decoder(Cursor | _Format1).decode
+
+
+def key_for(root: str, name: str) -> str:
+    return keys.key(keys.CONSUMER, root, name)
+
+
+def from_cell(found: Cell) -> Cursor:
+    stored = _decode(found.value or "")
+    if isinstance(stored, Cursor):
+        return stored
+    position, paths = stored
+    return Cursor(dict.fromkeys(paths, position), paths)
+
+
+def of_root(tx: Reader, root: str) -> dict[str, Cursor]:
+    prefix = key_for(root, "")
+    return {found.key.removeprefix(prefix): from_cell(found) for found in walk_cells(tx, prefix)}
+
+
+def blank_failures(tx: Writer, root: str) -> None:
+    """A handler's error may quote a value, so an erasure leaves only its class name."""
+    for name, cursor in of_root(tx, root).items():
+        if (failure := cursor.failure) is not None:
+            blanked = Failure(failure.error.partition(":")[0], failure.since)
+            tx.put([cell(key_for(root, name), replace(cursor, failure=blanked))])
+
+
+class Lag(NamedTuple):
+    position: int
+    lag: int  # positions from the first commit not handled to the tip
+    since: int | None  # the time of that commit
+    failure: Failure | None
+
+
+def lags(tx: Reader, root: str) -> dict[str, Lag]:
+    end = tx.tip().position
+    return {name: _lag(tx, root, cursor, end) for name, cursor in of_root(tx, root).items()}
+
+
+def _lag(tx: Reader, root: str, cursor: Cursor, end: int) -> Lag:
+    lag = Lag(cursor.position, 0, None, cursor.failure)
+    for after in {cursor.positions[path] for path in cursor.paths}:
+        paths = [path for path in cursor.paths if cursor.positions[path] == after]
+        for first in tx.log(after, end - lag.lag, 1, root, paths):
+            lag = lag._replace(lag=end - first.position + 1, since=first.written_at)
+    return lag
