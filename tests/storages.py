@@ -19,6 +19,12 @@ class MemoryStorage:
         assert self._provider.capabilities.retention == retention, "its retention is fixed"
         return self._provider
 
+    def twin(self):
+        """Another object on the same tables, which only a test can make: a second process."""
+        twin = sa.MemoryProvider(retention=self.provider().capabilities.retention)
+        twin._store = self._provider._store
+        return twin
+
 
 class SharedStorage:
     """A SQLite path or a PostgreSQL URL. Each provider is a separate client of it."""
@@ -30,3 +36,6 @@ class SharedStorage:
     def provider(self, **options):
         cls = sa.PostgresProvider if self.kind == "postgres" else sa.SQLiteProvider
         return cls(self.location, **options)
+
+    def twin(self):
+        return self.provider()

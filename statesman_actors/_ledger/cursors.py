@@ -58,7 +58,7 @@ def from_cell(found: Cell) -> Cursor:
     if isinstance(stored, Cursor):
         return stored
     position, paths = stored
-    return Cursor(dict.fromkeys(paths, position), paths)
+    return Cursor(dict.fromkeys(paths, position), paths, None if paths else position)
 
 
 def of_root(tx: Reader, root: str) -> dict[str, Cursor]:

@@ -84,7 +84,9 @@ async def test_a_failing_handler_is_retried_with_backoff_and_nothing_passes_it(
     assert seen[5:] == [2, 3]
     for n in range(4):
         assert 0.075 * 2**n <= seen.times[n + 2] - seen.times[n + 1] <= 0.1 * 2**n
-    assert ["'mail'" in text and "mail is down" in text for text in caplog.messages] == [True] * 4
+    first, rest = caplog.messages
+    assert all("'mail'" in text and "mail is down" in text for text in (first, rest))
+    assert rest.endswith("since the last report: 3)")
 
 
 async def test_on_error_may_retry_and_then_skip(provider, autojump_clock):
@@ -104,12 +106,18 @@ async def test_on_error_may_retry_and_then_skip(provider, autojump_clock):
 @pytest.mark.parametrize(
     ("on_error", "error"), [(lambda *_: 1 / 0, ZeroDivisionError), (lambda *_: True, TypeError)]
 )
-async def test_a_broken_on_error_stops_the_consumer_and_loses_nothing(provider, on_error, error):
-    async with opened(provider, account) as root:
+async def test_a_broken_on_error_is_logged_and_the_change_retried(
+    provider, autojump_clock, caplog, on_error, error
+):
+    seen = Seen(2)
+    async with opened(provider, account) as root, background() as nursery:
         await write(root, 3)
-        with pytest.raises(error):
-            await root.consume("mail", Seen(2), on_error=on_error)
-        assert await drain(root, Seen()) == [2, 3]
+        await nursery.start(partial(root.consume, "mail", seen, on_error=on_error))
+        await trio.sleep(1)
+        seen.bad.clear()
+        await trio.sleep(1)
+    assert seen == [1, 2, 2, 2, 2, 2, 3]
+    assert f"on_error failed: {error.__name__}" in caplog.messages[0]
 
 
 async def test_a_change_that_is_erased_while_it_fails_comes_again_as_a_tombstone(

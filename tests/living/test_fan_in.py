@@ -54,7 +54,7 @@ async def test_a_failed_optional_field_keeps_its_last_value_or_default(provider,
             await user.invalidate()
         name.value, roles.error = "bob", OSError("no roles")
         served = await user.get()
-        assert (served.status, served.error.message) == ("faulted", "no roles")
+        assert (served.status, served.error.message) == ("faulted", "roles: no roles")
         assert served.value == (await user.history())[0].value == cls("bob", kept)
         with pytest.raises(sa.StateUnavailableError, match="no roles"):
             await user.get(sa.Read.FRESH)
@@ -89,7 +89,7 @@ async def test_an_optional_field_with_nothing_to_fall_back_on_fails_the_load(pro
     state = sa.State("user", User, loader=sa.fan_in(User, name=sa.optional(name.load)))
     async with opened(provider, state) as root:
         fault = await root.handle(state).get()
-        assert (fault.error.message, fault.has_value) == ("no name", False)
+        assert (fault.error.message, fault.has_value) == ("name: no name", False)
 
 
 async def test_the_shortest_lifetime_of_a_field_is_the_values(provider, mock_clock):

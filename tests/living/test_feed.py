@@ -52,7 +52,7 @@ async def test_a_feed_resumes_after_a_position_with_the_same_ids(storage):
     ]
 
 
-async def test_a_feed_starts_at_the_oldest_gapless_position_and_passes_over_nothing(storage):
+async def test_a_feed_starts_at_the_oldest_stored_record_and_passes_over_nothing(storage):
     async with opened(storage.provider(retention=sa.Retention(revisions=2)), account) as root:
         await root.handle(account, "old").set(1)
         async with root.feed() as stalled:
@@ -61,7 +61,8 @@ async def test_a_feed_starts_at_the_oldest_gapless_position_and_passes_over_noth
             with pytest.raises(sa.HistoryNotRetainedError):
                 await anext(stalled)
         async with root.feed() as changes:
-            first, second = await take(changes, 2)
+            old, first, second = await take(changes, 3)
+        assert old.current.partition == "old"
         assert (first.current.value, first.previous, second.previous) == (4, None, first.current)
         with pytest.raises(sa.HistoryNotRetainedError, match="Start at 4") as refused:
             async with root.feed(after=3):

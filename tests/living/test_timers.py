@@ -133,7 +133,9 @@ async def test_a_failing_timer_is_logged_backs_off_and_holds_up_no_other(
         assert await rang(root, "bad", state) == -99
     for n in range(3):
         assert 0.75 * 2**n <= attempts[n + 1] - attempts[n] <= 2**n + 0.001
-    assert ["'bad'" in text and "jammed" in text for text in caplog.messages] == [True] * 3
+    first, rest = caplog.messages
+    assert all("'bad'" in text and "jammed" in text for text in (first, rest))
+    assert rest.endswith("since the last report: 2)")
 
 
 @pytest.mark.parametrize("call", ["read", "write"])

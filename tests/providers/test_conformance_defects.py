@@ -84,23 +84,24 @@ class NeverPrunes(Sound):
 
 
 class ChecksNoToken(Sound):
-    token = 0
+    claim = None
 
     def tx_set_tip(self, tx, tip):
-        self.token = tip.token
+        self.claim = {"token": tip.token, "claimed": tip.claimed}
         tx.set_tip(tip)
 
     def tx_tip(self, tx):
-        return tx.tip()._replace(token=self.token) if self.token else tx.tip()
+        return tx.tip()._replace(**self.claim) if self.claim else tx.tip()
 
 
 class ChecksTheTokenOutsideTheTransaction(Sound):
     async def write(self, work):
-        self.token = (await self.inner.read(lambda tx: tx.tip())).token
+        tip = await self.inner.read(lambda tx: tx.tip())
+        self.claim = {"token": tip.token, "claimed": tip.claimed}
         return await super().write(work)
 
     def tx_tip(self, tx):
-        return tx.tip()._replace(token=self.token) if isinstance(tx, Writer) else tx.tip()
+        return tx.tip()._replace(**self.claim) if isinstance(tx, Writer) else tx.tip()
 
 
 class ErasesNothing(Sound):

@@ -54,7 +54,7 @@ def open_app(provider, name="app", **options):
 
 def client(storage):
     """One more independent client of the storage, as another process would be. Memory too."""
-    return FaultyProvider(storage.provider())
+    return FaultyProvider(storage.twin())
 
 
 async def stored(storage, partition="a", state=counter):
