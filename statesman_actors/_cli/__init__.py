@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,8 +10,7 @@ import click
 import msgspec
 
 from .._model.errors import StatesmanError
-from .._model.inert import inert
-from . import changing, reading
+from . import changing, output, reading
 from .store import without_passwords
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
@@ -28,6 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. An error is one line on standard error."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
+        output.check_streams()
         with cli.make_context("statesman-actors", list(arguments)) as context:
             cli.invoke(context)
         return 0
@@ -36,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        _drop_output()
+        output.discard(sys.stdout)
         return _CLOSED_PIPE
     except click.UsageError as error:
         message, status = f"{error.format_message()} See --help.", 2
@@ -45,13 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         message, status = ": ".join(str(p) for p in (error.filename, error.strerror) if p), 1
         if error.filename is None:
-            _drop_output()
+            output.discard(sys.stdout)
     except (StatesmanError, ValueError, ImportError) as error:
         message, status = str(error), 1
-    click.echo(f"Error: {inert(without_passwords(message, arguments))}", err=True)
+    output.note(f"Error: {without_passwords(message, arguments)}")
     return status
-
-
-def _drop_output() -> None:
-    """Python flushes standard output as it exits, which would fail again, and loudly."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 
 import click
 
-from .._ledger import backup, rewrite
-from .._ledger.ledger import Draft
+from .._ledger import backup, catalog, rewrite
+from .._ledger.ledger import Draft, Ledger
 from .._ledger.stored import StoredState
 from .._model import checks
 from .._model.records import Address, describe
 from ..providers.protocol import head_of
+from ..providers.sql.connection import FORMAT
 from . import output
-from .store import Store, command, find_state, now, root_option
+from .store import Store, choose, command, find_state, now, root_option
 
 
 @command("invalidate")
@@ -68,6 +70,8 @@ def _invalidate_page(
 async def restore(store: Store, file: str) -> None:
     """Fill empty storage from an export. FILE may be -."""
     store.provider(read_only=False)  # a bad STORE is refused before a long file is read
+    if file == "-" and sys.stdin is None:
+        raise ValueError("Standard input is closed. Pipe the export in, or name its file.")
     # Python aborts if it exits while a thread waits in `sys.stdin`, as one does after Ctrl-C.
     source = open(0, "rb", closefd=False) if file == "-" else file  # noqa: SIM115
     with output.progress("Restoring") as progress:
@@ -91,4 +95,40 @@ async def release(store: Store) -> None:
     output.lines("No claim stands." if token is None else f"Released the claim of token {token}.")
 
 
-COMMANDS = invalidate, restore, release
+@command("lift-sensitive")
+@click.argument("path")
+@root_option
+async def lift_sensitive(store: Store, path: str, root: str | None) -> None:
+    """Stop hiding a state that was once declared sensitive."""
+    async with store.open(read_only=False) as ledger:
+        state = await ledger.read(lambda tx: find_state(tx, root, path))
+        subject = describe((state.root, path, ""))
+        if not state.sensitive:
+            output.lines(f"{subject} is not sensitive. Nothing was changed.")
+            return
+        await ledger.write(lambda draft: catalog.lift_sensitive(draft.tx, state.root, path))
+    output.lines(
+        f"{subject} is no longer sensitive: commands and the view now show its values.",
+        "An opener that still declares it sensitive marks it again.",
+        "Running roots keep it sensitive until they are restarted.",
+    )
+
+
+@command("migrate", namespaced=False)
+async def migrate(store: Store) -> None:
+    """Bring the tables, which all namespaces share, to this release's format."""
+    found, names = await store.contents()
+    any_namespace = choose("namespace", None, names[:1])
+    async with Ledger.visit(store.provider(any_namespace, read_only=False)):
+        pass  # a writer migrates as it opens
+    if found == FORMAT:
+        output.lines(f"The store already has format {FORMAT}. Nothing was changed.")
+        return
+    output.lines(
+        f"Migrated {len(names):,} namespace{'s' * (len(names) != 1)} "
+        f"from format {found} to format {FORMAT}.",
+        "Processes of earlier releases can no longer use the store.",
+    )
+
+
+COMMANDS = invalidate, restore, release, lift_sensitive, migrate

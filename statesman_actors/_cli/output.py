@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TextIO
 
 import msgspec
 from rich.console import Console
@@ -19,13 +21,34 @@ from .._model.inert import inert
 _UNLIMITED = 100_000  # columns, so that a pipe gets each row on one line
 
 
+def check_streams() -> None:
+    """Refuse to work with nowhere to put the result. Remarks can do without a place."""
+    # A file or socket would otherwise get a closed stream's number, and what libraries print there.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    if sys.stdout is None:
+        raise ValueError(
+            f"Standard output is closed, so nothing was done. To discard it, use > {os.devnull}."
+        )
+
+
+def discard(stream: TextIO) -> None:
+    """Python flushes a stream as it exits. One that has failed would fail again, and loudly."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def lines(*texts: str) -> None:
     _write("".join(f"{inert(text)}\n" for text in texts))
 
 
 def note(text: str) -> None:
-    """A remark that is no part of the result."""
-    print(inert(text), file=sys.stderr)
+    """A remark that is no part of the result. It is dropped if nobody can get it."""
+    if sys.stderr is not None:
+        try:
+            print(inert(text), file=sys.stderr, flush=True)
+        except OSError:
+            discard(sys.stderr)
 
 
 def compact(document: object) -> str:
@@ -76,7 +99,7 @@ def table(columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
 @contextlib.contextmanager
 def progress(title: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]:
     """A bar on standard error, if that is a terminal. Call what this yields with the share done."""
-    if not (wanted and sys.stderr.isatty()):
+    if not (wanted and sys.stderr and sys.stderr.isatty()):
         yield lambda share: None
         return
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:

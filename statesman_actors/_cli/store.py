@@ -31,6 +31,9 @@ _LISTED = 20
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 root_option = click.option("--root", metavar="NAME", help="The root, if there are several.")
+_namespace_option = click.option(
+    "--namespace", metavar="NAME", help="The namespace, if there are several."
+)
 
 
 def now() -> int:
@@ -57,10 +60,13 @@ class Store:
             raise ValueError("In a URL's password or options, write @ as %40 and / as %2F.")
         return providers.PostgresProvider(self.location, namespace=namespace, read_only=read_only)
 
+    async def contents(self) -> inspection.Contents:
+        probe = self.provider(read_only=True)
+        return await patiently(lambda: trio.to_thread.run_sync(inspection.contents, probe))
+
     async def existing(self, *, read_only: bool = True) -> SqlProvider:
         """A provider for a namespace that is there already, so that opening it creates nothing."""
-        probe = self.provider(read_only=True)
-        names = await patiently(lambda: trio.to_thread.run_sync(inspection.namespaces, probe))
+        names = (await self.contents()).namespaces
         return self.provider(choose("namespace", self.namespace, names), read_only=read_only)
 
     @contextlib.asynccontextmanager
@@ -69,18 +75,18 @@ class Store:
             yield ledger
 
 
-def command(name: str) -> Callable[[Callable[..., Awaitable[None]]], click.Command]:
+def command(
+    name: str, *, namespaced: bool = True
+) -> Callable[[Callable[..., Awaitable[None]]], click.Command]:
     """Make a command of an async function whose first parameter is the `Store`."""
 
     def decorate(function: Callable[..., Awaitable[None]]) -> click.Command:
-        @click.command(name)
-        @click.argument("store")
-        @click.option("--namespace", metavar="NAME", help="The namespace, if there are several.")
         @functools.wraps(function)
-        def run(store: str, namespace: str | None, **options: Any) -> None:
+        def run(store: str, namespace: str | None = None, **options: Any) -> None:
             trio.run(functools.partial(function, Store(store, namespace), **options))
 
-        return run
+        chosen = _namespace_option(run) if namespaced else run
+        return click.command(name)(click.argument("store")(chosen))
 
     return decorate
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 import tempfile
@@ -160,6 +161,23 @@ async def _destination(file: File) -> AsyncIterator[IO[bytes]]:
     except BaseException:
         os.unlink(partial_path)
         raise
+    with trio.CancelScope(shield=True):  # the path has been replaced, so it is too late to cancel
+        await trio.to_thread.run_sync(_sync_folder, path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Until then, a power cut may undo a rename in it."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # Windows opens no folder, and one may be writable but not readable
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _copy(pipe: IO[bytes], spool: IO[bytes]) -> None:
@@ -214,11 +232,10 @@ def _store(draft: Draft, page: list[Body]) -> None:
     """Claims and leases belong to processes that use the old storage, so they stay behind."""
     records, cells = _contents(page)
     if records:
-        if not draft.tip.position:  # what a commit whose answer is lost is recognized by
-            draft.commit_id = records[0].commit_id
         draft.tx.append(records)
-        draft.tip = draft.tip._replace(position=records[-1].position)
     draft.tx.put([cell for cell in cells if not cell.key.startswith(_LEASES)])
     if isinstance(end := page[-1], Trailer):
         token = max(end.token, draft.start.token)
-        draft.tip = Tip(end.position, end.time, since=end.position, token=token)
+        # A root that is still open knows the log by its session, and must find its commits there.
+        session = end.session or draft.session
+        draft.tip = Tip(end.position, end.time, session, since=end.position, token=token)

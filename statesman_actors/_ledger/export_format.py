@@ -22,7 +22,8 @@ from .._model.records import OPERATIONS, Operation, Record
 from .._model.values import MAX_VALUE_BYTES
 from ..providers.sql.connection import NAMESPACE_SPAN
 
-FORMAT, VERSION = "statesman-actors export", 1
+FORMAT, VERSION = "statesman-actors export", 2
+"""Version 1 has no field that version 2 lacks, so one reader serves both."""
 
 MAX_LINE = 13 * MAX_VALUE_BYTES
 """A receipt holds two values, and escaping can make each six times as long."""
@@ -201,9 +202,9 @@ class LineReader:
             header = None
         if header is None or header.format != FORMAT:
             raise self._refusal(f"is not the header of a {FORMAT} in UTF-8")
-        if header.version != VERSION:
+        if not 1 <= header.version <= VERSION:
             advice = "Use the release of statesman-actors that wrote it."
-            raise self._refusal(f"says format {header.version}, not {VERSION}", advice)
+            raise self._refusal(f"says format {header.version}, not 1 to {VERSION}", advice)
         self._unseal(data)
         return header
 

@@ -6,12 +6,12 @@ import contextlib
 from collections.abc import Iterator
 
 import attrs
-import msgspec
 
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.records import Address, describe
 from ..providers.protocol import Provider, Reader
+from ..providers.sql.damage import Damaged
 from ..providers.sql.inspection import Inspector
 from .invariants import MAX_PROBLEMS, Audit
 from .latest import Last, Latest
@@ -48,10 +48,8 @@ def _verify(tx: Reader, check: Check) -> Verification:
                 problems.append(problem)
                 if len(problems) == MAX_PROBLEMS:
                     break
-        except msgspec.DecodeError as error:
-            problems.append(f"a stored row has the wrong form: {error}")
         except ProviderError as error:
-            if not problems:
+            if not problems and not isinstance(error, Damaged):
                 raise
             problems.append(f"the check could not go on: {error}")
     counts = audit.record_count, audit.partition_count, audit.cell_count
@@ -61,14 +59,28 @@ def _verify(tx: Reader, check: Check) -> Verification:
 def _problems(tx: Reader, check: Check, audit: Audit) -> Iterator[str]:
     if inspector := Inspector.of(tx):
         yield from inspector.damage()
-    for records in record_pages(tx, check):
-        yield from (problem.text for problem in audit.records(records))
+    after = 0
+    try:
+        for records in record_pages(tx, check):
+            yield from (problem.text for problem in audit.records(records))
+            after = records[-1].position
+    except Damaged:
+        yield f"the first record after position {_last_readable(tx, after)} cannot be read"
+        raise
     for cells in cell_pages(tx, check):
         yield from (problem.text for problem in audit.cells(cells))
     yield from (problem.text for problem in audit.end(tx.tip()))
     for root, path in sorted(audit.states):
         yield from _timers(tx, check, audit.latest, root, path)
         yield from _heads(tx, check, audit.latest, root, path)
+
+
+def _last_readable(tx: Reader, after: int) -> int:
+    """Narrows a page that does not decode down to one record."""
+    with contextlib.suppress(Damaged):
+        while found := tx.log(after, MAX_NUMBER, 1):
+            after = found[0].position
+    return after
 
 
 def _timers(tx: Reader, check: Check, latest: Latest, root: str, path: str) -> Iterator[str]:

@@ -1,27 +1,27 @@
 """The view `statesman_current`, in PostgreSQL's SQL."""
 
-from ..._model.keys import SENSITIVE, SEPARATOR
-from ..._model.records import OPERATIONS, VOID
-from ..sql.connection import NAMESPACE_SPAN
+from ..sql.view import current
 
-_OPERATION = " ".join(f"WHEN {code} THEN '{name}'" for code, name in enumerate(OPERATIONS))
-_NEXT = f"|| chr({ord(SEPARATOR)}) ||"
-CURRENT = f"""
-SELECT n.name AS namespace, h.root, h.path, NULLIF(h.partition, '') AS partition, h.revision,
-  r.id % {NAMESPACE_SPAN} AS position,
-  CASE WHEN r.error IS NOT NULL THEN 'faulted' WHEN r.flags & {VOID} <> 0 THEN 'invalidated'
-    WHEN r.size = 0 THEN 'cleared' WHEN to_timestamp(r.fresh_until / 1e6) < now() THEN 'stale'
-    ELSE 'ready' END AS status,
-  CASE r.operation {_OPERATION} END AS operation,
-  to_timestamp(r.committed_at / 1e6) AS committed_at,
-  to_timestamp(r.fresh_until / 1e6) AS fresh_until,
-  CASE WHEN c.key IS NULL THEN r.value END AS value,
-  CASE WHEN c.key IS NULL THEN r.error
-    ELSE '{{"type":' || CAST(CAST(r.error AS json) -> 'type' AS text) || '}}' END AS error,
-  r.metadata
-FROM statesman_heads h
-JOIN statesman_namespaces n ON n.id = h.namespace
-JOIN statesman_records r ON r.head = h.id AND r.revision = h.revision
-LEFT JOIN statesman_cells c
-  ON c.namespace = h.namespace AND c.key = '{SENSITIVE}' {_NEXT} h.root {_NEXT} h.path
-"""
+
+def _json(text: str) -> str:
+    """PostgreSQL takes no JSON apart that has an escaped NUL anywhere, so that is replaced.
+
+    Escaped backslashes are first spelled another way, since one may stand before a plain `u0000`.
+    """
+    respelled = rf"replace({text}, $$\\$$, $$\u005c$$)"
+    return rf"CAST(replace({respelled}, $$\u0000$$, $$\ufffd$$) AS json)"
+
+
+def _readable(time: str) -> str:
+    """A float would lose the microseconds of a distant time."""
+    return f"to_timestamp({time} / 1000000) + {time} % 1000000 * interval '1 microsecond'"
+
+
+CURRENT = current(
+    states=f"json_array_elements({_json('m.value')} -> 'states') s",
+    path="s.value ->> 'path'",
+    seconds="CAST(s.value -> 'freshness' ->> 'fresh_for' AS double precision)",
+    now="(SELECT CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint))",
+    readable=_readable,
+    fault=f"""'{{"type":' || CAST({_json("r.error")} -> 'type' AS text) || '}}'""",
+)

@@ -5,36 +5,41 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import accumulate
+from typing import NamedTuple
 
 from ..._model.errors import ProviderError
-from ..._model.records import OWN_LIFETIME, VOID, Status, describe
+from ..._model.records import describe
 from ..protocol import PAGE_BYTES, Busy, Reader
 from ..sqlite.connection import SQLiteConnection
 from .connection import NAMESPACE_SPAN
+from .damage import typed
+from .format_1 import stored_format
 from .provider import SqlProvider
 from .queries import SqlReader
+from .status import status
 
-_HEADS = (
-    "FROM statesman_heads h CROSS JOIN statesman_records r "
+_HEADS = (  # takes the time, the state's `fresh_for`, and the namespace, root and path
+    "FROM (SELECT CAST(? AS bigint) AS now, CAST(? AS bigint) AS fresh_for) AS given "
+    "CROSS JOIN statesman_heads h CROSS JOIN statesman_records r "
     "ON (r.head = h.id AND r.revision = h.revision) "
     "WHERE h.namespace = ? AND h.root = ? AND h.path = ?"
 )
-_STATUS = (  # takes the time, and the oldest commit time that the state's policy calls fresh
-    f"CASE WHEN r.error IS NOT NULL THEN '{Status.FAULTED}' "
-    f"WHEN (r.flags & {VOID}) <> 0 THEN '{Status.INVALIDATED}' "
-    f"WHEN r.size = 0 THEN '{Status.CLEARED}' "
-    f"WHEN r.fresh_until < ? OR ((r.flags & {OWN_LIFETIME}) = 0 AND r.committed_at < ?) "
-    f"THEN '{Status.STALE}' ELSE '{Status.READY}' END"
-)
+_STATUS = status("given.fresh_for", "given.now")
 
 
-def namespaces(provider: SqlProvider) -> list[str]:
-    """Every namespace in a read-only provider's database. It blocks."""
+class Contents(NamedTuple):
+    format: int
+    namespaces: list[str]
+
+
+def contents(provider: SqlProvider) -> Contents:
+    """What a read-only provider's database holds. It blocks."""
     connection = provider.connect()
     try:
         connection.begin_read()
         rows = connection.execute("SELECT name FROM statesman_namespaces")
-        return sorted(name for (name,) in rows)
+        names = sorted(name for (name,) in typed(rows, list[tuple[str]]))
+        return Contents(stored_format(connection), names)
     except Busy:
         raise
     except ProviderError:
@@ -49,7 +54,7 @@ def cells_that_fit(tx: Reader, after: str | None, limit: int) -> int:
     """How many of the next cells make a page. A receipt is as large as the values it holds."""
     if not isinstance(tx, SqlReader):
         return limit
-    lengths = tx._connection.execute(
+    lengths = tx._execute(
         "SELECT length(value) FROM statesman_cells WHERE namespace = ? AND key > ? "
         "ORDER BY key LIMIT ?",
         (tx._namespace, after or "", limit),
@@ -63,7 +68,7 @@ class Inspector:
     def __init__(self, tx: Reader) -> None:
         if not isinstance(tx, SqlReader):
             raise TypeError(f"{type(tx).__name__} does not read a SQL database")
-        self._execute, self._namespace = tx._connection.execute, tx._namespace
+        self._execute, self._namespace = tx._execute, tx._namespace
         self._sqlite = isinstance(tx._connection, SQLiteConnection)
         self._ids = tx._id(0), tx._id(NAMESPACE_SPAN)
 
@@ -89,13 +94,13 @@ class Inspector:
         sql = "SELECT MIN(path) FROM statesman_heads WHERE namespace = ? AND root = ? AND path > ?"
         found = [""]
         while path := self._execute(sql, (self._namespace, root, found[-1]))[0][0]:
-            found.append(path)
+            found.append(typed(path, str))
         return found[1:]
 
     def counts(self, root: str, path: str, now: int, fresh_for: int) -> dict[str, int]:
         """How many of a state's partitions have each status."""
         sql = f"SELECT {_STATUS}, COUNT(*) {_HEADS} GROUP BY 1"
-        return dict(self._execute(sql, (now, now - fresh_for, self._namespace, root, path)))
+        return dict(self._execute(sql, (now, fresh_for, self._namespace, root, path)))
 
     def heads(
         self,
@@ -108,17 +113,17 @@ class Inspector:
         limit: int,
     ) -> list[tuple[str, str, int, int]]:
         """Partition, status, revision and commit time of the next heads with a status."""
-        times = now, now - fresh_for
         where, parameters = "", list[object]()
         if after is not None:
             where, parameters = " AND h.partition > ?", [after]
         if status is not None:
-            where, parameters = f"{where} AND {_STATUS} = ?", [*parameters, *times, status]
-        return self._execute(
+            where, parameters = f"{where} AND {_STATUS} = ?", [*parameters, status]
+        rows = self._execute(
             f"SELECT h.partition, {_STATUS}, h.revision, r.committed_at {_HEADS}{where} "
             "ORDER BY h.partition LIMIT ?",
-            (*times, self._namespace, root, path, *parameters, limit),
+            (now, fresh_for, self._namespace, root, path, *parameters, limit),
         )
+        return typed(rows, list[tuple[str, str, int, int]])
 
     def damage(self) -> Iterator[str]:
         """What is wrong with the file, and rows that no primitive would ever return."""

@@ -13,6 +13,7 @@ from ..._model.policies import Retention
 from ..._model.records import Tip
 from ..protocol import KEEP_ALL, Provider, Reader, Writer
 from .connection import Connection
+from .format_1 import Format1Reader, stored_format
 from .queries import SqlReader, SqlWriter
 from .worker import Job, Worker
 
@@ -51,7 +52,10 @@ class SqlProvider(Provider):
 
     async def open(self) -> None:
         roles = ["reader"] if self.read_only else ["reader", "writer"]
-        self._lanes = [_Lane(f"statesman-actors {role}", self.connect) for role in roles]
+        self._lanes = [
+            _Lane(f"statesman-actors {role}", self.connect, migrated=not self.read_only)
+            for role in roles
+        ]
         try:
             lane = self._lanes[-1]
             self._namespace_id = await lane.run(lambda _: lane.connection.prepare(self.namespace))
@@ -83,8 +87,9 @@ class SqlProvider(Provider):
 class _Lane(Worker):
     """A thread and its connection. Everything defined here runs on that thread."""
 
-    def __init__(self, name: str, connect: Callable[[], Connection]) -> None:
+    def __init__(self, name: str, connect: Callable[[], Connection], *, migrated: bool) -> None:
         self._connect = connect
+        self._migrated = migrated  # whether the tables are known to be past format 1
         self._connection: Connection | None = None
         self._locked = False
         self._tip: Tip | None = None
@@ -105,7 +110,9 @@ class _Lane(Worker):
         connection = self.connection
         try:
             connection.begin_read()
-            return work(SqlReader(connection, namespace))
+            self._migrated = self._migrated or stored_format(connection) != 1
+            reader = SqlReader if self._migrated else Format1Reader
+            return work(reader(connection, namespace))
         finally:
             connection.rollback()
 

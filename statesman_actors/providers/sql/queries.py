@@ -15,8 +15,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple, replace
 
+from ..._model.errors import ProviderError
 from ..._model.records import ERASED, Address, Cell, Extent, Record, Stamp, Tip
 from ..protocol import PAGE_BYTES, Field, Pairs, Reader, Writer
+from . import damage
 from .connection import NAMESPACE_SPAN, Columns, Connection
 
 _INLINE_BYTES = 16 * 1024  # larger values are fetched as rows of their own
@@ -56,7 +58,7 @@ _POSITION = f"r.id % {NAMESPACE_SPAN}"
 _SMALL_VALUE = f"CASE WHEN r.size <= {_INLINE_BYTES} THEN r.value END AS value"
 _SELECT_RECORD = (
     f"SELECT h.root, h.path, h.partition, {_qualified('r').replace('r.value', _SMALL_VALUE)}, "
-    f"{_POSITION} AS position, r.rest, r.commit_id, r.skew"
+    f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew"
 )
 _SELECT_EXTENT = "SELECT h.root, h.path, h.partition, h.revision, r.earlier_bytes, r.size"
 _RECORD_OUT = f"{{address}}, {_NAMES}, position, rest, commit_id, skew"
@@ -80,12 +82,12 @@ SELECT_TIP = (
     "FROM statesman_namespaces WHERE id = ?"
 )
 
-_records = msgspec.json.Decoder(list[Record]).decode
-_cells = msgspec.json.Decoder(list[Cell]).decode
-_extents = msgspec.json.Decoder(list[Extent]).decode
-_touches = msgspec.json.Decoder(list[tuple[Extent, int]]).decode
-_located = msgspec.json.Decoder(list[tuple[Address, int]]).decode
-_deadlines = msgspec.json.Decoder(list[tuple[int, str]]).decode
+_records = damage.decoder(list[Record])
+_cells = damage.decoder(list[Cell])
+_extents = damage.decoder(list[Extent])
+_touches = damage.decoder(list[tuple[Extent, int]])
+_located = damage.decoder(list[tuple[Address, int]])
+_deadlines = damage.decoder(list[tuple[int, str]])
 
 
 @cache
@@ -101,9 +103,9 @@ def _with_input(dialect: type[Connection], columns: Columns, sql: str) -> str:
     return f"WITH RECURSIVE input AS ({dialect.input(columns)}) {sql}"
 
 
-def _revisions(test: str = "= h.revision") -> str:
+def _revisions(test: str = "= h.revision", join: str = "CROSS") -> str:
     """Join those records of the head `h` whose revision passes a test."""
-    return f"CROSS JOIN statesman_records r ON (r.head = h.id AND r.revision {test})"
+    return f"{join} JOIN statesman_records r ON (r.head = h.id AND r.revision {test})"
 
 
 def _encoded(rows: Sequence[Any]) -> Iterator[str]:
@@ -129,10 +131,11 @@ class SqlReader(Reader):
         self._base = namespace * NAMESPACE_SPAN
 
     def tip(self) -> Tip:
-        return Tip(*self._connection.execute(SELECT_TIP, (self._namespace,))[0])
+        return damage.typed(self._execute(SELECT_TIP, (self._namespace,)), tuple[Tip])[0]
 
     def heads(self, known: Pairs) -> list[Record]:
-        return self._fetch(f"{_revisions()} WHERE h.revision <> i.number", known)
+        # A head whose record is missing gives a row of nulls, which does not decode.
+        return self._fetch(f"{_revisions(join='LEFT')} WHERE h.revision <> i.number", known)
 
     def records(self, wanted: Pairs) -> list[Record]:
         return self._fetch(_revisions("= i.number"), wanted)
@@ -166,12 +169,12 @@ class SqlReader(Reader):
         return self._with_large_values(page)
 
     def stamp(self, after: int) -> Stamp | None:
-        rows = self._connection.execute(
+        rows = self._execute(
             f"SELECT {_POSITION}, {_FIELDS['commit_end']}, r.committed_at, r.commit_id, r.skew "
             "FROM statesman_records r WHERE r.id > ? AND r.id <= ? ORDER BY r.id LIMIT 1",
             (self._id(after), self._id(NAMESPACE_SPAN)),
         )
-        return Stamp(*rows[0]) if rows else None
+        return damage.typed(rows[0], Stamp) if rows else None
 
     def touched(self, after: int, upto: int, root: str) -> list[tuple[Extent, int]]:
         select = (
@@ -248,12 +251,19 @@ class SqlReader(Reader):
             _cells(self._json("key, value, expires", select, self._namespace, *bounds, limit))
         )
 
+    def _execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        try:
+            return self._connection.execute(sql, parameters)
+        except ProviderError as error:
+            damage.explain(error)
+            raise
+
     def _id(self, position: int) -> int:
         return self._base + min(position, NAMESPACE_SPAN - 1)
 
     def _json(self, columns: str, select: str, *parameters: object) -> str:
         sql = _as_json(type(self._connection), columns, select)
-        text: str = self._connection.execute(sql, parameters)[0][0]
+        text: str = self._execute(sql, parameters)[0][0]
         return text
 
     def _over(
@@ -262,7 +272,7 @@ class SqlReader(Reader):
         """Run `sql` with `rows` as the table `input`."""
         sql, found = _with_input(type(self._connection), columns, sql), []
         for text in _encoded(rows):
-            found += self._connection.execute(sql, (text, *parameters))
+            found += self._execute(sql, (text, *parameters))
         return found
 
     def _fetch(self, join: str, pairs: Pairs) -> list[Record]:
@@ -277,7 +287,8 @@ class SqlReader(Reader):
             sql = (
                 "SELECT r.id, r.value FROM input i CROSS JOIN statesman_records r ON (r.id = i.id)"
             )
-            values = dict(self._over((("id", int),), list(ids), sql))
+            rows = self._over((("id", int),), list(ids), sql)
+            values = dict(damage.typed(rows, list[tuple[int, str | None]]))
             for record in records:
                 record.value = values.get(self._base + record.position, record.value)
         return records

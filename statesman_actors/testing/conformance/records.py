@@ -41,7 +41,7 @@ class RecordCases:
 
     @case
     async def test_the_tip_comes_back_whole(self, provider: Provider) -> None:
-        tip = Tip(7, EPOCH, 2**46, 5, 3, 1)
+        tip = Tip(7, EPOCH, 2**46, 5, 3, 2**46 - 1)
         async with opened(provider):
             assert provider.peek() in (None, Tip())
             await write(provider, lambda tx: tx.set_tip(tip))
@@ -56,7 +56,8 @@ class RecordCases:
         log.add(A, '"' + "\xe9" * 50_000 + '"', version=3, fresh_until=FOREVER, due=-1, rest=1)
         log.add(B, None, operation=CLEARED, metadata='{"by":"\\u0000"}', offset=2**40)
         log.add(B, operation=FAULTED, error='{"type":"E"}', flags=VOID | OWN_LIFETIME | FIRED)
-        log.add(("root", "single", ""))
+        log.add(B, flags=2**40)
+        log.add(("root", "single", ""), skew=2**40)
 
         def check(tx: Reader) -> None:
             assert tx.log(0, END, 100) == log.records
@@ -132,11 +133,11 @@ class RecordCases:
     @case
     async def test_stamp_and_touched_describe_the_log(self, provider: Provider) -> None:
         log = Log([A, A, OTHER_ROOT, A])
-        log.add(B, rest=1)
+        log.add(B, rest=1, skew=7)
         log.add(A)
 
         def check(tx: Reader) -> None:
-            assert tx.stamp(4) == Stamp(5, 6, EPOCH + 5, 2**46 + 5)
+            assert tx.stamp(4) == Stamp(5, 6, EPOCH + 5, 2**46 + 5, skew=7)
             assert tx.stamp(6) is None
             assert tx.touched(0, 3, "root") == [(Extent(A, 4, 6, 2), 2)]
             both = [(Extent(A, 4, 6, 2), 3), (Extent(B, 1, 0, 2), 1)]
@@ -219,14 +220,15 @@ class RecordCases:
         log = Log()
         for address in (A, B, OTHER_PATH, A):
             log.add(address, error="{}", metadata="{}", due=5, fresh_until=6, flags=VOID, version=2)
+        log.add(A, skew=7)
         left = [tombstone(record) if record.address == A else record for record in log.records]
 
         def check(tx: Reader) -> None:
             assert tx.log(0, END, 100) == left
             assert tx.records([(A, 1)]) == left[:1]
-            assert tx.heads([(A, 0)]) == left[3:]
+            assert tx.heads([(A, 0)]) == left[4:]
             assert tx.due("root", "state", (0, ""), 100) == [(5, "b")]
-            assert tx.partitions("root", "state", "a", None, 100) == [extent(left[3])]
+            assert tx.partitions("root", "state", "a", None, 100) == [extent(left[4])]
 
         async with opened(provider, log):
             await write(provider, lambda tx: tx.blank(A))
