@@ -89,7 +89,7 @@ async def test_several_namespaces_need_a_choice_and_a_name_stays_text(run, share
     assert chart == 'flowchart LR\n  root(("a#34;#93;#41; --#62; b"))\n'
 
 
-@pytest.mark.parametrize("command", ["info", "export", "verify", "tail", "release"])
+@pytest.mark.parametrize("command", ["info", "export", "verify", "tail", "release", "migrate"])
 def test_a_missing_store_is_not_created(command, tmp_path, capsys):
     assert main([command, str(tmp_path / "typo.db")]) == 1
     assert "does not exist" in capsys.readouterr().err

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from subprocess import PIPE, Popen
@@ -113,3 +114,35 @@ def test_ctrl_c_rolls_back_a_restore_that_is_storing(shared, tmp_path, monkeypat
     finally:
         signal.signal(signal.SIGINT, previous)
     assert trio.run(sa.verify, shared.provider()).records == 0
+
+
+def in_a_shell(line, folder):
+    command = ["sh", "-c", f'"$0" {line}', PROGRAM]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "stream"),
+    [
+        ("info shop.db >&-", "output"),
+        ("export shop.db >&- <&-", "output"),
+        ("invalidate shop.db shop/cart >&-", "output"),
+        ("restore new.db - <&-", "input"),
+    ],
+)
+def test_a_closed_stream_that_is_needed_is_one_line_and_nothing_is_done(line, stream, tmp_path):
+    trio.run(stock, source := sa.SQLiteProvider(tmp_path / "shop.db"))
+    before = trio.run(exported, source)
+    status, printed, error = in_a_shell(line, tmp_path)
+    assert (status, printed, error.count("\n")) == (1, "", 1)
+    assert error.startswith(f"Error: Standard {stream} is closed")
+    assert trio.run(exported, source) == before
+    assert not (tmp_path / "new.db").exists()
+
+
+@pytest.mark.parametrize("closed", ["2>&- <&-", "2</dev/null"])
+def test_without_standard_error_the_result_and_the_status_are_the_same(closed, tmp_path):
+    trio.run(stock, sa.SQLiteProvider(tmp_path / "shop.db"))
+    for line in "export shop.db", "ls shop.db shop/cart --limit 1", "get shop.db":
+        assert in_a_shell(f"{line} {closed}", tmp_path)[:2] == in_a_shell(line, tmp_path)[:2]

@@ -1,8 +1,11 @@
 """The example scripts, run as a user runs them."""
 
+import contextlib
+import sqlite3
 import subprocess
 import sys
 
+from tests.ledger.old_release import old_release  # noqa: F401
 from tests.pages import REPOSITORY
 
 
@@ -35,6 +38,15 @@ def test_the_bank_keeps_exact_totals_and_finds_them_on_its_second_run(tmp_path):
     ]
     assert second[1] == first[-2]
     assert second[8:13] == first[8:13]
+    assert second[-2] == "  ada 4,000, bob 8,000, cyd 12,000"
+
+
+def test_the_bank_finds_the_totals_that_release_0_1_0_left(old_release, tmp_path):  # noqa: F811
+    first = old_release.run(old_release.folder / "examples" / "bank.py", cwd=tmp_path).splitlines()
+    with contextlib.closing(sqlite3.connect(tmp_path / "bank.db")) as connection:
+        assert connection.execute("SELECT version FROM statesman_format").fetchall() == [(1,)]
+    second = run("bank.py", tmp_path)
+    assert second[:2] == ["Opening balances, captured at position 6,003", first[-2]]
     assert second[-2] == "  ada 4,000, bob 8,000, cyd 12,000"
 
 

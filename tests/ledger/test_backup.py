@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tracemalloc
 
 import pytest
@@ -12,6 +13,7 @@ import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
 from tests.ledger import shop
 from tests.ledger.shop import Cart, contents, exported, open_shop, stock
+from tests.ledger.test_backup_format import sealed
 
 counter = sa.State("counter", int, partitioned=True, initial=0)
 
@@ -99,7 +101,7 @@ async def test_a_claim_and_leases_stay_behind_and_tokens_go_on(shared):
         await root.handle(shop.cart, "ada").set(Cart())
     async with open_shop(shared.provider(**target, single_writer=True)) as root:
         end = json.loads((await exported(shared.provider(**target))).splitlines()[-1])
-    assert (end["token"], end["claimed"]) == (2, 1)
+    assert (end["token"], end["claimed"] > 0) == (2, True)
 
 
 async def test_an_export_is_one_snapshot_while_a_writer_runs(shared):
@@ -176,6 +178,30 @@ async def test_a_path_is_replaced_only_by_a_whole_export(provider, tmp_path):
     await sa.export(provider, path)
     assert path.read_bytes() == await exported(provider)
     assert path.stat().st_mode & 0o077 == 0
+
+
+async def test_the_file_is_synced_before_its_rename_and_the_folder_after(tmp_path, monkeypatch):
+    path, fsync, synced = tmp_path / "nightly.jsonl", os.fsync, []
+
+    def spy(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, path.exists()))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", spy)
+    await sa.export(sa.MemoryProvider(), path)
+    assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
+@pytest.mark.parametrize("session", [0, 77])
+async def test_a_restore_keeps_the_session_and_skew_and_never_leaves_no_session(
+    provider, backup, session
+):
+    documents = [json.loads(line) for line in backup.splitlines()]
+    documents[1]["skew"], documents[-1]["session"] = 5, session
+    await sa.restore(provider, io.BytesIO(sealed(documents)))
+    _, first, *_, end = map(json.loads, (await exported(provider)).splitlines())
+    assert (first["skew"], end["position"], end["since"]) == (5, 19, 19)
+    assert end["session"] == session if session else end["session"] > 0
 
 
 async def test_a_file_that_changes_after_its_check_is_rolled_back(provider):

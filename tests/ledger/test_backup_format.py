@@ -76,7 +76,7 @@ def test_the_header_names_the_format_and_the_namespace(tmp_path):
     provider = sa.SQLiteProvider(tmp_path / "a.db", namespace="eu")
     trio.run(stock, provider)
     header = json.loads(trio.run(exported, provider).splitlines()[0])
-    assert (header["format"], header["version"]) == ("statesman-actors export", 1)
+    assert (header["format"], header["version"]) == ("statesman-actors export", 2)
     assert header["namespace"] == "eu"
 
 
@@ -92,7 +92,8 @@ def test_the_header_names_the_format_and_the_namespace(tmp_path):
         (lambda ls: [ls[0], ls[2], ls[1], *ls[3:]], "line 2 fails its checksum"),
         (lambda ls: [b"\n", b"\n", *ls[:3], *ls[4:]], "line 6 fails its checksum"),
         (lambda ls: ls + ls, "comes after the trailer"),
-        (lambda ls: [edited(0, version=2, more=1)], "line 1 says format 2, not 1"),
+        (lambda ls: [edited(0, version=3, more=1)], "line 1 says format 3, not 1 to 2"),
+        (lambda ls: [edited(0, version=0)], "line 1 says format 0"),
         (lambda ls: [edited(2, position=1)], "line 3 has a record that is out of order"),
         (lambda ls: [edited(2, position=2**44)], "line 3 is malformed"),
         (lambda ls: [edited(2, operation="melted")], "line 3 is malformed"),

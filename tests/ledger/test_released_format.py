@@ -4,7 +4,6 @@ import contextlib
 import json
 import sqlite3
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 import trio
@@ -12,8 +11,8 @@ import trio
 import statesman_actors as sa
 from statesman_actors.testing import settle
 from tests.ledger.format_1 import states as s
+from tests.ledger.old_release import FIXTURE, load_dump, old_release  # noqa: F401
 
-FIXTURE = Path(__file__).with_name("format_1")
 WRITTEN = s.START + timedelta(seconds=1)
 
 HISTORIES = {
@@ -36,14 +35,14 @@ HISTORIES = {
 """Position, operation and value of each record, oldest first. `...` stands for no value."""
 
 
-def load_dump(path):
-    with contextlib.closing(sqlite3.connect(path)) as connection:
-        connection.executescript((FIXTURE / "ledger.sql").read_text(encoding="utf-8"))
-    return path
-
-
 @pytest.fixture(
-    params=["sqlite file", "export to memory", "export to sqlite", "export to postgres"]
+    params=[
+        "sqlite file",
+        "postgres tables",
+        "export to memory",
+        "export to sqlite",
+        "export to postgres",
+    ]
 )
 def source(request, tmp_path):
     """A provider, and whether the export has yet to be restored into it."""
@@ -52,6 +51,10 @@ def source(request, tmp_path):
         return sa.MemoryProvider(retention=s.RETENTION), True
     if kind == "postgres":
         return request.getfixturevalue("postgres").provider(retention=s.RETENTION), True
+    if kind == "tables":
+        postgres = request.getfixturevalue("postgres")
+        request.getfixturevalue("old_release").restore_fixture(postgres.location)
+        return postgres.provider(retention=s.RETENTION), False
     if kind == "file":
         load_dump(path)
     return sa.SQLiteProvider(path, retention=s.RETENTION), kind != "file"
@@ -79,6 +82,7 @@ async def test_it_verifies_and_every_history_is_whole(released):
             assert found == wanted
         opening = (await root.handle(s.account, "first").history())[-1]
         assert (opening.metadata, opening.committed_at) == ({"by": "teller"}, WRITTEN)
+    assert (await sa.verify(released)).problems == ()
 
 
 async def test_freshness_and_faults_are_as_they_were_stored(released):

@@ -19,9 +19,9 @@ from .queries import SqlReader
 from .status import status
 
 _HEADS = (  # takes the time, the state's `fresh_for`, and the namespace, root and path
-    "FROM (SELECT CAST(? AS bigint) AS now, CAST(? AS bigint) AS fresh_for) AS given "
-    "CROSS JOIN statesman_heads h CROSS JOIN statesman_records r "
+    "FROM statesman_heads h CROSS JOIN statesman_records r "
     "ON (r.head = h.id AND r.revision = h.revision) "
+    "CROSS JOIN (SELECT CAST(? AS bigint) AS now, CAST(? AS bigint) AS fresh_for) AS given "
     "WHERE h.namespace = ? AND h.root = ? AND h.path = ?"
 )
 _STATUS = status("given.fresh_for", "given.now")

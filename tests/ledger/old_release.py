@@ -1,0 +1,73 @@
+"""Release 0.1.0, taken from the repository's history, and storage in its format."""
+
+import contextlib
+import io
+import os
+import sqlite3
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.pages import REPOSITORY
+
+COMMIT = "1ddd2fa"
+FIXTURE = Path(__file__).with_name("format_1")
+
+_COMMAND_LINE = "import sys; from statesman_actors._cli import main; sys.exit(main())"
+
+
+class Release:
+    """Runs Python with the package in `folder`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._options = {"env": os.environ | {"PYTHONPATH": str(folder)}, "text": True}
+
+    def run(self, *arguments, cwd=None):
+        command = [sys.executable, *arguments]
+        return subprocess.check_output(command, cwd=cwd or self.folder, **self._options)
+
+    @contextlib.contextmanager
+    def start(self, *arguments):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1}
+        command = [sys.executable, *arguments]
+        with subprocess.Popen(command, cwd=self.folder, **pipes, **self._options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def restore_fixture(self, location):
+        self.run("-c", _COMMAND_LINE, "restore", location, FIXTURE / "export.jsonl")
+
+
+@pytest.fixture(scope="session")
+def old_release(tmp_path_factory):
+    try:
+        command = ["git", "archive", "--format=zip", COMMIT]
+        archive = subprocess.run(command, cwd=REPOSITORY, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"Release 0.1.0 is commit {COMMIT}. Use a git clone with the whole history.")
+    folder = tmp_path_factory.mktemp("old_release")
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    return Release(folder)
+
+
+def load_dump(path):
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.executescript((FIXTURE / "ledger.sql").read_text(encoding="utf-8"))
+    return path
+
+
+@pytest.fixture
+def format_1(shared, request):
+    """The released ledger in tables of format 1."""
+    if shared.kind == "sqlite":
+        load_dump(shared.location)
+    else:
+        request.getfixturevalue("old_release").restore_fixture(shared.location)
+    return shared
