@@ -56,7 +56,8 @@ def _state(inspector: Inspector, state: StoredState) -> Shown:
 
 
 def _consumer(name: str, lag: cursors.Lag) -> Shown:
-    return attrs.asdict(consumer_lag(name, lag, now()))
+    since = None if lag.failure is None else moment(lag.failure.since)
+    return attrs.asdict(consumer_lag(name, lag, now())) | {"failing_since": since}
 
 
 def print_(info: Shown) -> None:
@@ -78,17 +79,20 @@ def print_(info: Shown) -> None:
         for state in root["states"]
     ]
     consumers = [
-        (root["name"], each["name"], each["position"], each["lag"], f"{each['seconds']:.1f}")
-        for root in info["roots"]
-        for each in root["consumers"]
+        (root["name"], *_consumer_row(each)) for root in info["roots"] for each in root["consumers"]
     ]
     for columns, rows in (
         (["root", "state", *STATUSES, "notes"], states),
-        (["root", "consumer", "position", "lag", "seconds"], consumers),
+        (["root", "consumer", "position", "lag", "seconds", "failing_since", "error"], consumers),
     ):
         if rows:
             output.lines("")
             output.table(columns, rows)
+
+
+def _consumer_row(consumer: Shown) -> tuple[object, ...]:
+    behind = consumer["position"], consumer["lag"], f"{consumer['seconds']:.1f}"
+    return consumer["name"], *behind, consumer["failing_since"], consumer["error"]
 
 
 def _limits(retention: dict[str, Any]) -> str:

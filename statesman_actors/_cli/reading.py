@@ -16,7 +16,7 @@ from .._ledger.ledger import Ledger
 from .._ledger.stored import StoredState
 from .._ledger.verify import verify as verify_ledger
 from .._model import checks
-from .._model.records import Address, Record, absent, describe
+from .._model.records import Address, Record, Tip, absent, describe
 from .._model.times import from_datetime
 from ..providers.protocol import PAGE_BYTES, Reader, head_of
 from ..providers.sql.inspection import Inspector
@@ -146,7 +146,7 @@ async def history(
 ) -> None:
     """A partition's revisions, newest first."""
 
-    def read(tx: Reader) -> tuple[list[Shown], bool]:
+    def read(tx: Reader, tip: Tip) -> tuple[list[Shown], bool]:
         state = find_state(tx, root, path)
         address = state.address(partition)
         found = _revisions(tx, address, limit, before)
@@ -163,7 +163,7 @@ async def history(
     rows, array, more = list[list[object]](), output.Array(), True
     async with store.open() as ledger:
         while more and limit:
-            page, more = await ledger.read(read)
+            page, more = await ledger.read_at_tip(read)  # pages of one log, not of a rewound one
             for shown in page:
                 before, limit = shown["revision"], limit - 1
                 if as_json:
@@ -215,14 +215,14 @@ async def tail(
     """Commits as they happen, one record a line."""
     left = limit or checks.MAX_NUMBER
     async with store.open() as ledger:
-        end, _ = await ledger.read(lambda tx: (tx.tip().position, roots(tx, root)))
+        end, _ = await ledger.read_at_tip(lambda tx, tip: (tip.position, roots(tx, root)))
         position = end if after is None else after
         if position > end:
             raise ValueError(f"Position {position} is past the head, which is at {end}.")
         if after is None and not as_json:
             output.note(f"Waiting for commits after position {position}.")
         while left:
-            page = await ledger.read(partial(_following, position))
+            page = await ledger.read_at_tip(partial(_following, position))
             for shown in page:
                 if left and shown["position"] > position + 1:
                     output.note(f"Positions {position + 1} to {shown['position'] - 1} are pruned.")
@@ -233,9 +233,9 @@ async def tail(
             await trio.sleep(0 if page else _POLL)
 
 
-def _following(position: int, tx: Reader) -> list[Shown]:
+def _following(position: int, tx: Reader, tip: Tip) -> list[Shown]:
     """What is sensitive is read with each page, since a deployment may change it."""
-    page = tx.log(position, checks.MAX_NUMBER, _PAGE)
+    page = tx.log(position, tip.position, _PAGE)
     states = {(s.root, s.path): s for s in stored.states(tx)} if page else {}
     return [
         records.show(states.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)
@@ -256,7 +256,7 @@ def _commit_line(shown: Shown) -> str:
 @click.option("--mermaid", "as_mermaid", is_flag=True, help="Print a Mermaid flowchart.")
 @json_option
 async def manifest(store: Store, root: str | None, as_mermaid: bool, as_json: bool) -> None:
-    """A root's declarations, as its last writer stored them."""
+    """A root's states, each as a writer last declared it."""
     if as_mermaid and as_json:
         raise click.UsageError("--mermaid and --json exclude each other.")
     async with store.open() as ledger:

@@ -26,7 +26,7 @@ class _Lifetime(NamedTuple):
 
 @attrs.frozen
 class StoredState:
-    """`partitioned` is `None` if the state has records, but its root declares it no longer."""
+    """`partitioned` is `None` if the state has records, but its root's manifest lacks it."""
 
     root: str
     path: str

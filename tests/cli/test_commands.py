@@ -7,15 +7,19 @@ import shlex
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors._cli import main, reading
+from statesman_actors._cli import main, output, reading
+from statesman_actors.testing import settle
 from tests.ledger import shop
 from tests.ledger.shop import AWKWARD, SECRET, open_shop, stock
+from tests.ledger.tables import query
 from tests.ledger.test_verify import execute
 
 
@@ -219,3 +223,71 @@ def test_a_store_that_is_no_file_is_named(make, tmp_path, capsys):
     make(tmp_path / "store")
     assert main(["info", str(tmp_path / "store")]) == 1
     assert "is not a regular file" in capsys.readouterr().err
+
+
+async def test_a_state_stays_sensitive_until_it_is_lifted(run, shared):
+    async def shown():
+        view = query(shared, "SELECT value, error FROM statesman_current")
+        places = repr(view), await run("get", "shop/token", "api")
+        (root,) = (await run("info", "--json"))["roots"]
+        assert [state["declared"] for state in root["states"]] == [True] * len(shop.STATES)
+        declared = {s["path"]: s for s in (await run("manifest", "--json"))["states"]}
+        return [*(SECRET in place for place in places), not declared["shop/token"]["sensitive"]]
+
+    careless = sa.State("shop/token", str, partitioned=True)
+    async with sa.open_root("shop", [careless], shared.provider()):
+        assert await shown() == [False] * 3
+    said = await run("lift-sensitive", "shop/token")
+    assert "marks it again" in said and "until they are restarted" in said
+    assert await shown() == [True] * 3
+    assert "Nothing was changed" in await run("lift-sensitive", "shop/token")
+    assert "no state 'shop/typo'" in await run("lift-sensitive", "shop/typo", status=1)
+    await run("verify")
+    async with open_shop(shared.provider()):
+        assert await shown() == [False] * 3
+
+
+async def test_info_shows_a_consumers_error_as_text(run, shared):
+    def fail(change):
+        raise OSError(AWKWARD)
+
+    async with open_shop(shared.provider()) as root, trio.open_nursery() as nursery:
+        await nursery.start(root.consume, "mailer", fail, shop.cart)
+        while not (lag := (await root.health()).consumers[0]).error:
+            await settle(root)
+        nursery.cancel_scope.cancel()
+    (shown,) = (await run("info", "--json"))["roots"][0]["consumers"]
+    assert shown["error"] == lag.error and "[bold red]x[/]" in lag.error
+    assert datetime.fromisoformat(shown["failing_since"]) == lag.failing_since
+    row = (await run("info")).removesuffix("\n").split("\n")[-1]
+    assert f"{shown['failing_since']}  OSError: " in row and "[bold red]x[/]" in row
+    assert row.isprintable()
+
+
+@pytest.mark.parametrize("regrowth", [0, 2])
+async def test_tail_stops_when_the_log_is_rewound(run, shared, monkeypatch, regrowth):
+    async def commit(*names):
+        async with open_shop(shared.provider()) as root:
+            for name in names:
+                await root.handle(shop.cart, name).set(shop.Cart())
+
+    def rewind(line):
+        printed.append(line)
+        for statement in (
+            "DELETE FROM statesman_records WHERE id = 20",
+            "DELETE FROM statesman_heads WHERE partition = 'lost'",
+            "UPDATE statesman_namespaces SET position = {}, committed_at = {}, last_session = {}, "
+            "since = {}".format(*tip),
+        ):
+            query(shared, statement)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(trio.run, commit, *map(str, range(regrowth))).result()
+
+    (tip,) = query(
+        shared, "SELECT position, committed_at, last_session, since FROM statesman_namespaces"
+    )
+    printed = []
+    await commit("lost")
+    monkeypatch.setattr(output, "lines", rewind)
+    assert "log was rewound" in await run("tail", "--after", "19", "--limit", "2", status=1)
+    assert len(printed) == 1 and "['lost']" in printed[0]

@@ -9,7 +9,6 @@ import os
 import signal
 import sqlite3
 
-import pytest
 import trio
 
 import statesman_actors as sa
@@ -21,8 +20,8 @@ from tests.ledger.format_1 import states as s
 from tests.ledger.migration_roles import WRITERS, note, provider
 from tests.ledger.old_release import FIXTURE, Release, format_1, old_release  # noqa: F401
 from tests.ledger.shop import contents, exported
-from tests.pages import REPOSITORY
 from tests.ledger.tables import query
+from tests.pages import REPOSITORY
 
 THIS_RELEASE = Release(REPOSITORY)
 ROLES = migration_roles.__file__
