@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ..._model.policies import Retention
 from ..protocol import KEEP_ALL
 from ..sql.connection import Connection
 from ..sql.provider import SqlProvider
 
+if TYPE_CHECKING:
+    from .link import Link
+
 
 class PostgresProvider(SqlProvider):
-    """A ledger in the first schema on the connection's `search_path`.
+    """The ledger on the connection's `search_path`, or else a new one in its first schema.
 
     `conninfo` is a `postgresql://` URL or libpq's `key=value` pairs. Needs the `postgres` extra.
     """
@@ -39,6 +44,7 @@ class PostgresProvider(SqlProvider):
                 name="psycopg",
             ) from error
         self._server = Server(conninfo)
+        self._link: Link | None = None  # while it is open; a `follower` made then has the same
 
     def __repr__(self) -> str:
         return f"PostgresProvider({self._server.label!r}, namespace={self.namespace!r})"
@@ -46,4 +52,19 @@ class PostgresProvider(SqlProvider):
     def connect(self) -> Connection:
         from .connection import PostgresConnection
 
-        return PostgresConnection(self._server, read_only=self.read_only)
+        return PostgresConnection(self._current_link(), read_only=self.read_only)
+
+    async def open(self) -> None:
+        self._link = self._current_link()
+        await super().open()
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            self._link = None
+
+    def _current_link(self) -> Link:
+        from .link import Link
+
+        return self._link or Link(self._server, self.namespace)

@@ -14,9 +14,10 @@ from ..._model.records import Tip
 from ..protocol import Busy, Uncertain
 from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
 from . import dialect, schema
+from .errors import Lost, Silent, Unreachable
 from .heartbeat import Heartbeat
-from .server import Server
-from .wire import Lost, Silent, Statement, Wire
+from .link import Link
+from .wire import Statement, Wire
 
 _BEGIN_READ = Statement("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 _BEGIN_WRITE = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")  # it sees past its wait
@@ -38,8 +39,8 @@ class PostgresConnection(Connection):
         "FROM input i"
     )
 
-    def __init__(self, server: Server, *, read_only: bool) -> None:
-        self._server = server
+    def __init__(self, link: Link, *, read_only: bool) -> None:
+        self._link, self._server = link, link.server
         self._read_only = read_only
         self._wire: Wire | None = None
         self._settings: list[Statement] = []  # what each transaction has to set for itself
@@ -58,7 +59,10 @@ class PostgresConnection(Connection):
             self.rollback()
         if found is None and self._read_only:
             raise no_namespace(str(self._server), namespace)
-        return self._create(namespace) if found is None else found
+        if found is None:
+            found = self._create(namespace)
+        self._link.opened(found)
+        return found
 
     @staticmethod
     def input(columns: Columns) -> str:
@@ -78,10 +82,10 @@ class PostgresConnection(Connection):
         self._queue = [_BEGIN_READ]
 
     def begin_write(self, namespace: int) -> Tip:
-        self._queue = [_BEGIN_WRITE, *dialect.lock(namespace)]
+        self._queue = [_BEGIN_WRITE, *dialect.lock(namespace, self._link.namespace)]
         rows = self._send()
         if not rows:
-            raise ProviderError(f"{self._server} no longer has this namespace. Open it again.")
+            raise self._link.namespace_gone()
         with self._heartbeat.lock:
             self._heartbeat.start()
         return Tip(*rows[0][: len(Tip._fields)])
@@ -109,6 +113,7 @@ class PostgresConnection(Connection):
     def close(self) -> None:
         self._heartbeat.stop()
         self._disconnect()
+        self._link.outage.join()
 
     def _send(self, *, ending: bool = False, wait: bool = True) -> list[Any]:
         """Without `wait`, the server works on these while the caller makes the next."""
@@ -125,6 +130,8 @@ class PostgresConnection(Connection):
                 wire.post(statements)
                 return []
             except BaseException as error:
+                if isinstance(error, Silent):
+                    self._link.outage.note(error)
                 if ending or not isinstance(error, Busy):  # a new session may find a new primary
                     self._disconnect()
                 raise
@@ -133,17 +140,29 @@ class PostgresConnection(Connection):
         """The first round trip changes nothing, so it is repeated if an idle session had died."""
         self._begun = True
         begin, *rest = statements
+        outage = self._link.outage
+        outage.check()
+        if self._wire is not None and self._wire.opened_at < outage.last_silence:
+            self._disconnect()
         if self._wire is not None:
             try:
                 if not self._wire.prepares:  # a pooler may lend the session out at a ROLLBACK
                     self._wire.drain()
                 return self._wire.exchange([begin, *self._settings, *rest])
-            except Silent:
+            except Unreachable:
                 raise
-            except Lost:
+            except Lost as error:
+                if isinstance(error, Silent):
+                    outage.note(error)
                 self._disconnect()
-        wire = self._connect()
-        return wire.exchange([begin, *self._settings, *rest])
+        try:
+            wire = self._connect()
+            wire.post([begin, *self._settings])
+            self._link.check_namespace(wire)
+        except Busy:  # the session is not kept, since it has not been checked
+            self._disconnect()
+            raise
+        return wire.exchange(rest)
 
     def _connect(self) -> Wire:
         wire = self._wire = Wire(self._server)
@@ -158,9 +177,10 @@ class PostgresConnection(Connection):
         # A pooler announces a process id of its own making. Behind one, the session may be
         # another for each transaction, so nothing is left in it.
         wire.prepares = pid == wire.announced_pid
-        self._settings = [] if wire.prepares else [dialect.settings(local=True)]
+        settings = dialect.settings(self._link.schema(wire), local=not wire.prepares)
+        self._settings = [] if wire.prepares else [settings]
         if wire.prepares:
-            wire.post([dialect.settings(local=False)])
+            wire.post([settings])
         return wire
 
     def _disconnect(self) -> None:
@@ -196,7 +216,7 @@ class PostgresConnection(Connection):
             self._queue = [_BEGIN_WRITE, Statement(f"SELECT {schema.LOCK}, {dialect.holding()}")]
             found = self._namespace_id(namespace)
             if found is None:
-                found = schema.create(self, namespace)
+                found = schema.create(self, namespace, str(self._server))
                 self.commit(scrub=False)
         except Uncertain as error:
             raise Busy(str(error)) from error  # the next attempt finds out

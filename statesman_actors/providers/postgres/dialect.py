@@ -44,10 +44,11 @@ def select_input(columns: Columns) -> str:
     return f"SELECT {fields} FROM jsonb_array_elements(CAST(? AS jsonb)) AS item"
 
 
-def lock(namespace: int) -> list[Statement]:
+def lock(namespace: int, name: str) -> list[Statement]:
     """Take the write lock. The last statement's row starts with the tip."""
-    row = f"SELECT tip.*, {holding()} FROM ({translate(SELECT_TIP)} FOR UPDATE) AS tip"
-    return [Statement(_QUEUE, (namespace,)), Statement(row, (namespace,))]
+    tip = f"{translate(SELECT_TIP)} AND name = $2 FOR UPDATE"
+    row = f"SELECT tip.*, {holding()} FROM ({tip}) AS tip"
+    return [Statement(_QUEUE, (namespace,)), Statement(row, (namespace, name))]
 
 
 def holding() -> str:
@@ -61,7 +62,7 @@ def holding() -> str:
     )
 
 
-def settings(*, local: bool) -> Statement:
+def settings(schema: str, *, local: bool) -> Statement:
     """For the session, or with `local` for the transaction. Unknown names are passed over."""
     unwanted = ("seqscan", "bitmapscan", "hashjoin", "mergejoin", "memoize", "sort")
     wanted = ("indexscan", "tidscan", "nestloop", "hashagg")
@@ -69,6 +70,7 @@ def settings(*, local: bool) -> Statement:
         **{f"enable_{name}": "off" for name in unwanted},
         **{f"enable_{name}": "on" for name in wanted},
         "jit": "off",
+        "client_min_messages": "warning",  # only a warning says that a commit was not replicated
         "max_parallel_workers_per_gather": 0,
         "plan_cache_mode": "force_generic_plan",
         "lock_timeout": _milliseconds(limits.LOCK_ATTEMPT),
@@ -81,8 +83,10 @@ def settings(*, local: bool) -> Statement:
     }
     rows = ", ".join(f"('{name}', '{value}')" for name, value in values.items())
     return Statement(
-        f"SELECT COUNT(set_config(name, value, {local})) FROM (VALUES {rows}) AS s (name, value) "
-        "WHERE current_setting(name, true) IS NOT NULL"
+        f"SELECT COUNT(set_config(name, value, {local})) "
+        f"FROM (VALUES {rows}, ('search_path', $1)) AS s (name, value) "
+        "WHERE current_setting(name, true) IS NOT NULL",
+        (schema,),
     )
 
 

@@ -5,6 +5,7 @@ A change to the tables is a new list of statements in `_MIGRATIONS` and a higher
 
 from ..sql.connection import FORMAT, Connection
 from ..sql.format_2 import FORMAT_2
+from . import migration
 from .view import CURRENT
 
 LOCK = f"pg_advisory_xact_lock({int.from_bytes(b'statesmn')})"
@@ -25,9 +26,12 @@ def namespace_id(connection: Connection, namespace: str) -> int | None:
     return rows[0][0] if rows else None
 
 
-def create(connection: Connection, namespace: str) -> int:
+def create(connection: Connection, namespace: str, store: str) -> int:
     """Under `LOCK`, bring the tables up to date and add a namespace. Returns its id."""
-    for statements in _MIGRATIONS[version(connection) :]:
+    stored = version(connection)
+    if 0 < stored < FORMAT:
+        migration.make_way(connection, store)
+    for statements in _MIGRATIONS[stored:]:
         for statement in statements:
             connection.change(statement)
         connection.change("UPDATE statesman_format SET version = ?", (FORMAT,))

@@ -20,13 +20,16 @@ from psycopg.pq.abc import PGresult
 from ..._model.errors import ProviderError
 from ..protocol import Busy
 from . import limits
+from .errors import Lost, Silent, Unreachable
 from .server import Server, first_line
 
 _BIGINT, _TEXT = 20, 25  # type oids
 _INTEGERS = (_BIGINT, 21, 23)
 _LOCK_NOT_AVAILABLE = b"55P03"
+_WAIT_FOR_STANDBY = b"SyncRepWaitForLSN"  # the server's function; its messages may be translated
 _ONE_SEND = 8000  # libpq sends by itself once it holds 8 KiB
 _MOST_PREPARED = 200
+_LEAST_WAIT = 0.5  # seconds that a probe gives an answer, even if connecting took all its time
 _AT_WORK = (
     "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND starts_with(query, $1) "
     "AND COALESCE(wait_event_type, '') NOT IN ('Client', 'Lock', 'IPC')"
@@ -38,16 +41,9 @@ class Statement(NamedTuple):
     parameters: Sequence[object] = ()
 
 
-class Lost(ProviderError):
-    """The connection is gone. Whatever was sent may have run."""
-
-
-class Silent(Lost):
-    """The server stopped answering."""
-
-
 class Wire:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, **changes: str) -> None:
+        self.opened_at = time.monotonic()
         self.prepares = False
         """Whether statements are kept prepared, which needs a session that is never swapped."""
         self._server = server
@@ -56,8 +52,10 @@ class Wire:
         self._names = 0
         self._expected: deque[str | None] = deque()  # per answer, the SQL that it prepares
         self._syncs = 0
-        self._connection = server.connect()
+        self._warnings = _Warnings()
+        self._connection = server.connect(**changes)
         self._pq = self._connection.pgconn
+        self._pq.notice_handler = self._warnings.hear
         self.announced_pid = self._pq.backend_pid
         self._socket = self._pq.socket
         self._selector = selectors.DefaultSelector()
@@ -145,6 +143,8 @@ class Wire:
             last, prepared = result, self._expected.popleft()
             if prepared is not None and result.status != ExecStatus.COMMAND_OK:
                 self._prepared.pop(prepared, None)
+        if self._warnings.unreplicated:  # COMMIT reports success all the same
+            raise Lost(f"{self._server} was told to stop waiting for its synchronous standby")
         if failure is not None:
             raise failure
         return last
@@ -161,16 +161,21 @@ class Wire:
         started = time.monotonic()
         while not self._selector.select(limits.SILENCE):
             waited = time.monotonic() - started
-            worth_waiting = waited < limits.STATEMENT and self._is_at_work()
-            if not worth_waiting and not self._selector.select(0):
-                raise Silent(f"{self._server} timed out: it gave no answer for {waited:.0f} s")
+            trouble = Silent if waited >= limits.STATEMENT else self._diagnose()
+            if trouble is not None and not self._selector.select(0):
+                raise trouble(f"{self._server} timed out: it gave no answer for {waited:.0f} s")
         self._pq.consume_input()
 
-    def _is_at_work(self) -> bool:
-        """Ask, on another connection, whether the silence is only a long statement."""
-        with contextlib.suppress(ProviderError), contextlib.closing(_Probe(self._server)) as probe:
-            return bool(probe.exchange([Statement(_AT_WORK, (self._tag,))]))
-        return False
+    def _diagnose(self) -> type[Silent] | None:
+        """Ask the same host, on another connection, whether it is only a long statement."""
+        place = {key: getattr(self._pq, key).decode() for key in ("host", "hostaddr", "port")}
+        try:
+            with contextlib.closing(_Probe(self._server, **place)) as probe:
+                return None if probe.exchange([Statement(_AT_WORK, (self._tag,))]) else Silent
+        except Unreachable:
+            return Unreachable
+        except ProviderError:
+            return Silent
 
     def _failure(self, result: PGresult) -> ProviderError:
         """Only the primary message is shown: the detail may quote a stored value."""
@@ -192,9 +197,32 @@ class Wire:
             raise Lost(f"The connection to {self._server} was lost: {reason}") from None
 
 
+class _Warnings:
+    """Apart from its wire, so that libpq's callback does not keep that alive."""
+
+    unreplicated = False
+
+    def hear(self, notice: PGresult) -> None:
+        if notice.error_field(DiagnosticField.SOURCE_FUNCTION) == _WAIT_FOR_STANDBY:
+            self.unreplicated = True
+
+
 class _Probe(Wire):
-    def _is_at_work(self) -> bool:
-        return False
+    """The connect timeout covers its answer too, since a pooler lets in whom it cannot serve."""
+
+    def __init__(self, server: Server, **changes: str) -> None:
+        self._deadline = time.monotonic() + server.connect_timeout()
+        super().__init__(server, **changes)
+
+    def _wait(self) -> None:
+        if not self._selector.select(max(self._deadline - time.monotonic(), _LEAST_WAIT)):
+            raise Unreachable(f"{self._server} timed out")
+        self._pq.consume_input()
+
+
+def ping(server: Server) -> None:
+    with contextlib.closing(_Probe(server)) as probe:
+        probe.exchange([Statement("SELECT")])
 
 
 def _rows(result: PGresult) -> list[Any]:
