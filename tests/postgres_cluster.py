@@ -69,15 +69,16 @@ class Cluster:
     """A server on loopback, running inside `with`. `url` logs in to it.
 
     With `durable=False` it never syncs, so it survives its own crashes but not the machine's.
-    Other keywords are server settings.
+    With `standby_of` it is a streaming replica of that cluster. Other keywords are server settings.
     """
 
-    def __init__(self, *, durable=True, **settings):
+    def __init__(self, *, durable=True, standby_of=None, **settings):
         self._binaries = binaries()
         if self._binaries is None:
             raise FileNotFoundError("PostgreSQL's initdb is not installed")
         self.port = free_port()
-        self.password = secrets.token_hex(12)
+        self.password = standby_of.password if standby_of else secrets.token_hex(12)
+        self._primary = standby_of
         self.url = f"postgresql://statesman:{self.password}@127.0.0.1:{self.port}/postgres"
         self._durable = durable
         self._settings = {
@@ -123,7 +124,34 @@ class Cluster:
         self.stop(mode)
         self.start()
 
+    def promote(self):
+        self._run("pg_ctl", "promote", "--wait")
+
+    def back_up(self):
+        """Copy the data folder of the running server, for `restore`."""
+        self._base_backup(self.url, self.folder / "backup")
+
+    def restore(self):
+        """Stop, put the copy in the place of the data folder, and start."""
+        self.stop("immediate")
+        shutil.rmtree(self.data)
+        (self.folder / "backup").rename(self.data)
+        self.start()
+
     def _create(self):
+        if self._primary:
+            self._base_backup(self._primary.url, self.data, "--write-recovery-conf")
+        else:
+            self._initialize()
+        with (self.data / "postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
+
+    def _base_backup(self, url, data, *options):
+        self._run(
+            "pg_basebackup", "--dbname", url, "--checkpoint=fast", "--no-sync", *options, data=data
+        )
+
+    def _initialize(self):
         password = self.folder / "password"
         password.write_text(self.password)
         password.chmod(0o644)
@@ -132,12 +160,10 @@ class Cluster:
             *("--username=statesman", f"--pwfile={password}", "--auth=scram-sha-256"),
             *("--encoding=UTF8", "--no-locale", *([] if self._durable else ["--no-sync"])),
         )
-        with (self.data / "postgresql.conf").open("a") as file:
-            file.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
 
-    def _run(self, program, *arguments):
+    def _run(self, program, *arguments, data=None):
         done = subprocess.run(
-            [self._binaries / program, *arguments, "--pgdata", self.data],
+            [self._binaries / program, *arguments, "--pgdata", data or self.data],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

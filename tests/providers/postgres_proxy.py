@@ -17,7 +17,7 @@ class Proxy:
         self._upstream = conninfo_to_dict(conninfo)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.settimeout(0.05)
-        self._sockets, self._threads = [], []
+        self._sockets, self._threads, self._mutes = [], [], []
         self._closed = False
         self._trap = None
         self.url = with_parameters(
@@ -61,6 +61,15 @@ class Proxy:
     def cut_all(self):
         _cut(*self._sockets)
 
+    def lead_to(self, conninfo):
+        """Send new connections to another server."""
+        self._upstream = conninfo_to_dict(conninfo)
+
+    def mute_all(self):
+        """Leave the present connections half-open. New ones work."""
+        for muted in self._mutes:
+            muted.set()
+
     def _spawn(self, function, *arguments):
         thread = threading.Thread(target=function, args=arguments, daemon=True)
         self._threads.append(thread)
@@ -76,6 +85,7 @@ class Proxy:
                 server, muted = self._connect(), threading.Event()
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += client, server
+                self._mutes.append(muted)
                 self._spawn(self._ask, client, server, muted)
                 self._spawn(self._answer, client, server, muted)
 

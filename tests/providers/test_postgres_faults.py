@@ -1,5 +1,7 @@
 """Cut connections and silent servers, through a proxy."""
 
+import contextlib
+import threading
 import time
 
 import pytest
@@ -9,9 +11,11 @@ import statesman_actors as sa
 from statesman_actors._ledger import ledger
 from statesman_actors.providers import Cell
 from statesman_actors.providers.postgres import limits
+from tests.postgres_cluster import with_parameters
 from tests.providers.postgres_proxy import Proxy
 
 names = sa.State("names", tuple[str, ...], initial=())
+note = sa.State("note", str, partitioned=True)
 
 
 @pytest.fixture
@@ -152,6 +156,65 @@ async def test_a_silent_server_ends_in_a_timeout(postgres, proxy, monkeypatch):
         proxy.silent = False
         await add(root, "c")
     assert await stored(postgres) == ("a", "c")
+
+
+async def test_calls_that_wait_for_a_silent_server_fail_together(proxy, monkeypatch):
+    async def fails(call, *arguments):
+        with pytest.raises(sa.ProviderError, match=r"timed out|timeout expired"):
+            await call(*arguments)
+
+    monkeypatch.setattr(limits, "CONNECT", 2)
+    provider, threads = sa.PostgresProvider(proxy.url), set(threading.enumerate())
+    async with contextlib.AsyncExitStack() as stack:
+        roots = [
+            await stack.enter_async_context(sa.open_root(f"app{number}", [note], provider))
+            for number in range(14)
+        ]
+        for root in roots:
+            await root.handle(note, "a").set("old")
+        with monkeypatch.context() as patch, trio.fail_after(15):  # one by one they take a minute
+            patch.setattr(limits, "SILENCE", 0.1)
+            proxy.silent = True
+            async with trio.open_nursery() as nursery:
+                for root in roots:
+                    nursery.start_soon(fails, root.handle(note, "a").set, "new")
+                    nursery.start_soon(fails, root.handle(note, "b").get)
+                    nursery.start_soon(fails, root.handle(note, "a").history)
+        proxy.silent = False
+        with trio.fail_after(15):  # calls that never pause must not keep the outage alive
+            while not (await roots[0].health()).ok:
+                pass
+        assert (await roots[0].handle(note, "a").set("newer")).revision == 2
+    assert [t for t in set(threading.enumerate()) - threads if "statesman" in t.name] == []
+
+
+async def test_idle_connections_that_are_half_open_are_replaced_unnoticed(proxy, monkeypatch):
+    async with open_through(proxy) as root:
+        await add(root, "a")
+        proxy.mute_all()
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, "SILENCE", 0.5)
+            assert (await root.handle(names).get()).value == ("a",)
+        monkeypatch.setattr(limits, "SILENCE", 60)
+        with trio.fail_after(30):  # the writer's connection does not have to find out for itself
+            assert (await add(root, "b")).value == ("a", "b")
+
+
+@pytest.mark.parametrize("source", ["environment", "service file", "conninfo"])
+async def test_the_users_connect_timeout_counts_wherever_it_is_set(
+    proxy, monkeypatch, tmp_path, source
+):
+    monkeypatch.setattr(limits, "CONNECT", 60)
+    monkeypatch.setenv("PGCONNECT_TIMEOUT", "2" if source == "environment" else "60")
+    url, proxy.silent = proxy.url, True
+    if source == "service file":
+        (tmp_path / "services").write_text("[app]\nconnect_timeout=2\n")
+        monkeypatch.setenv("PGSERVICEFILE", str(tmp_path / "services"))
+        url = with_parameters(url, service="app")
+    elif source == "conninfo":
+        url = with_parameters(url, connect_timeout=2)
+    with trio.fail_after(30), pytest.raises(sa.ProviderError, match="timeout expired"):
+        await sa.PostgresProvider(url).open()
 
 
 async def test_a_long_statement_is_not_taken_for_silence(postgres, monkeypatch):

@@ -90,3 +90,24 @@ async def test_many_clients_share_two_sessions_and_leave_nothing_in_them(pooled)
     )
     with psycopg.connect(pooled) as one, psycopg.connect(pooled) as other:
         assert one.execute(left).fetchall() == other.execute(left).fetchall() == []
+
+
+async def test_a_provider_stays_with_its_ledger_in_every_session(pooled):
+    def opened():
+        return sa.open_root("app", [counter], sa.PostgresProvider(pooled))
+
+    with psycopg.connect(pooled) as one, psycopg.connect(pooled) as other:
+        for session in one, other:  # these two are the whole pool
+            session.execute("SET search_path = early, state")
+    async with opened() as root:
+        await root.handle(counter).set(1)
+    sql(pooled, "CREATE SCHEMA early")
+    async with opened() as root:
+        assert (await root.handle(counter).get()).value == 1
+        for table in "format", "namespaces", "heads", "records", "cells":
+            sql(pooled, f"CREATE TABLE early.statesman_{table} AS TABLE state.statesman_{table}")
+        for expected in 2, 3:
+            assert (await root.handle(counter).update(lambda n: n + 1)).value == expected
+    assert sql(pooled, "SELECT value FROM state.statesman_current") == [("3",)]
+    with pytest.raises(sa.ProviderError, match="schemas early and state"):
+        await sa.PostgresProvider(pooled).open()
