@@ -26,7 +26,6 @@ def replicated():
         "durable": False,
         "autovacuum": "off",
         "client_min_messages": "error",  # which would hide the warning of an interrupted wait
-        "wal_receiver_status_interval": 1,  # waiters may need a report after a standby's return
     }
     with (
         Cluster(synchronous_standby_names="*", **settings) as primary,
@@ -174,7 +173,7 @@ async def test_an_interrupted_commit_returns_once_the_standby_has_it(pair):
             nursery.start_soon(root.handle(note, "a").set, "late")
             await until_a_commit_waits(primary)
             interrupt(primary, "cancel")
-            await until(lambda: sql(primary.url, "SELECT FROM statesman_records"))
+            await until(lambda: sql(primary.url, "SELECT id FROM statesman_records"))
             await until_a_commit_waits(primary)
             await blocking(standby.start)
     primary.stop("immediate")

@@ -47,7 +47,7 @@ async def stored(url, **options):
 
 
 def command(*arguments):
-    program = "from statesman_actors._cli import main; main()"
+    program = "from statesman_actors._cli import main; raise SystemExit(main())"
     return subprocess.run(
         [sys.executable, "-c", program, *arguments], capture_output=True, text=True
     )
