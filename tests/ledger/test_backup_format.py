@@ -118,7 +118,7 @@ def test_a_damaged_file_is_refused_with_its_line(damage, message):
         (lambda: edited(2, size=100_000), "line 3 .* not the 100000 recorded"),
         (lambda: edited(2, value="{"), "line 3 .* not well-formed"),
         (lambda: edited(4, commit_id=1), "line 5 .* lies inside the commit"),
-        (lambda: edited(17, value="[99,[]]"), "line 18 .* position 99 is outside the log"),
+        (lambda: edited(17, value='[99,["a"]]'), "line 18 .* position 99 is outside the log"),
         (lambda: edited(16, rest=1), "line {last} .*the last commit is cut off"),
         (lambda: edited(-1, position=20), "line {last} .* the tip is at 20"),
     ],
