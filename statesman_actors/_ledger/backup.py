@@ -123,7 +123,7 @@ class _Export:
         for found in cell_pages(tx, check):
             self._write(CellLine(key, value or "", expires) for key, value, expires in found)
             cells += len(found)
-        self._write([Trailer(records, cells, *tip)])
+        self._write([Trailer(records, cells, *tip._replace(claimed=min(tip.claimed, 1)))])
         self._output.flush()
         self._progress(1.0)
         return Backup(namespace, tip.position, records, cells)

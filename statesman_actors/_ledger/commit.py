@@ -86,7 +86,8 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
     if newer or asked or damage:
         live = [commit for commit in live if _judge(commit, newer, cells, damage)]
-    if newer and tx.keep_lock():
+    # A failed condition may answer its request, and that must wait for the commit below.
+    if newer and not any(commit.failed for commit in batch) and tx.keep_lock():
         return Applied(start, start, True)
     if records := [record for commit in live for record in commit.records]:
         draft.stamp(records)

@@ -385,12 +385,12 @@ class Ledger:
                 await self.provider.write(attempt.run)
             except Uncertain as error:
                 with trio.CancelScope(shield=True):
-                    await self._resolve(attempt.draft, error)
+                    await self._resolve(attempt.draft, error, attempt.finished_at)
             self._learn(marks, attempt.draft.tip)
             self.position, self.write_trouble = attempt.draft.tip.position, None
             return attempt.result
         except BaseException as error:
-            if attempt.finished:  # if it did land after all, it must look foreign
+            if attempt.finished_at:  # if it did land after all, it must look foreign
                 self._session = _new_id()
             self._note_failure(error)
             raise
@@ -406,7 +406,7 @@ class Ledger:
             since = self.now() if self.write_trouble is None else self.write_trouble.since
             self.write_trouble = Trouble(type(error)(*error.args), since)
 
-    async def _resolve(self, draft: Draft, lost: Uncertain) -> None:
+    async def _resolve(self, draft: Draft, lost: Uncertain, sent_at: int) -> None:
         """Return if a commit whose answer was lost did happen. Otherwise raise."""
         if draft.tip.position == draft.start.position:
             raise Busy(str(lost)) from lost  # work that appends nothing can be done twice
@@ -419,7 +419,8 @@ class Ledger:
             return lineage.missing(tx, tx.tip(), {draft.tip.session: draft.tip.position}) is None
 
         landed: bool | None = None
-        give_up = trio.current_time() + _LOOKUP_PATIENCE
+        waited = max(0, self.now() - sent_at) / 1e6  # other writes have been waiting that long too
+        give_up = trio.current_time() + _LOOKUP_PATIENCE - waited
         for failures in itertools.count(1):
             try:
                 landed = await self.provider.write(look)
@@ -453,7 +454,7 @@ class _Attempt(Generic[T]):
     draft: Draft
     marks: lineage.Marks
     result: T
-    finished = False
+    finished_at = 0  # when the work had run to its end, if it did
 
     def __init__(self, ledger: Ledger, work: Callable[[Draft], T], claiming: bool = False) -> None:
         self._ledger, self._work, self._claiming = ledger, work, claiming
@@ -467,7 +468,7 @@ class _Attempt(Generic[T]):
         self.result = self._work(draft)
         if draft.tip != tip:
             tx.set_tip(draft.tip)
-        self.finished = True
+        self.finished_at = ledger.now()
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:

@@ -136,7 +136,7 @@ def test_a_defect_fails_its_case_and_a_sound_wrapper_passes(tmp_path, defect, op
         return [wrapper(sa.SQLiteProvider(tmp_path / wrapper.__name__, **options)) for _ in "ab"]
 
     run(name, *handles(Sound))
-    with pytest.raises((AssertionError, pytest.fail.Exception)):
+    with pytest.raises((AssertionError, pytest.fail.Exception, sa.ProviderError)):
         run(name, *handles(defect))
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ..._model.errors import ProviderError
+from ..protocol import Damaged
 
 T = TypeVar("T")
 
@@ -14,10 +15,6 @@ _UNREADABLE = {
     "Could not decode to UTF-8": "its text is not UTF-8",
     "JSON cannot hold BLOB values": "it has bytes in the place of text or a number",
 }
-
-
-class Damaged(ProviderError):
-    """A row is missing, or does not decode."""
 
 
 def damaged(why: str) -> Damaged:

@@ -51,6 +51,10 @@ class SqlProvider(Provider):
         return twin
 
     async def open(self) -> None:
+        if self._lanes:
+            raise ProviderError(
+                f"{self!r} is open already. Give each wrapper a provider of its own."
+            )
         roles = ["reader"] if self.read_only else ["reader", "writer"]
         self._lanes = [
             _Lane(f"statesman-actors {role}", self.connect, migrated=not self.read_only)
