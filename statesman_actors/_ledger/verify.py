@@ -10,8 +10,7 @@ import attrs
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.records import Address, describe
-from ..providers.protocol import Provider, Reader
-from ..providers.sql.damage import Damaged
+from ..providers.protocol import Damaged, Provider, Reader
 from ..providers.sql.inspection import Inspector
 from .invariants import MAX_PROBLEMS, Audit
 from .latest import Last, Latest
