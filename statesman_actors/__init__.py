@@ -15,7 +15,6 @@ from ._model.errors import (
     ReadOnlyError,
     SchemaError,
     StatesmanError,
-    StateUnavailableError,
     WriterChangedError,
 )
 from ._model.events import (
@@ -36,15 +35,15 @@ from ._model.events import (
 from ._model.manifest import Manifest
 from ._model.policies import Capabilities, Codec, Freshness, Loaded, Read, Refresh, Retention, Timer
 from ._model.records import Operation, Status
-from ._model.snapshots import Fault, Snapshot
-from ._runtime.capture import Capture
-from ._runtime.feed import Change, Feed
-from ._runtime.fetching import LoadContext, fan_in, optional
+from ._model.snapshots import Fault, Snapshot, StateUnavailableError
+from ._runtime.changes.feed import Change, Feed
+from ._runtime.changes.watch import RootWatch, Watch
 from ._runtime.handle import Handle
+from ._runtime.loaders import LoadContext, fan_in, optional
 from ._runtime.opening import open_root
 from ._runtime.root import Root
-from ._runtime.transact import Transaction
-from ._runtime.watch import RootWatch, Watch
+from ._runtime.writes.capture import Capture
+from ._runtime.writes.transaction import Transaction
 from .providers import MemoryProvider, PostgresProvider, Provider, SQLiteProvider
 
 __all__ = [

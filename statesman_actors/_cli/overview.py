@@ -10,7 +10,6 @@ from rich.filesize import decimal
 from .._ledger import catalog, cursors, stored
 from .._ledger.stored import StoredState
 from .._model.records import Status
-from .._runtime.report import consumer_lag
 from ..providers.protocol import Reader
 from ..providers.sql.inspection import Inspector
 from . import output
@@ -57,7 +56,7 @@ def _state(inspector: Inspector, state: StoredState) -> Shown:
 
 def _consumer(name: str, lag: cursors.Lag) -> Shown:
     since = None if lag.failure is None else moment(lag.failure.since)
-    return attrs.asdict(consumer_lag(name, lag, now())) | {"failing_since": since}
+    return attrs.asdict(lag.report(name, now())) | {"failing_since": since}
 
 
 def print_(info: Shown) -> None:

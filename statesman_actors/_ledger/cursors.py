@@ -13,7 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from .._model import keys
+from .._model.events import ConsumerLag
 from .._model.records import Cell
+from .._model.times import to_datetime
 from ..providers.protocol import Reader, Writer, walk_cells
 from .catalog import cell
 
@@ -79,6 +81,13 @@ class Lag(NamedTuple):
     lag: int  # positions from the first commit not handled to the tip
     since: int | None  # the time of that commit
     failure: Failure | None
+
+    def report(self, name: str, now: int) -> ConsumerLag:
+        seconds = 0.0 if self.since is None else max(0, now - self.since) / 1e6
+        if self.failure is None:
+            return ConsumerLag(name, self.position, self.lag, seconds)
+        failure = self.failure.error, to_datetime(self.failure.since)
+        return ConsumerLag(name, self.position, self.lag, seconds, *failure)
 
 
 def lags(tx: Reader, root: str) -> dict[str, Lag]:

@@ -24,7 +24,7 @@ from .._model.errors import (
     WriterChangedError,
 )
 from .._model.manifest import Manifest
-from .._model.records import CLEARED, Address, Cell, Record, Tip, absent, successor
+from .._model.records import CLEARED, Address, Cell, Record, Tip, absent, place, successor
 from .._model.times import FOREVER, backoff
 from ..providers.protocol import Busy, Provider, Reader, Uncertain, Writer
 from . import catalog, lineage, receipts, skew
@@ -82,22 +82,13 @@ class Draft:
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their places. Those of one atomic commit must share one time."""
-        position, time, session, since, token, claimed = self.tip
-        if session != self.session:
-            lineage.hand_over(self.tx, self.tip, self.now)
-            since = position
-        if behind := time > self.now:
-            skew.note(self.tx, self.tip, self.now)
-        for record in records:
-            record.position = position = position + 1
-            record.commit_id = self.commit_id
-            if record.time < time:
-                record.time = time
-            else:
-                time = record.time
-            if behind:
-                record.skew = time - self.now
-        self.tip = Tip(position, time, self.session, since, token, claimed)
+        tip, since = self.tip, self.tip.since
+        if tip.session != self.session:
+            lineage.hand_over(self.tx, tip, self.now)
+            since = tip.position
+        skew.note(self.tx, tip, self.now)
+        position, time = place(records, tip, self.commit_id, self.now)
+        self.tip = Tip(position, time, self.session, since, tip.token, tip.claimed)
 
     def append_unseen(self, records: Sequence[Record]) -> None:
         """Append records that no actor built, so that every actor takes them for foreign."""

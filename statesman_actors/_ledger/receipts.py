@@ -66,6 +66,10 @@ def from_cell(cell: Cell) -> Receipt:
     return Receipt(cell.key, cell.expires, fingerprint, *records, now, withheld)
 
 
+def is_receipt(key: str) -> bool:
+    return key.startswith(keys.key(keys.RECEIPT, ""))
+
+
 def live(cell: Cell | None, now: int) -> bool:
     return cell is not None and cell.expires is not None and now <= cell.expires
 

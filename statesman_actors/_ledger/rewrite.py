@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from .._model.declarations import State
 from .._model.heads import Head
 from .._model.records import (
@@ -17,7 +19,7 @@ from .._model.records import (
     invalidation,
     successor,
 )
-from .._model.times import FOREVER
+from .._model.times import or_none
 from ..providers.protocol import PAGE_BYTES
 from . import catalog, claims, prune, window
 from .ledger import Draft
@@ -47,11 +49,9 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
         for head, then in zip(page, past.records(page, changed.values()), strict=True):
             rest -= 1
             base = Record(head.address, head.revision, ERASED, 0, head.offset, head.size)
+            until = Head(declared[head.address[1]]._values, then).until  # no fresher than it was
             record = successor(base, REVERTED, now, then)
-            record.error, record.rest = then.error, rest
-            until = Head(declared[head.address[1]]._values, then).until
-            record.fresh_until = until if until < FOREVER else None  # it is no fresher than it was
-            records.append(record)
+            records.append(replace(record, error=then.error, rest=rest, fresh_until=or_none(until)))
         draft.append_unseen(records)
         _keep_heads_only(draft, [r for r in records if declared[r.address[1]].sensitive])
     return len(changed)

@@ -8,11 +8,12 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 
 from . import checks
+from .definition import Definition, partition_of
 from .policies import Codec, Freshness, Loaded, Refresh, Retention, Timer, declaring
 from .records import Record
 from .values import MISSING, Values
@@ -29,25 +30,9 @@ _ALWAYS_FRESH, _ON_DEMAND, _KEEP_ALL = Freshness(), Refresh(), Retention()
 
 
 @attrs.frozen(init=False, eq=False, repr=False)
-class State(Generic[T]):
+class State(Definition[T]):
     """A kind of state: where it lives, its type, and how it comes to have a value."""
 
-    path: str
-    type: Any
-    partitioned: bool
-    initial: Any
-    loader: Callable[[Any], Awaitable[T | Loaded[T]]] | None
-    reducers: Mapping[builtins.type, Callable[[T, Any], T]]
-    validate: Callable[[T], object] | None
-    freshness: Freshness
-    refresh: Refresh
-    codec: Codec[T] | None
-    retention: Retention
-    timer: Timer[T] | None
-    version: int
-    migrations: Mapping[int, Callable[[Any], Any]]
-    skip_unchanged: bool
-    sensitive: bool
     _values: Values = attrs.field(init=False)
 
     def __init__(
@@ -97,12 +82,6 @@ class State(Generic[T]):
         return f"<State {self.path}>"
 
 
-def repeatable(state: State[Any]) -> bool:
-    """Whether a load may be dropped and run again."""
-    declared = state.refresh.repeatable
-    return not state.sensitive if declared is None else declared
-
-
 def as_opened(
     state: State[T], *, sensitive: bool, on_undecodable: Callable[[Record, Exception], object]
 ) -> State[T]:
@@ -111,25 +90,6 @@ def as_opened(
     object.__setattr__(opened, "sensitive", sensitive)
     object.__setattr__(opened, "_values", state._values.for_root(opened, on_undecodable))
     return opened
-
-
-def partition_of(state: State[Any], partition: str | None) -> str:
-    """The checked partition as an address holds it."""
-    if state.partitioned:
-        if partition is None:
-            raise ValueError(f"{state.path} is partitioned: name a partition")
-        return checks.text(partition, "a partition")
-    if partition is not None:
-        raise ValueError(f"{state.path} has no partitions: leave the partition out")
-    return ""
-
-
-def reducer_for(state: State[T], command: object) -> Callable[[T, Any], T]:
-    for cls in type(command).__mro__:
-        if cls in state.reducers:
-            return state.reducers[cls]
-    known = ", ".join(cls.__name__ for cls in state.reducers) or "none"
-    raise TypeError(f"{state.path} has no reducer for {type(command).__name__}; it has: {known}")
 
 
 def _frozen(mapping: Mapping[Any, Any], what: str) -> Mapping[Any, Any]:

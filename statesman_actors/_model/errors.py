@@ -1,11 +1,11 @@
-"""Every error of the package. Each pickles, and says what happened, where, and what to do."""
+"""The errors of the package. Each pickles, and says what happened, where, and what to do.
+
+`StateUnavailableError` holds a snapshot, so it is in `snapshots.py`.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, Self
-
-if TYPE_CHECKING:
-    from .snapshots import Snapshot
+from typing import Any, Literal, Self
 
 
 class StatesmanError(Exception):
@@ -38,18 +38,6 @@ class InvalidValueError(StatesmanError):
 
 class SchemaError(StatesmanError):
     """A stored record does not decode as the state's type. The record is untouched."""
-
-
-class StateUnavailableError(StatesmanError):
-    """There is no value that the read may return. `snapshot` shows what there is."""
-
-    def __init__(self, message: str, snapshot: Snapshot[Any]) -> None:
-        super().__init__(message)
-        self.snapshot = snapshot
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickled error travels to queues and trackers, so it leaves secrets behind."""
-        return *super().__reduce__()[:2], self.__dict__ | {"snapshot": self.snapshot._redacted()}
 
 
 class ConcurrencyError(StatesmanError):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from .errors import SchemaError
 from .records import OWN_LIFETIME, VOID, Record, Status
 from .snapshots import Snapshot, Undecodable
@@ -22,11 +24,17 @@ class Head:
 
     __slots__ = ("_value", "cause", "ready", "record", "revision", "snapshot", "until", "values")
 
-    def __init__(self, values: Values, record: Record, value: Any = MISSING) -> None:
+    def __init__(
+        self,
+        values: Values,
+        record: Record,
+        value: Any = MISSING,
+        cause: BaseException | None = None,
+    ) -> None:
         self.values = values
         self.record = record
         self.revision = record.revision
-        self.cause: BaseException | None = None  # of a fault, in the process that saw it
+        self.cause = cause  # of a fault, in the process that saw it
         self._value = value
         self.snapshot: Snapshot[Any] | None = None
         stored = record.value is not None
@@ -37,6 +45,10 @@ class Head:
                 until, record.written_at + values.fresh_for
             )  # the policy may have tightened
         self.until = until
+
+    def amended(self, cause: BaseException | None = None, **fields: Any) -> Head:
+        """The same value, in a record with these fields changed."""
+        return Head(self.values, replace(self.record, **fields), self._value, cause)
 
     def fresh(self, now: int) -> bool:
         return self.ready and now <= self.until

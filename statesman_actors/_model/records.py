@@ -1,6 +1,9 @@
 """What a ledger stores: records, cells, and the tip of each namespace."""
 
+from __future__ import annotations
+
 import enum
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -55,7 +58,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     """One revision of one partition. It stands alone: no read needs an earlier record.
 
     Times are microseconds since 1970 UTC. `value`, `error` and `metadata` are JSON text.
-    The ledger fills in the last four fields as it commits; after that a record never changes.
+    `label` and `place` fill in its last fields on its way to storage. After that it never changes.
     """
 
     address: Address
@@ -75,6 +78,10 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     rest: int = 0  # how many records follow this one in its atomic commit
     commit_id: int = 0
     skew: int = 0  # how far `time` is ahead of the writer's clock, since commit times never fall
+
+    def label(self, metadata: str | None, rest: int = 0) -> None:
+        """Before it is committed: add what its write says about it."""
+        self.metadata, self.rest = metadata, rest
 
     @property
     def written_at(self) -> int:
@@ -130,6 +137,25 @@ def invalidation(base: Record, now: int) -> Record:
     if record.value is not None and (record.fresh_until is None or record.fresh_until > now):
         record.fresh_until = now
     return record
+
+
+def place(records: Iterable[Record], after: Tip, commit_id: int, now: int) -> tuple[int, int]:
+    """Give records the positions that follow a tip. Returns the last position and commit time.
+
+    Commit times never fall, so if the tip is ahead of the writer's clock they record by how much.
+    """
+    position, time = after.position, after.time
+    behind = time > now
+    for record in records:
+        record.position = position = position + 1
+        record.commit_id = commit_id
+        if record.time < time:
+            record.time = time
+        else:
+            time = record.time
+        if behind:
+            record.skew = time - now
+    return position, time
 
 
 def tombstone(record: Record) -> Record:

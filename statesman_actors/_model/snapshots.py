@@ -11,7 +11,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import attrs
 import msgspec
 
-from .errors import SchemaError, StateUnavailableError
+from .errors import SchemaError, StatesmanError
 from .records import OPERATIONS, Operation, Record, Status, describe
 from .times import FOREVER, to_datetime
 from .values import MISSING
@@ -192,6 +192,18 @@ class Snapshot(Generic[T_co]):
         if (error := self.error) is not None:
             parts.append(f"error={error!r}")
         return f"<Snapshot {' '.join(parts)}>"
+
+
+class StateUnavailableError(StatesmanError):
+    """There is no value that the read may return. `snapshot` shows what there is."""
+
+    def __init__(self, message: str, snapshot: Snapshot[Any]) -> None:
+        super().__init__(message)
+        self.snapshot = snapshot
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled error travels to queues and trackers, so it leaves secrets behind."""
+        return *super().__reduce__()[:2], self.__dict__ | {"snapshot": self.snapshot._redacted()}
 
 
 _ADVICE = {

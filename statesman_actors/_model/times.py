@@ -32,6 +32,11 @@ def micros(seconds: float) -> int:
     return FOREVER if seconds * 1e6 >= FOREVER else round(seconds * 1e6)
 
 
+def or_none(time: int) -> int | None:
+    """A time as it is stored, where `None` stands for `FOREVER`."""
+    return time if time < FOREVER else None
+
+
 def to_datetime(time: int) -> datetime:
     return _EPOCH + timedelta(microseconds=time)
 

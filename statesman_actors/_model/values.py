@@ -6,18 +6,16 @@ import copy
 import enum
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 import msgspec
 
 from .codec import CodecError, default_codec, difference, is_immutable
+from .definition import Definition
 from .errors import InvalidValueError, SchemaError, StatesmanError
 from .policies import Codec
 from .records import Address, Record, describe
 from .times import FOREVER, micros
-
-if TYPE_CHECKING:
-    from .declarations import State
 
 MAX_VALUE_BYTES = 16 * 1024 * 1024
 
@@ -36,8 +34,9 @@ Encoded = tuple[str, int, Any]
 class Values:
     """A state's codec and windows, worked out once."""
 
-    def __init__(self, state: State[Any]) -> None:
+    def __init__(self, state: Definition[Any]) -> None:
         self.state = state
+        self.repeatable = _repeatable(state)
         self.shared = is_immutable(state.type)
         self.fresh_for = micros(state.freshness.fresh_for)
         self.expires = self.fresh_for < FOREVER
@@ -55,10 +54,11 @@ class Values:
                 raise ValueError(f"initial is refused: {reason}") from self._cause(error)
 
     def for_root(
-        self, state: State[Any], on_undecodable: Callable[[Record, Exception], object]
+        self, state: Definition[Any], on_undecodable: Callable[[Record, Exception], object]
     ) -> Values:
         values = copy.copy(self)
         values.state, values._on_undecodable = state, on_undecodable
+        values.repeatable = _repeatable(state)
         return values
 
     def initial(self) -> Any:
@@ -133,6 +133,12 @@ class Values:
 
     def _cause(self, error: Exception) -> Exception | None:
         return None if self.state.sensitive else error
+
+
+def _repeatable(state: Definition[Any]) -> bool:
+    """Whether a load may be dropped and run again."""
+    declared = state.refresh.repeatable
+    return not state.sensitive if declared is None else declared
 
 
 class _VersionError(Exception):

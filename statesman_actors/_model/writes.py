@@ -7,6 +7,8 @@ if there is nothing to append, and raises to refuse.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from .deadlines import moves_in_the_end
 from .errors import ConcurrencyError, SchemaError
 from .heads import Head
@@ -28,7 +30,7 @@ from .records import (
     successor,
 )
 from .snapshots import fault_text, unavailable
-from .times import FOREVER, from_datetime
+from .times import FOREVER, from_datetime, or_none
 from .values import MISSING, Encoded
 
 Step = Callable[[Head, Any, int], Head]
@@ -74,10 +76,9 @@ def derive(base: Head, encoded: Encoded, now: int) -> Head:
     head = _store(base, encoded, UPDATED, now)
     if head is base or base.values.state.loader is None:
         return head
-    head.record.flags |= base.record.flags & (OWN_LIFETIME | VOID)
-    head.record.flags += CARRIED * (head.revision - base.record.replaced_at)
-    head.record.error = base.record.error
-    return _lasting(head, base.until)
+    carried = base.record.flags & (OWN_LIFETIME | VOID)
+    flags = (head.record.flags | carried) + CARRIED * (head.revision - base.record.replaced_at)
+    return head.amended(flags=flags, error=base.record.error, fresh_until=or_none(base.until))
 
 
 def fire(base: Head, _: None, now: int) -> Head:
@@ -88,11 +89,11 @@ def fire(base: Head, _: None, now: int) -> Head:
     head = update(base, timer.fire, now)
     if head is base:  # the value is unchanged, but that the timer fired must be stored
         head = Head(base.values, successor(base.record, UPDATED, now, base.record))
-    if head.record.due == due:
-        changed = head.record.value != base.record.value
-        again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer))
-        head.record.flags |= MOVING if again else FIRED
-    return head
+    if head.record.due != due:
+        return head
+    changed = head.record.value != base.record.value
+    again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer))
+    return head.amended(flags=head.record.flags | (MOVING if again else FIRED))
 
 
 def invalidate(base: Head, _: None, now: int) -> Head:
@@ -121,19 +122,27 @@ def loaded(base: Head, fetched: Fetched, now: int) -> Head:
     if error is None:
         assert encoded is not None
         return _fetched_value(base, fetched, encoded, REFRESHED, now)
+    cause = None if base.values.state.sensitive else error
     if base.record.error is not None and (
         encoded is None or (base.servable(now) and _same(base, encoded))
     ):
-        head = Head(base.values, base.record)  # an outage must not fill the disk
+        return Head(base.values, base.record, cause=cause)  # an outage must not fill the disk
+    if encoded is None:
+        head = Head(base.values, _capped(successor(base.record, FAULTED, now, base.record), base))
     else:
-        if encoded is None:
-            record = _capped(successor(base.record, FAULTED, now, base.record), base)
-        else:
-            record = _fetched_value(base, fetched, encoded, FAULTED, now).record
-        record.error = fault_text(error)
-        head = Head(base.values, record)
-    head.cause = None if base.values.state.sensitive else error
-    return head
+        head = _fetched_value(base, fetched, encoded, FAULTED, now)
+    return head.amended(cause, error=fault_text(error))
+
+
+def unstored(head: Head, fetched: Fetched) -> Head:
+    """An overtaken load's result, to be shown in the place of the head that it did not replace."""
+    record = replace(head.record, error=None, fresh_until=fetched.at)
+    if fetched.encoded is None:
+        failed = loaded(Head(head.values, record), fetched, fetched.at)
+        return failed.amended(failed.cause, revision=head.revision)
+    text, size, _ = fetched.encoded
+    version = head.values.state.version
+    return Head(head.values, replace(record, flags=0, value=text, size=size, version=version))
 
 
 class Kept(NamedTuple):
@@ -152,8 +161,9 @@ def keep(base: Head, kept: Kept, now: int) -> Head:
     invalidated = kept.invalidated or (base.revision > kept.began_at and base.record.flags & VOID)
     if not invalidated or head.revision == base.revision:
         return head
-    head.record.flags |= VOID
-    return _lasting(head, min(head.until, now))
+    return head.amended(
+        head.cause, flags=head.record.flags | VOID, fresh_until=min(head.until, now)
+    )
 
 
 def _fetched_value(
@@ -162,49 +172,48 @@ def _fetched_value(
     head = _store(base, encoded, operation, now)
     if head is base:
         return base
-    if fetched.lifetime is None:
-        return _lasting(head, fetched.at + base.values.fresh_for)
-    head.record.flags |= OWN_LIFETIME
-    return _lasting(head, fetched.at + fetched.lifetime)
+    if fetched.lifetime is not None:
+        until = or_none(fetched.at + fetched.lifetime)
+        return head.amended(flags=head.record.flags | OWN_LIFETIME, fresh_until=until)
+    if base.values.expires:
+        return head.amended(fresh_until=or_none(fetched.at + base.values.fresh_for))
+    return head
 
 
 def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
     values, previous = base.values, base.record
     state = values.state
     text, size, value = encoded
-    offset = previous.offset + previous.size
-    record = Record(
-        previous.address, previous.revision + 1, operation, now, offset, size, text, state.version
-    )
-    if values.expires:
-        record.fresh_until = min(now + values.fresh_for, FOREVER)
+    until = min(now + values.fresh_for, FOREVER) if values.expires else None
+    due, flags = None, 0
     if state.timer is not None:
-        due = state.timer.due(value if values.shared else values.decode(record))
-        record.due = None if due is None else from_datetime(due)
-        if record.due == previous.due:
-            record.flags = previous.flags & FIRED
+        moment = state.timer.due(values.copy(encoded))
+        due = None if moment is None else from_datetime(moment)
+        flags = previous.flags & FIRED if due == previous.due else 0
     if (
         state.skip_unchanged
         and operation != FAULTED
         and base.fresh(now)
-        and (state.timer is None or record.due == previous.due)  # the timer may be new
+        and (state.timer is None or due == previous.due)  # the timer may be new
         and _same(base, encoded)
     ):
         return base
+    address, revision, offset = (
+        previous.address,
+        previous.revision + 1,
+        previous.offset + previous.size,
+    )
+    record = Record(
+        address, revision, operation, now, offset, size, text, state.version, until, due, flags
+    )
     # Whoever takes a mutable value may change it, and only a reducer's is made anew on a retry.
     return Head(values, record, value if values.shared or operation == UPDATED else MISSING)
 
 
-def _lasting(head: Head, until: int) -> Head:
-    head.record.fresh_until = until if until < FOREVER else None
-    return Head(head.values, head.record, head._value)
-
-
 def _capped(record: Record, base: Head) -> Record:
     """Keep a carried-over value from looking fresher than it does in `base`."""
-    if base.until < (FOREVER if record.fresh_until is None else record.fresh_until):
-        record.fresh_until = base.until
-    return record
+    until = FOREVER if record.fresh_until is None else record.fresh_until
+    return replace(record, fresh_until=base.until) if base.until < until else record
 
 
 def _same(base: Head, encoded: Encoded) -> bool:

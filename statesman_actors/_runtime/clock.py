@@ -19,6 +19,11 @@ def longest_sleep() -> float:
     return math.inf if isinstance(trio.lowlevel.current_clock(), MockClock) else 1
 
 
+def steady_clock() -> Callable[[], float]:
+    """`trio.current_time`, but cheaper to call."""
+    return trio.lowlevel.current_clock().current_time
+
+
 def wall_clock() -> Callable[[], int]:
     """All roots of one Trio run get the same clock, so age carries over from one to the next."""
     clock = trio.lowlevel.current_clock()

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import TypeVar
 
-import trio
-
-from .._ledger import past
 from .._model import checks, writes
-from .._model.declarations import State, reducer_for
-from .._model.errors import StateUnavailableError
-from .._model.heads import Head
+from .._model.declarations import State
 from .._model.policies import Read
 from .._model.records import Status, describe
-from .._model.snapshots import Snapshot, decodable
+from .._model.snapshots import Snapshot, StateUnavailableError, decodable
 from .._model.times import FOREVER, from_datetime
-from . import acquiring, capture
-from .slot import Slot
-from .watch import Watch
-from .writing import Erase, Write
+from .changes.watch import Watch
+from .partition import Partition, PartitionHandle
+from .supervisor import Supervisor
+from .waiting import checkpoint
+from .writes.writer import Options
 
 T = TypeVar("T")
 
 _CACHED = Read.CACHED
 
 
-class Handle(Generic[T]):
+class Handle(PartitionHandle[T]):
     """One partition of one state. Get it from `Root.handle`.
 
     A write that returns is durable, and one that raises `trio.Cancelled` did not happen.
@@ -35,52 +31,52 @@ class Handle(Generic[T]):
     `metadata` and `idempotency_key`, and returns the snapshot that it committed.
     """
 
-    __slots__ = ("_runtime", "_slot")
+    __slots__ = ("_supervisor",)
 
-    def __init__(self, slot: Slot) -> None:
-        self._slot, self._runtime = slot, slot.runtime
+    def __init__(self, partition: Partition, supervisor: Supervisor) -> None:
+        self._partition, self._supervisor = partition, supervisor
 
     @property
     def state(self) -> State[T]:
-        return self._slot.kind.declared
+        return self._supervisor.states.by_path[self._partition.state.path].declared
 
     @property
     def partition(self) -> str | None:
-        return self._slot.address[2] or None
+        return self._partition.address[2] or None
 
     @property
     def cached(self) -> Snapshot[T]:
         """The local observation. It touches no storage and may be out of date."""
-        head, runtime = self._slot.head, self._runtime
-        if runtime.closed:
-            raise runtime.closed_error()
+        head, supervisor = self._partition.head, self._supervisor
+        if supervisor.lifetime.closed:
+            raise supervisor.lifetime.closed_error()
         snapshot = head.snapshot
         if (
             snapshot is not None
             and head.ready
-            and (head.until == FOREVER or runtime.now() <= head.until)
+            and (head.until == FOREVER or supervisor.now() <= head.until)
         ):
             return snapshot
-        return head.observe(runtime.now())
+        return head.observe(supervisor.now())
 
     async def get(
         self, mode: Read = Read.CURRENT, *, allow_last_known_on_fault: bool = False
     ) -> Snapshot[T]:
         """Read as `mode` says. Cancelling the read leaves any load that it started running."""
-        slot, runtime = self._slot, self._runtime
+        partition, supervisor = self._partition, self._supervisor
         if mode is _CACHED or not isinstance(mode, Read):
             return await self._get_cached(mode, allow_last_known_on_fault)
-        await runtime.checker.verify(slot)
-        runtime.directory.touch(slot)
-        head = slot.head
+        await supervisor.checker.make_current(partition)
+        supervisor.directory.touch(partition)
+        head = partition.head
         snapshot = head.snapshot
         if (
             snapshot is not None
             and head.ready
-            and (head.until == FOREVER or runtime.now() <= head.until)
+            and (head.until == FOREVER or supervisor.now() <= head.until)
         ):
             return snapshot
-        return await acquiring.read(slot, mode, allow_last_known_on_fault)
+        return await supervisor.waiters.read(partition, mode, allow_last_known_on_fault)
 
     async def set(
         self,
@@ -91,9 +87,10 @@ class Handle(Generic[T]):
         idempotency_key: str | None = None,
     ) -> Snapshot[T]:
         """Replace the value. It overtakes a load in flight."""
-        slot = self._slot
-        write = Write(slot, writes.set_, slot.values.encode(value, slot.address))
-        return await perform(write, expected_revision, metadata, idempotency_key)
+        encoded = self._partition.values.encode(value, self._partition.address)
+        return await self._write(
+            writes.set_, encoded, (expected_revision, metadata, idempotency_key)
+        )
 
     async def update(
         self,
@@ -106,8 +103,7 @@ class Handle(Generic[T]):
         """Store `fn(value)`. `fn` is pure: it runs again if another process came first."""
         if not callable(fn):
             raise TypeError(f"update takes a function, not {type(fn).__name__}; set takes a value")
-        write = derived(self._slot, writes.update, fn)
-        return await perform(write, expected_revision, metadata, idempotency_key)
+        return await self._write(writes.update, fn, (expected_revision, metadata, idempotency_key))
 
     async def dispatch(
         self,
@@ -118,8 +114,8 @@ class Handle(Generic[T]):
         idempotency_key: str | None = None,
     ) -> Snapshot[T]:
         """Store what the command's reducer makes of the value."""
-        write = dispatching(self._slot, command)
-        return await perform(write, expected_revision, metadata, idempotency_key)
+        writer, options = self._supervisor.writer, (expected_revision, metadata, idempotency_key)
+        return await writer.perform(writer.prepare_dispatch(self._partition, command, options))
 
     async def invalidate(
         self,
@@ -129,8 +125,9 @@ class Handle(Generic[T]):
         idempotency_key: str | None = None,
     ) -> Snapshot[T]:
         """Keep the value, but end its freshness and its stale-while-revalidate window."""
-        write = Write(self._slot, writes.invalidate, None)
-        return await perform(write, expected_revision, metadata, idempotency_key)
+        return await self._write(
+            writes.invalidate, None, (expected_revision, metadata, idempotency_key)
+        )
 
     async def clear(
         self,
@@ -140,8 +137,7 @@ class Handle(Generic[T]):
         idempotency_key: str | None = None,
     ) -> Snapshot[T]:
         """Drop the value. History keeps it; `erase` does not."""
-        write = Write(self._slot, writes.clear, None)
-        return await perform(write, expected_revision, metadata, idempotency_key)
+        return await self._write(writes.clear, None, (expected_revision, metadata, idempotency_key))
 
     async def refresh(
         self,
@@ -151,25 +147,23 @@ class Handle(Generic[T]):
         idempotency_key: str | None = None,
     ) -> Snapshot[T]:
         """Load now. A fault is returned, not raised. Cancelling leaves the load running."""
-        slot = self._slot
-        if slot.state.loader is None:
-            raise TypeError(f"{slot.state.path} has no loader, so there is nothing to refresh")
-        terms = Write(slot, writes.loaded, None)
-        _apply_options(terms, expected_revision, metadata, idempotency_key)
-        return await acquiring.refresh(slot, terms)
+        partition = self._partition
+        if partition.state.loader is None:
+            raise TypeError(f"{partition.state.path} has no loader, so there is nothing to refresh")
+        options = expected_revision, metadata, idempotency_key
+        terms = self._supervisor.writer.terms(options, writes.loaded, None)
+        return await self._supervisor.waiters.refresh(partition, terms)
 
     async def erase(self, *, expected_revision: int | None = None) -> Snapshot[T]:
         """Remove the partition's values, errors and metadata from every record and receipt."""
-        return await perform(Erase(self._slot, writes.erase, None), expected_revision, None, None)
+        return await self._write(writes.erase, None, (expected_revision, None, None))
 
     async def history(self, limit: int = 100, before: int | None = None) -> list[Snapshot[T]]:
         """Stored snapshots below revision `before`, newest first, each as it was committed."""
-        slot = self._slot
         checks.count(limit, "limit")
         if before is not None:
             checks.count(before, "before")
-        records = await self._runtime.read(lambda tx: past.history(tx, slot.address, limit, before))
-        return [Head(slot.values, record).stored() for record in records]
+        return await self._supervisor.past.history(self._partition, limit, before)
 
     async def as_of(
         self, *, position: int | None = None, time: datetime | None = None
@@ -178,13 +172,16 @@ class Handle(Generic[T]):
         if (position is None) == (time is None):
             raise TypeError("as_of takes either position= or time=")
         moment = None if time is None else from_datetime(time)
-        (head,) = await capture.heads_as_of(self._runtime, [self._slot], position, moment)
+        (head,) = await self._supervisor.past.heads([self._partition], position, moment)
         stale = moment is not None and head.ready and not head.fresh(moment)
         return decodable(head.show(Status.STALE) if stale else head.stored())
 
     def watch(self) -> Watch[T]:
         """`async with handle.watch() as changes`: what `get()` returns, then later commits."""
-        return Watch(self._slot, self.get)
+        parts = self._supervisor
+        return Watch(
+            parts.tail, parts.storage, parts.lifetime, parts.audiences, self._partition, self.get
+        )
 
     async def wait_for(self, predicate: Callable[[Snapshot[T]], object]) -> Snapshot[T]:
         """The first observed snapshot that satisfies `predicate`.
@@ -200,58 +197,32 @@ class Handle(Generic[T]):
                 except StateUnavailableError as error:
                     if error.snapshot is not snapshot:
                         raise
-        raise self._runtime.closed_error()
+        raise self._supervisor.lifetime.closed_error()
+
+    def _write(
+        self, step: writes.Step, argument: object, options: Options
+    ) -> Awaitable[Snapshot[T]]:
+        writer = self._supervisor.writer
+        return writer.perform(writer.prepare(self._partition, step, argument, options))
 
     async def _get_cached(self, mode: Read, last_known: bool) -> Snapshot[T]:
         check_mode(mode)
-        await trio.lowlevel.checkpoint()
-        self._runtime.check_open()
-        return decodable(self._slot.head.observe(self._runtime.now(), last_known=last_known))
+        await checkpoint()
+        self._supervisor.lifetime.check_open()
+        return decodable(
+            self._partition.head.observe(self._supervisor.now(), last_known=last_known)
+        )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Handle) and other._slot is self._slot
+        return isinstance(other, Handle) and other._partition is self._partition
 
     def __hash__(self) -> int:
-        return hash(self._slot)
+        return hash(self._partition)
 
     def __repr__(self) -> str:
-        return f"<Handle {describe(self._slot.address)}>"
+        return f"<Handle {describe(self._partition.address)}>"
 
 
 def check_mode(mode: object) -> None:
     if not isinstance(mode, Read):
         raise TypeError(f"a read's mode is a Read, such as Read.FRESH, not {mode!r}")
-
-
-def derived(slot: Slot, step: writes.Step, argument: object) -> Write:
-    write = Write(slot, step, argument)
-    if slot.state.loader is not None:
-        write.needs_fresh = True
-    if slot.kind.edits_heed_leases:
-        write.heeds_lease = True
-    return write
-
-
-def dispatching(slot: Slot, command: object) -> Write:
-    reducer = slot.state.reducers.get(type(command)) or reducer_for(slot.state, command)
-    return derived(slot, writes.dispatch, (reducer, command))
-
-
-async def perform(
-    write: Write, expected: int | None, metadata: Mapping[str, str] | None, key: str | None
-) -> Snapshot[Any]:
-    if expected is not None or metadata is not None or key is not None:
-        _apply_options(write, expected, metadata, key)
-    result = await write.submit()
-    return result.stored() if type(result) is Head else await acquiring.complete(write, result)
-
-
-def _apply_options(
-    write: Write, expected: int | None, metadata: Mapping[str, str] | None, key: str | None
-) -> None:
-    if expected is not None:
-        write.expected = checks.count(expected, "expected_revision")
-    if metadata is not None:
-        write.metadata = checks.metadata(metadata)
-    if key is not None:
-        write.remember(checks.text(key, "an idempotency key"))

@@ -16,12 +16,13 @@ from .._model.errors import DeclarationError
 from .._model.events import Instrument
 from .._model.manifest import Manifest
 from .._model.policies import Capabilities, Read
+from .._model.snapshots import Snapshot
 from .._model.times import Duration, micros, positive_seconds
 from ..providers.protocol import Provider
 from . import clock
-from .handle import Handle
+from .loaders import LoadContext
 from .root import Root
-from .runtime import Runtime, Settings
+from .supervisor import Settings, Supervisor
 from .waiting import for_each, open_plain_nursery
 
 
@@ -51,7 +52,6 @@ async def open_root(
         )
     manifest = Manifest.of(checks.name(name, "a root's name"), states)
     settings = Settings(
-        deps,
         positive_seconds(idle_timeout, "idle_timeout"),
         checks.count(max_active, "max_active", least=1),
         checks.count(mailbox_size, "mailbox_size", least=1),
@@ -61,22 +61,23 @@ async def open_root(
     for instrument in settings.instruments:
         checks.synchronous(instrument, "an instrument")
     _check_requirements(provider, requires)
+
+    def new_context(partition: str, previous: Snapshot[Any], last_known: bool) -> LoadContext[Any]:
+        return LoadContext(partition, previous, deps, root, last_known=last_known)
+
     now = clock.wall_clock()
     ledger = await Ledger.join(provider, manifest, now)
     try:
-        runtime = Runtime(manifest, ledger, settings, now)
-        runtime.root = Root(runtime)
+        supervisor = Supervisor(manifest, ledger, settings, now, new_context)
+        root = Root(supervisor)
         async with open_plain_nursery() as nursery:
             try:
                 with trio.CancelScope(shield=True):
-                    await nursery.start(runtime.supervise, name=f"{name} supervisor")
-                await _warm(runtime)
-                yield runtime.root
+                    await nursery.start(supervisor.run, name=f"{name} supervisor")
+                await _warm(root, supervisor)
+                yield root
             finally:
-                try:
-                    await runtime.loader.finish_unrepeatable()
-                finally:
-                    runtime.close()
+                await supervisor.close()
     finally:
         await ledger.leave(manifest.name)
 
@@ -95,8 +96,9 @@ def _check_requirements(provider: Provider, requires: Iterable[str]) -> None:
             )
 
 
-async def _warm(runtime: Runtime) -> None:
-    slots = {kind.slot(p) for kind in runtime.kinds.values() for p in kind.state.refresh.warm}
-    for slot in slots:
-        runtime.directory.enter(slot)  # and never leaves
-    await for_each(slots, lambda slot: Handle(slot).get(Read.REFRESH_IF_STALE))
+async def _warm(root: Root, supervisor: Supervisor) -> None:
+    states = root.manifest.states
+    handles = {root.handle(state, name): None for state in states for name in state.refresh.warm}
+    for handle in handles:
+        supervisor.directory.enter(handle._partition)  # with no `leave`, so it is never evicted
+    await for_each(handles, lambda handle: handle.get(Read.REFRESH_IF_STALE))

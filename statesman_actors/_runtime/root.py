@@ -13,19 +13,18 @@ from .._model.declarations import State
 from .._model.events import Health, Statistics
 from .._model.manifest import Manifest
 from .._model.policies import Read
-from .._model.snapshots import Snapshot
+from .._model.snapshots import Snapshot, decodable
 from .._model.times import Duration, positive_seconds, to_datetime
-from . import bulk, capture, consume, report
-from .capture import Capture
-from .consume import Consumer
-from .cursor import Start
-from .delivery import Delivery, OnError
-from .feed import Change, Feed
+from .changes.cursor import Start
+from .changes.delivery import Delivery, OnError
+from .changes.feed import Change, Feed
+from .changes.watch import RootWatch
 from .handle import Handle, check_mode
-from .runtime import Runtime
-from .slot import Kind
-from .transact import Transaction, transact
-from .watch import RootWatch
+from .partition import Partition
+from .states import OpenState
+from .supervisor import Supervisor
+from .writes.capture import Capture
+from .writes.transaction import Transaction
 
 T = TypeVar("T")
 
@@ -33,29 +32,38 @@ T = TypeVar("T")
 class Root:
     """The supervisor of a set of states. Get it from `open_root`."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._lifetime, self._states = supervisor.lifetime, supervisor.states
 
     @property
     def name(self) -> str:
-        return self._runtime.name
+        return self._lifetime.name
 
     @property
     def manifest(self) -> Manifest:
-        return self._runtime.manifest
+        return self._supervisor.manifest
 
     def now(self) -> datetime:
         """The wall clock. Under Trio's `MockClock` it follows that clock."""
-        return to_datetime(self._runtime.now())
+        return to_datetime(self._supervisor.now())
 
     def handle(self, state: State[T], partition: str | None = None) -> Handle[T]:
         """Cheap, and does no I/O."""
-        self._runtime.check_open()
-        return Handle(self._runtime.kind(state).slot(partition))
+        self._lifetime.check_open()
+        return Handle(self._states.find(state).partition(partition), self._supervisor)
 
     async def capture(self, *handles: Handle[Any], as_of: int | None = None) -> Capture:
         """The handles' snapshots at one position: now, or `as_of`. It runs no loader."""
-        return await capture.capture(self._runtime, capture.slots_of(self._runtime, handles), as_of)
+        partitions, supervisor = self._partitions_of(handles), self._supervisor
+        if as_of is not None:
+            then = zip(
+                partitions, await supervisor.past.heads(partitions, as_of, None), strict=True
+            )
+            return Capture({p: decodable(head.stored()) for p, head in then}, as_of, None)
+        found, now = await supervisor.checker.check(partitions, exact=True), supervisor.now()
+        snapshots = {p: decodable(found.heads[p].observe(now)) for p in partitions}
+        return Capture(snapshots, found.position, None)
 
     async def transact(
         self,
@@ -66,15 +74,15 @@ class Root:
         idempotency_key: str | None = None,
     ) -> Capture[T]:
         """Commit all that `fn(tx)` writes, or nothing. `fn` is pure: it runs again on conflict."""
-        slots = capture.slots_of(self._runtime, handles)
-        if not slots:
+        partitions = self._partitions_of(handles)
+        if not partitions:
             raise ValueError("a transaction needs at least one handle")
         checks.synchronous(fn, "a transaction's function")
         stored = None if metadata is None else checks.metadata(metadata)
         key = (
             None if idempotency_key is None else checks.text(idempotency_key, "an idempotency key")
         )
-        return await transact(self._runtime, slots, fn, stored, key)
+        return await self._supervisor.transactor.transact(partitions, fn, stored, key)
 
     async def get_many(
         self,
@@ -88,7 +96,7 @@ class Root:
         check_mode(mode)
         if isinstance(partitions, str):
             raise TypeError(f"give a list of partitions, such as [{partitions!r}]")
-        return await bulk.get_many(
+        return await self._supervisor.bulk.get_many(
             self._partitioned(state), partitions, mode, allow_last_known_on_fault
         )
 
@@ -100,8 +108,8 @@ class Root:
         If it is cancelled part of the way, it returns, with a `StatesmanError` in the place of
         each command that was not written.
         """
-        self._runtime.check_open()
-        return await bulk.dispatch_many(self._runtime.kind(state), pairs)
+        self._lifetime.check_open()
+        return await self._supervisor.bulk.dispatch_many(self._states.find(state), pairs)
 
     async def partitions(
         self,
@@ -111,10 +119,10 @@ class Root:
         limit: int = 1000,
     ) -> list[str]:
         """A sorted page of the partitions that were ever written. It starts no actor."""
-        where = self.name, self._partitioned(state).state.path, _prefix(partition_prefix)
+        where = self.name, self._partitioned(state).path, _prefix(partition_prefix)
         start = None if after is None else checks.text(after, "after", shortest=0)
         checks.count(limit, "limit")
-        found = await self._runtime.read(lambda tx: tx.partitions(*where, start, limit))
+        found = await self._supervisor.storage.read(lambda tx: tx.partitions(*where, start, limit))
         return [head.address[2] for head in found]
 
     async def invalidate(self, state: State[Any], partition_prefix: str = "") -> None:
@@ -122,23 +130,30 @@ class Root:
 
         It commits a page at a time. After a `ProviderError` some pages may stand: call it again.
         """
-        kind = self._partitioned(state) if partition_prefix else self._runtime.kind(state)
-        await bulk.invalidate(kind, _prefix(partition_prefix))
+        found = self._partitioned(state) if partition_prefix else self._states.find(state)
+        await self._supervisor.rewrites.invalidate(found, _prefix(partition_prefix))
 
     async def signal(self, name: str, partition: str | None = None) -> None:
         """Invalidate the states that listen for `name`, and reload them in the background."""
-        self._runtime.check_open()
-        await bulk.signal(self._runtime, checks.name(name, "a signal's name"), partition)
+        self._lifetime.check_open()
+        checks.name(name, "a signal's name")
+        listening = [state for state in self._states if name in state.state.refresh.on_signals]
+        if not listening:
+            raise ValueError(
+                f"no state of root {self.name!r} has {name!r} in Refresh(on_signals=...)"
+            )
+        await self._supervisor.rewrites.signal(listening, partition)
 
     async def revert(self, *states: State[Any], to: int) -> int:
         """Restore every partition of the states changed since `to`, and return how many."""
         if not states:
             raise TypeError("name the states to revert")
-        return await bulk.revert(self._runtime, self._runtime.paths(states), checks.count(to, "to"))
+        distinct = list(dict.fromkeys(map(self._states.find, states)))
+        return await self._supervisor.rewrites.revert(distinct, checks.count(to, "to"))
 
     async def prune(self) -> None:
         """Finish now what background pruning would get to."""
-        await self._runtime.pruner.prune()
+        await self._supervisor.pruner.prune()
 
     @overload
     def watch(self, state: State[T], /) -> RootWatch[T]: ...
@@ -146,7 +161,8 @@ class Root:
     def watch(self, *states: State[Any]) -> RootWatch[Any]: ...
     def watch(self, *states: State[Any]) -> RootWatch[Any]:
         """`async with root.watch() as changes`: commits from now on. A slow reader skips."""
-        return RootWatch(self._runtime, self._runtime.paths(states or self.manifest.states))
+        parts, paths = self._supervisor, self._states.paths(states or self.manifest.states)
+        return RootWatch(parts.tail, parts.storage, parts.lifetime, paths)
 
     @overload
     def feed(self, state: State[T], /, *, after: int | None = None) -> Feed[T]: ...
@@ -159,7 +175,8 @@ class Root:
         """
         if after is not None:
             checks.count(after, "after")
-        return Feed(self._runtime, self._fed(states), after)
+        parts = self._supervisor
+        return Feed(parts.tail, parts.storage, parts.lifetime, self._fed(states), after)
 
     async def consume(
         self,
@@ -188,41 +205,51 @@ class Root:
         if not isinstance(start, str):
             checks.count(start, "start")
         for state in states:
-            if self._runtime.kind(state).state.sensitive:
+            if self._states.find(state).state.sensitive:
                 raise ValueError(f"{state.path} is sensitive and keeps no history to consume")
-        delivery = Delivery(name, handler, on_error, seconds, self._runtime.telemetry.failures)
-        await Consumer(self._runtime, paths, delivery).run(start, task_status)
+        delivery = Delivery(name, handler, on_error, seconds, self._supervisor.telemetry.failures)
+        await self._supervisor.consumers.run(delivery, paths, start, task_status)
 
     async def forget_consumer(self, name: str) -> bool:
         """Remove a consumer's cursor, so that pruning may pass it. Returns whether it had one."""
-        runtime = self._runtime
-        checks.name(name, "a consumer's name")
-        found = await runtime.write(lambda draft: consume.forget(draft, runtime.name, name))
-        for consumer in runtime.consumers:
-            consumer.interrupt(name)
-        runtime.pruner.notice()
+        found = await self._supervisor.consumers.forget(checks.name(name, "a consumer's name"))
+        self._supervisor.pruner.look_again()
         return found
 
     def statistics(self) -> Statistics:
-        return report.statistics(self._runtime)
+        return self._supervisor.statistics()
 
     async def health(self) -> Health:
         """Ask storage, for at most five seconds. Trouble is reported, not raised."""
-        return await report.health(self._runtime)
+        return await self._supervisor.health.check()
 
-    def _partitioned(self, state: State[Any]) -> Kind:
-        self._runtime.check_open()
-        kind = self._runtime.kind(state)
+    def _partitions_of(self, handles: Iterable[Handle[Any]]) -> list[Partition]:
+        """The distinct partitions of this root's own handles."""
+        partitions = {}
+        for handle in handles:
+            if not isinstance(handle, Handle):
+                raise TypeError(
+                    f"expected a handle from root.handle(), not {type(handle).__name__}"
+                )
+            if handle._supervisor is not self._supervisor:
+                raise ValueError(f"{handle!r} belongs to another root")
+            partitions[handle._partition] = True
+        return list(partitions)
+
+    def _partitioned(self, state: State[Any]) -> OpenState:
+        self._lifetime.check_open()
+        found = self._states.find(state)
         if not state.partitioned:
             raise ValueError(f"{state.path} has no partitions")
-        return kind
+        return found
 
     def _fed(self, states: tuple[State[Any], ...]) -> frozenset[str]:
-        kinds = self._runtime.kinds.values()
-        return self._runtime.paths(states or [k.declared for k in kinds if not k.state.sensitive])
+        return self._states.paths(
+            states or [s.declared for s in self._states if not s.state.sensitive]
+        )
 
     def __repr__(self) -> str:
-        return f"<Root {self.name!r}{' closed' if self._runtime.closed else ''}>"
+        return f"<Root {self.name!r}{' closed' if self._lifetime.closed else ''}>"
 
 
 def _prefix(prefix: str) -> str:

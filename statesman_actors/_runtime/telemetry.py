@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Sequence
 
 from .._ledger.ledger import Appended
 from .._model import events
-from .._model.records import OPERATIONS, Record, describe
+from .._model.records import OPERATIONS, Address, Record, describe
 from .._model.snapshots import HIDDEN, fault_message
 from .failures import FailureLog, logger
-
-if TYPE_CHECKING:
-    from .flight import Flight
-    from .slot import Slot
+from .partition import Partition
 
 
-def _where(slot: Slot) -> tuple[str, str, str | None]:
-    root, path, partition = slot.address
+def _where(address: Address) -> tuple[str, str, str | None]:
+    root, path, partition = address
     return root, path, partition or None
 
 
@@ -26,69 +22,67 @@ class Telemetry:
         self, root: str, instruments: Sequence[events.Instrument], now: Callable[[], int]
     ) -> None:
         self._root, self._instruments, self._now = root, instruments, now
-        self.failures = FailureLog()
         self._broken: set[int] = set()
+        self.failures = FailureLog()
         self.commits = self.batches = self.conflicts = self.head_checks = self.loads = 0
         self.faults = self.activations = self.evictions = 0
         self.timers_fired = self.storage_errors = 0
 
-    def committed(self, flights: Sequence[Flight], records: int) -> None:
-        self.commits += records
-        self.batches += records > 0
-        if self._instruments:
-            for flight in flights:
-                self._emit_commits(flight.records, flight.now)
+    def committed(
+        self, count: int, parts: Iterable[tuple[Sequence[Record | Appended], int]]
+    ) -> None:
+        """One storage transaction appended `count` records. Each part has the time it was built."""
+        self.commits += count
+        self.batches += count > 0
+        for records, built_at in parts if self._instruments else ():
+            seconds = max(0, self._now() - built_at) / 1e6
+            for record in records:
+                made = OPERATIONS[record.operation], record.revision, record.position
+                self._emit(events.CommitEvent(*_where(record.address), *made, seconds))
 
-    def rewritten(self, records: Sequence[Appended], built: int) -> None:
-        """A commit that went past the actors."""
-        self.committed((), len(records))
-        if self._instruments:
-            self._emit_commits(records, built)
-
-    def conflict(self, slot: Slot) -> None:
+    def conflict(self, head: Record) -> None:
         self.conflicts += 1
         if self._instruments:
-            self._emit(events.ConflictEvent(*_where(slot), slot.head.revision))
+            self._emit(events.ConflictEvent(*_where(head.address), head.revision))
 
-    def loaded(self, slot: Slot, seconds: float, error: BaseException | None) -> None:
+    def checked_heads(self) -> None:
+        self.head_checks += 1
+
+    def fired_timer(self) -> None:
+        self.timers_fired += 1
+
+    def loaded(self, partition: Partition, seconds: float, error: BaseException | None) -> None:
         self.loads += 1
         if self._instruments:
             error_type = None if error is None else type(error).__name__
-            self._emit(events.LoadEvent(*_where(slot), seconds, error_type))
+            self._emit(events.LoadEvent(*_where(partition.address), seconds, error_type))
 
-    def fault(self, slot: Slot, error: BaseException, failures: int) -> None:
+    def fault(self, partition: Partition, error: BaseException, failures: int) -> None:
         self.faults += 1
-        sensitive = slot.state.sensitive
-        self.failed("Loading", slot, error)
+        self.failed("Loading", partition, error)
         if self._instruments:
-            message = HIDDEN if sensitive else fault_message(error)
-            self._emit(events.FaultEvent(*_where(slot), type(error).__name__, message, failures))
+            message = HIDDEN if partition.state.sensitive else fault_message(error)
+            fault = type(error).__name__, message, failures
+            self._emit(events.FaultEvent(*_where(partition.address), *fault))
 
-    def failed(self, doing: str, slot: Slot, error: BaseException) -> None:
-        kind, what = f"{doing} {slot.state.path}", f"{doing} {describe(slot.address)} failed"
-        self.failures.add(kind, what, error, sensitive=slot.state.sensitive)
+    def failed(self, doing: str, partition: Partition, error: BaseException) -> None:
+        state, what = partition.state, f"{doing} {describe(partition.address)} failed"
+        self.failures.add(f"{doing} {state.path}", what, error, sensitive=state.sensitive)
 
-    def activated(self, slot: Slot) -> None:
+    def activated(self, partition: Partition) -> None:
         self.activations += 1
         if self._instruments:
-            self._emit(events.ActivationEvent(*_where(slot)))
+            self._emit(events.ActivationEvent(*_where(partition.address)))
 
-    def evicted(self, slot: Slot, reason: str) -> None:
+    def evicted(self, partition: Partition, reason: str) -> None:
         self.evictions += 1
         if self._instruments:
-            self._emit(events.EvictionEvent(*_where(slot), reason))
+            self._emit(events.EvictionEvent(*_where(partition.address), reason))
 
     def storage_error(self, error: Exception) -> None:
         self.storage_errors += 1
         if self._instruments:
             self._emit(events.StorageErrorEvent(self._root, type(error).__name__, str(error)))
-
-    def _emit_commits(self, records: Sequence[Record | Appended], built: int) -> None:
-        seconds = max(0, self._now() - built) / 1e6
-        for record in records:
-            root, path, partition = record.address
-            made = OPERATIONS[record.operation], record.revision, record.position
-            self._emit(events.CommitEvent(root, path, partition or None, *made, seconds))
 
     def _emit(self, event: events.Event) -> None:
         for index, instrument in enumerate(self._instruments):

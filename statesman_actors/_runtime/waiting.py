@@ -1,13 +1,18 @@
-"""Small ways of waiting that the runtime's tasks share."""
+"""The ways of waiting that the runtime shares. No other module suspends or wakes a task itself."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import trio
+from trio.lowlevel import Abort, RaiseCancelT, Task, current_task, reschedule, wait_task_rescheduled
+from trio.lowlevel import ParkingLot as ParkingLot
+from trio.lowlevel import checkpoint as checkpoint
+from trio.lowlevel import checkpoint_if_cancelled as checkpoint_if_cancelled
 
 from .._model.errors import StatesmanError
 from .._model.times import FOREVER
@@ -17,37 +22,100 @@ T = TypeVar("T")
 WIDTH = 1024
 """How many partitions a bulk call works on at once."""
 
+protected = trio.lowlevel.enable_ki_protection
+"""Marks a function that Ctrl-C must not interrupt halfway. The main task gets it instead."""
+
+interruptible = trio.lowlevel.disable_ki_protection
+
 
 def own_copy(error: Exception, subject: str | None = None) -> Exception:
     """One caller's copy of an error that hit many."""
     return error._about(subject) if isinstance(error, StatesmanError) else type(error)(*error.args)
 
 
-class Bell:
-    """Wakes one task. A ring that comes while the task is at work is not lost."""
+class Sleeper:
+    """A base for whatever one task waits on. It costs less than an event or a channel."""
+
+    __slots__ = ("_task",)
 
     def __init__(self) -> None:
-        self.rung = False
-        self._lot = trio.lowlevel.ParkingLot()
+        self._task: Task | None = None
 
-    def ring(self) -> None:
-        if not self.rung:
-            self.rung = True
-            self._lot.unpark()
+    def _sleep(self) -> Awaitable[Any]:
+        self._task = current_task()
+        return wait_task_rescheduled(self._abort)
+
+    def _wake(self) -> None:
+        if (task := self._task) is not None:
+            self._task = None
+            reschedule(task)
+
+    def _rename_task(self, name: str, context: contextvars.Context) -> None:
+        """Make the sleeping task look as if it had just been started for another purpose."""
+        assert self._task is not None
+        self._task.name, self._task.context = name, context
+
+    def _may_stop(self, raise_cancel: Callable[[], object]) -> bool:
+        """The task is cancelled. If this returns false, it goes on sleeping until it is woken."""
+        return True
+
+    def _stopped(self) -> None:
+        """The task has been cancelled out of its sleep."""
+
+    def _abort(self, raise_cancel: RaiseCancelT) -> Abort:
+        if not self._may_stop(raise_cancel):
+            return Abort.FAILED
+        self._task = None
+        self._stopped()
+        return Abort.SUCCEEDED
+
+
+class Wakeup(Sleeper):
+    """Wakes one task. If it is set while that task is at work, the next wait returns at once."""
+
+    __slots__ = ("_set",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._set = False
+
+    def set(self) -> None:
+        if not self._set:
+            self._set = True
+            self._wake()
+
+    def clear(self) -> None:
+        self._set = False
 
     async def wait(self) -> None:
-        await (trio.lowlevel.checkpoint() if self.rung else self._lot.park())
-        self.rung = False
+        await (checkpoint() if self._set else self._sleep())
+        self._set = False
 
     async def wait_until(self, time: int, now: int, longest: float = math.inf) -> None:
-        """Wait for a ring, or for a time on the wall clock."""
+        """Wait until it is set, or until a time on the wall clock."""
         seconds = math.inf if time >= FOREVER else max(0, time - now) / 1e6
         with trio.move_on_after(min(seconds, longest)):
             await self.wait()
 
 
+class Announcer(Generic[T]):
+    """How a part tells the parts above it that something happened, without knowing them."""
+
+    __slots__ = ("_listeners",)
+
+    def __init__(self) -> None:
+        self._listeners: list[Callable[[T], object]] = []
+
+    def listen(self, listener: Callable[[T], object]) -> None:
+        self._listeners.append(listener)
+
+    def announce(self, news: T) -> None:
+        for listener in self._listeners:
+            listener(news)
+
+
 class Place:
-    """A place under a limit, if there is one. Any task may give it up."""
+    """A place under a limit on concurrency, if there is one. Any task may give it up."""
 
     def __init__(self, limiter: trio.CapacityLimiter | None) -> None:
         self._limiter = limiter

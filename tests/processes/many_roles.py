@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 import statesman_actors as sa
-from statesman_actors._runtime import lease
+from statesman_actors._runtime.writes import lease
 from statesman_actors.providers.postgres import limits
 from statesman_actors.providers.sqlite.connection import SQLiteConnection
 from tests.processes.many import meet

@@ -74,7 +74,7 @@ async def test_another_process_takes_over_the_load_of_a_killed_holder(shared, st
 async def test_a_holder_that_was_paused_cannot_store_its_late_result(shared, start, wakes):
     holder, rival = await holder_and_rival(start)
     async with open_app(shared.provider()) as root:  # not while it has the write lock as well
-        await root._runtime.write(lambda _: holder.pause())
+        await root._supervisor.storage.write(lambda _: holder.pause())
     assert await rival.receive() == "loading"
     holder.send("late")
     if wakes == "during the new load":  # only the lease tells it that it has been replaced

@@ -10,7 +10,7 @@ from ..._model.errors import ConcurrencyError
 from ..._model.policies import Retention, Timer
 from ..._model.records import Operation, Status
 from ..._runtime.opening import open_root
-from ..._runtime.transact import Transaction
+from ..._runtime.writes.transaction import Transaction
 from ...providers import Provider
 from ..settle import settle
 from .harness import COUNT, END, case, jump

@@ -1,0 +1,1 @@
+"""One task for each partition that is in use, and its mailbox."""

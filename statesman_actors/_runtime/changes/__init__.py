@@ -1,0 +1,1 @@
+"""Following the log: watches, feeds and consumers."""

@@ -1,0 +1,78 @@
+"""The watchers of each partition. They share its recent heads, and keep only a revision each."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import trio
+
+from ..._model.heads import Head
+from ..._model.records import ERASED, Status
+from ..partition import Partition
+from ..waiting import Announcer, ParkingLot
+
+REVISIONS_BEHIND = 32
+"""A slow subscriber to one partition that is further behind than this skips to the head."""
+
+
+class Audience:
+    def __init__(self, partition: Partition, on_invalidated: Callable[[Partition], object]) -> None:
+        self._partition, self._on_invalidated = partition, on_invalidated
+        self.size = 0
+        self.recent: deque[Head] = deque(
+            maxlen=1 if partition.state.sensitive else REVISIONS_BEHIND
+        )
+        self.breaks = 0  # erasures, and jumps that may hide one
+        self.news = ParkingLot()
+
+    def notice(self, head: Head) -> None:
+        recent = self.recent
+        if head.record.operation == ERASED or (recent and head.revision > recent[-1].revision + 1):
+            recent.clear()
+            self.breaks += 1
+        recent.append(head)
+        if self.news:
+            self.news.unpark_all()
+        is_news = self._partition.checked >= 0  # not the first head that it reads
+        if not head.ready and head.record.status is Status.INVALIDATED and is_news:
+            self._on_invalidated(self._partition)
+
+
+class Audiences:
+    """As a collection, it is the partitions that are watched."""
+
+    def __init__(self) -> None:
+        self._audiences: dict[Partition, Audience] = {}
+        self.invalidated = Announcer[Partition]()
+
+    def __contains__(self, partition: object) -> bool:
+        return partition in self._audiences
+
+    def __iter__(self) -> Iterator[Partition]:
+        return iter(self._audiences)
+
+    def __len__(self) -> int:
+        return len(self._audiences)
+
+    def join(self, partition: Partition) -> Audience:
+        audience = self._audiences.get(partition)
+        if audience is None:
+            audience = self._audiences[partition] = Audience(partition, self.invalidated.announce)
+            partition.add_observer(audience.notice)
+        audience.size += 1
+        return audience
+
+    def leave(self, partition: Partition) -> None:
+        audience = self._audiences[partition]
+        audience.size -= 1
+        if not audience.size:
+            partition.remove_observer(self._audiences.pop(partition).notice)
+
+    async def run(self) -> None:
+        """Wakes every watcher when the root closes."""
+        try:
+            await trio.sleep_forever()
+        finally:
+            for audience in self._audiences.values():
+                audience.news.unpark_all()

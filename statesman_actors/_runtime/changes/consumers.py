@@ -1,0 +1,82 @@
+"""The consumers that run in one root."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import trio
+
+from ..._ledger import claims, cursors
+from ..._ledger.ledger import Draft
+from ..._model.records import Cell
+from ..commits.committer import Committer
+from ..heads import HeadChecker
+from ..lifetime import Lifetime
+from ..storage import Storage
+from ..waiting import protected
+from ..writes.lease import Holder
+from .consumer import Consumer
+from .cursor import Progress, Start
+from .delivery import Delivery
+from .tail import Tail
+
+
+class Consumers:
+    def __init__(
+        self,
+        declared: frozenset[str],
+        tail: Tail,
+        committer: Committer,
+        checker: HeadChecker,
+        storage: Storage,
+        lifetime: Lifetime,
+        now: Callable[[], int],
+    ) -> None:
+        self._declared, self._tail, self._committer = declared, tail, committer
+        self._checker, self._storage, self._lifetime, self._now = checker, storage, lifetime, now
+        self.running: list[Consumer] = []
+
+    @protected
+    async def run(
+        self,
+        delivery: Delivery,
+        paths: frozenset[str],
+        start: Start,
+        task_status: trio.TaskStatus[None],
+    ) -> None:
+        root, name, storage = self._lifetime.name, delivery.name, self._storage
+        progress = Progress(
+            self._committer, self._checker, root, name, paths, self._declared - paths
+        )
+        holder = Holder(claims.consumer_lease(root, name), self._committer, storage)
+        consumer = Consumer(
+            delivery,
+            progress,
+            holder,
+            self._tail,
+            self._checker,
+            storage,
+            self._lifetime,
+            self._now,
+        )
+        alone = not storage.provider.shared and all(other.name != name for other in self.running)
+        self.running.append(consumer)
+        try:
+            await consumer.run(start, alone, task_status)
+        finally:
+            self.running.remove(consumer)
+
+    async def forget(self, name: str) -> bool:
+        """Remove the name's cursor and lease. Returns whether it had either."""
+        root = self._lifetime.name
+
+        def remove(draft: Draft) -> bool:
+            found = draft.tx.cells([cursors.key_for(root, name), claims.consumer_lease(root, name)])
+            draft.tx.put([Cell(cell.key, None) for cell in found])
+            return bool(found)
+
+        found = await self._storage.write(remove)
+        for consumer in self.running:
+            if consumer.name == name:
+                consumer.interrupt()
+        return found

@@ -1,0 +1,182 @@
+"""The end of the log, for watches and feeds. It polls only while someone subscribes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import trio
+
+from ..._ledger import prune
+from ..._model import keys
+from ..._model.errors import StatesmanError
+from ..._model.heads import Head
+from ..._model.records import Address, Cell, Record, Tip, absent
+from ..._model.times import backoff
+from ..._model.values import Values
+from ...providers.protocol import Reader, page_is_full
+from ..commits.committer import Committed
+from ..heads import HeadChecker
+from ..lifetime import Lifetime
+from ..partition import Partition
+from ..storage import Storage
+from ..waiting import ParkingLot, Shared, Wakeup
+
+POLL = 0.02
+"""Seconds between looks for other processes' commits."""
+
+_PAGE = 1000
+_SPAN = 100_000  # positions that one page searches for its states
+
+
+class Query(NamedTuple):
+    after: int
+    paths: frozenset[str]
+    with_previous: bool
+
+
+class Page(NamedTuple):
+    heads: list[Head]
+    previous: list[Head | None]  # for each of them, if asked for; `None` where it is pruned
+    reached: int  # it holds every stored record of the paths up to here
+    gapless_after: int
+    end: int
+    erasures: int  # the tail's count when it was read
+
+
+class Tail:
+    def __init__(
+        self,
+        checker: HeadChecker,
+        storage: Storage,
+        lifetime: Lifetime,
+        values: Mapping[str, Values],
+        watched: Collection[Partition],
+    ) -> None:
+        self._checker, self._storage, self._lifetime = checker, storage, lifetime
+        self._values, self._watched = values, watched
+        self.position = 0
+        self.subscribers = 0
+        self.erasures = 0  # a page that was read before the last of them is read again
+        self.grown = ParkingLot()
+        self._last_erasure: Cell | None = None
+        self._foreign = 0  # other processes' erasures are known up to here
+        self._wanted = Wakeup()
+        self._in_doubt = False
+        self._reading: dict[Query, Shared[Page]] = {}
+
+    def subscribe(self) -> None:
+        self.subscribers += 1
+        self._wanted.set()
+
+    def unsubscribe(self) -> None:
+        self.subscribers -= 1
+
+    def doubt(self, _: None = None) -> None:
+        """Look at storage once, even if nobody subscribes or no other process can write."""
+        self._in_doubt = True
+        self._wanted.set()
+
+    def notice(self, committed: Committed) -> None:
+        self.advance(committed.position)
+        if any(proposal.erased for proposal in committed.proposals):
+            self.erasures += 1
+
+    def advance(self, position: int) -> None:
+        if position > self.position:
+            self.position = position
+            if self.grown:
+                self.grown.unpark_all()
+
+    async def end_of_log(self) -> int:
+        position, _ = await self._checker.end_of_log()
+        self.advance(position)
+        return position
+
+    async def catch_up(self, partitions: Collection[Partition] = ()) -> None:
+        """Publish what others have committed to the watched partitions, and to these."""
+        position, foreign = await self._checker.end_of_log()
+        behind = [partition for partition in self._watched if partition.checked < foreign]
+        behind += [partition for partition in partitions if 0 <= partition.checked < foreign]
+        self.advance(position)
+        if behind or (self.subscribers and foreign > self._foreign):
+            found = await self._checker.check_sound(behind, keys=[keys.ERASED])
+            self._foreign = found.foreign
+            if (erasure := found.cells.get(keys.ERASED)) != self._last_erasure:
+                self._last_erasure = erasure
+                self.erasures += 1
+
+    async def page(self, query: Query) -> Page:
+        """Subscribers at the same place share one read, and one decoding of immutable values."""
+        self._lifetime.check_open()
+        if query not in self._reading:
+            self._reading[query] = Shared()
+            self._lifetime.spawn(f"{self._lifetime.name} page", self._read, query)
+        return await self._reading[query].wait()
+
+    async def run(self) -> None:
+        shared, failures = self._storage.provider.shared, 0
+        try:
+            while True:
+                while not (self._in_doubt or (self.subscribers and shared)):
+                    await self._wanted.wait()
+                started, self._in_doubt = trio.current_time(), False
+                try:
+                    await self.catch_up()
+                    failures = 0
+                except StatesmanError:
+                    self._in_doubt, failures = self.subscribers > 0, failures + 1
+                spent = min(trio.current_time() - started, 1)
+                await trio.sleep(backoff(failures, POLL, 1) if failures else max(POLL, spent))
+        finally:
+            self.grown.unpark_all()
+
+    async def _read(self, query: Query) -> None:
+        answer, read = self._reading[query], partial(_read_page, self._lifetime.name, query)
+        try:
+            erasures = None
+            while erasures != self.erasures:
+                erasures = self.erasures
+                found = await self._storage.ledger.read_at_tip(read)
+            answer.resolve(self._page(query, found))
+        except Exception as error:
+            answer.fail(self._storage.failed(error))
+        finally:
+            del self._reading[query]
+            answer.fail(self._lifetime.closed_error())
+
+    def _page(self, query: Query, found: _Found) -> Page:
+        values = self._values
+        heads = [Head(values[record.address[1]], record) for record in found.records]
+        previous = []
+        if query.with_previous:
+            last = {r.address: Head(values[r.address[1]], r) for r in found.before}
+            for head in heads:
+                previous.append(last.get(head.record.address))
+                last[head.record.address] = head
+        self.advance(found.end)
+        return Page(heads, previous, found.reached, found.gapless_after, found.end, self.erasures)
+
+
+class _Found(NamedTuple):
+    records: list[Record]
+    before: list[Record]  # for each of their partitions, the record before the first of them
+    reached: int
+    gapless_after: int
+    end: int
+
+
+def _read_page(root: str, query: Query, tx: Reader, tip: Tip) -> _Found:
+    end = tip.position
+    upto = max(query.after, min(end, query.after + _SPAN))
+    records = tx.log(query.after, upto, _PAGE, root, query.paths)
+    before = []
+    if query.with_previous:
+        first: dict[Address, int] = {
+            record.address: record.revision for record in reversed(records)
+        }
+        before = tx.records([(address, n - 1) for address, n in first.items() if n > 1])
+        before += [absent(address) for address, n in first.items() if n == 1]
+    reached = records[-1].position if page_is_full(records, _PAGE) else upto
+    return _Found(records, before, reached, prune.gapless_after(tx, root, query.paths), end)

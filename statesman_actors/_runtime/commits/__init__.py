@@ -1,0 +1,1 @@
+"""From requests to storage: building commit attempts, and sending them in batches."""

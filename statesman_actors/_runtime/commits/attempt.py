@@ -1,0 +1,123 @@
+"""Requests on their way to storage as one commit, and what its verdict does to them.
+
+Each request is built on what those before it left, so they stand or fall together. A refusal
+rides along too: it counts only once storage has confirmed the heads that it was decided on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+
+import trio
+
+from ..._ledger.commit import Applied, Verdict
+from ..._ledger.ledger import PATIENCE, still_busy
+from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
+from ..._model.heads import Head
+from ..._model.records import describe
+from ...providers.protocol import Busy
+from ..partition import Partition
+from ..waiting import own_copy
+from .proposal import Proposal
+from .request import Request
+
+OnEnd = Callable[["CommitAttempt", Sequence[Request]], object]
+"""Gets an attempt that is over, and those of its requests that have to be tried again."""
+
+
+class CommitAttempt(Proposal):
+    def __init__(self, partitions: Collection[Partition], now: int, on_end: OnEnd) -> None:
+        Proposal.__init__(self, partitions, now)
+        self.requests: list[Request] = []
+        self._on_end = on_end
+
+    def add(self, request: Request) -> None:
+        if request.hand_over(self):
+            self.requests.append(request)
+
+    def begin(self) -> None:
+        for partition in self.heads:
+            partition.begin_commit()
+
+    def rebuilt(self, now: int) -> CommitAttempt:
+        """The attempt that takes its place, without the requests that have been withdrawn."""
+        attempt = CommitAttempt(self.heads, now, self._on_end)
+        for request in self.requests:
+            if request.come_back():
+                attempt.add(request)
+        return attempt
+
+    def land(self, applied: Applied) -> None:
+        if self.verdict is Verdict.AGAIN:
+            self.give_back()
+        elif self.damage:
+            self._fail_on_damage()
+        elif self.verdict is Verdict.CONFLICT:
+            self._learn_from_conflict(applied.end)
+        else:
+            self.start = applied.start
+            for partition in self.heads:
+                partition.confirm(applied.end)
+            for partition, head in self._built:
+                partition.publish(head)
+            self._end(())
+            for request in self.requests:
+                request.finish()
+
+    def fail(self, error: Exception) -> None:
+        if isinstance(error, Busy):
+            self._set_back(lambda request: own_copy(still_busy(error), request.subject()))
+            return
+        unwritten = error
+        if isinstance(error, CommitUnknownError):
+            unwritten = ProviderError(f"Storage failed ({error.__cause__}). Try again.")
+        for request in self.requests:
+            request.fail(own_copy(error if request.appends else unwritten, request.subject()))
+        self._end(())
+
+    def abandon(self, error: Callable[[], Exception]) -> None:
+        """The root has closed before storage took it."""
+        for request in self.requests:
+            if request.come_back():
+                request.fail(error())
+        self._end(())
+
+    def give_back(self) -> None:
+        self._end([request for request in self.requests if request.come_back()])
+
+    def _end(self, returned: Sequence[Request]) -> None:
+        for partition in self.heads:
+            partition.end_commit()
+        self._on_end(self, returned)
+
+    def _fail_on_damage(self) -> None:
+        for address, error in self.damage.items():
+            for request in self.requests:
+                if request.needs(address):
+                    request.fail(own_copy(error, describe(address)))
+        self.give_back()
+
+    def _learn_from_conflict(self, position: int) -> None:
+        newer = {record.address: record for record in self.newer}
+        for partition in self.heads:
+            partition.confirm(position)
+            if partition.address in newer:
+                partition.publish(Head(partition.values, newer[partition.address]))
+        for condition, found in self.failed:
+            assert self._on_unmet is not None
+            self._on_unmet[condition](condition.key, found)
+        self._set_back(self._outpaced)
+
+    def _outpaced(self, request: Request) -> Exception:
+        return ConcurrencyError(
+            f"{request.subject()}: other writers came first for {PATIENCE} s. Try again, or "
+            "spread the writes over more partitions.",
+            actual_revision=self.newer[0].revision if self.newer else None,
+        )
+
+    def _set_back(self, error: Callable[[Request], Exception]) -> None:
+        now = trio.current_time()
+        for request in self.requests:
+            if request.out_of_patience(now, PATIENCE):
+                request.fail(error(request))
+        self.give_back()

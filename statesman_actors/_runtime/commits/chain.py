@@ -1,0 +1,58 @@
+"""Committing the requests of one queue: as many as can be chained, and one attempt at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+import trio
+
+from ..._ledger.commit import Verdict
+from ..._model.times import backoff
+from ..partition import Partition
+from .attempt import CommitAttempt
+from .committer import Committer
+from .queue import RequestQueue
+from .request import Request
+
+_EAGER_RETRIES = 2
+"""These come at once, while storage may still be keeping its lock for them."""
+
+
+class Chain:
+    __slots__ = ("_committer", "_conflicts", "_limit", "_queue", "must_back_off")
+
+    def __init__(self, queue: RequestQueue, committer: Committer) -> None:
+        self._queue, self._committer = queue, committer
+        self._conflicts = 0  # in a row
+        self._limit = 0  # on the requests of the next attempt, if not 0
+        self.must_back_off = False
+
+    def commit(self, first: Request, partitions: Collection[Partition]) -> None:
+        """Submit a request with those behind it. The queue is paused until the attempt is over."""
+        queue, limit, self._limit = self._queue, self._limit, 0
+        attempt = CommitAttempt(partitions, self._committer.now(), self._ended)
+        request: Request | None = first
+        while request is not None:
+            attempt.add(request)
+            if attempt.full or (limit and len(attempt.requests) == limit):
+                break
+            request = queue.receive_chainable()
+        if attempt.requests:
+            queue.pause()
+            self._committer.submit(attempt)
+
+    async def back_off(self) -> None:
+        self.must_back_off = False
+        await trio.sleep(backoff(self._conflicts - _EAGER_RETRIES, 0.001, 0.25))
+
+    def _ended(self, attempt: CommitAttempt, returned: Sequence[Request]) -> None:
+        if attempt.verdict is Verdict.APPLIED:
+            self._conflicts = 0
+        elif returned:
+            if attempt.failed:  # newcomers' conditions are unchecked, and could fail these again
+                self._limit = len(attempt.requests)
+            if attempt.newer:
+                self._conflicts += 1
+                self.must_back_off = self._conflicts > _EAGER_RETRIES
+            self._queue.put_back(returned)
+        self._queue.resume()

@@ -1,0 +1,129 @@
+"""Group commit: whatever attempts are ready go to storage as one transaction."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import trio
+
+from ..._ledger.commit import Applied, Verdict, apply
+from ..._ledger.ledger import busy_pause
+from ...providers.protocol import PAGE_BYTES, Busy
+from ..lifetime import Lifetime
+from ..storage import Storage
+from ..telemetry import Telemetry
+from ..waiting import Announcer, Wakeup, checkpoint
+from .attempt import CommitAttempt
+from .proposal import Proposal
+
+_BATCH_RECORDS = 4096
+_CROWD = 64  # attempts
+_BUILD_SECONDS = 15e-6  # about what the event loop spends on a write
+
+
+class Committed(NamedTuple):
+    """A batch that storage has made durable."""
+
+    proposals: Sequence[Proposal]
+    records: int  # how many they appended
+    position: int  # the namespace's, after it
+
+
+class Committer:
+    def __init__(
+        self, storage: Storage, lifetime: Lifetime, telemetry: Telemetry, now: Callable[[], int]
+    ) -> None:
+        self._storage, self._lifetime, self._telemetry = storage, lifetime, telemetry
+        self.now = now
+        self.committed = Announcer[Committed]()
+        self._ready: deque[CommitAttempt] = deque()
+        self._wanted = Wakeup()
+        self._busy_batches = 0  # in a row, that found the lock taken
+        self._most_attempts = _BATCH_RECORDS  # in the next batch
+
+    def submit(self, attempt: CommitAttempt) -> None:
+        attempt.begin()
+        self._enqueue(attempt)
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._wanted.wait()
+                if batch := self._take():
+                    await self._commit(batch)
+                del batch  # or an idle root would keep its evicted partitions and their values
+        finally:
+            self._abandon(self._ready)
+
+    def _enqueue(self, attempt: CommitAttempt) -> None:
+        if self._lifetime.closed or not attempt.requests:
+            self._abandon([attempt])
+        else:
+            self._ready.append(attempt)
+            self._wanted.set()
+
+    def _take(self) -> list[CommitAttempt]:
+        batch: list[CommitAttempt] = []
+        ready, records, size = self._ready, 0, 0
+        while (
+            ready
+            and len(batch) < self._most_attempts
+            and records < _BATCH_RECORDS
+            and size < PAGE_BYTES
+        ):
+            attempt = ready.popleft()
+            if attempt.withdrawn:  # rebuilt here and now, or cancellations could starve the rest
+                self._enqueue(attempt.rebuilt(self.now()))
+            else:
+                batch.append(attempt)
+                records += len(attempt.records)
+                size += attempt.size
+        if ready:
+            self._wanted.set()
+        return batch
+
+    async def _commit(self, batch: list[CommitAttempt]) -> None:
+        started = trio.current_time()
+        self._most_attempts = _BATCH_RECORDS
+        try:
+            applied = await self._storage.ledger.attempt(lambda draft: apply(draft, batch))
+        except Exception as cause:
+            error = cause if isinstance(cause, Busy) else self._storage.failed(cause)
+            for attempt in batch:
+                attempt.fail(error)
+            if isinstance(error, Busy):
+                self._busy_batches += 1
+                await trio.sleep(busy_pause(self._busy_batches))
+            return
+        except BaseException:
+            self._abandon(batch)
+            raise
+        self._busy_batches = 0
+        self._land(batch, applied)
+        if applied.lock_kept:  # let every actor rebuild in time for the next batch, and fit in it
+            await checkpoint()
+        else:
+            self._pace(len(batch), trio.current_time() - started)
+
+    def _land(self, batch: list[CommitAttempt], applied: Applied) -> None:
+        for attempt in batch:
+            attempt.land(applied)
+            for head in attempt.newer:
+                self._telemetry.conflict(head)
+        landed = [attempt for attempt in batch if attempt.verdict is Verdict.APPLIED]
+        self.committed.announce(Committed(landed, applied.end - applied.start, applied.end))
+
+    def _pace(self, attempts: int, seconds: float) -> None:
+        """Keep a steady crowd of writers from moving in step, storage and loop idle by turns.
+
+        A batch then takes only as many attempts as the loop can build while storage works on the
+        one before. On slow storage that is all of them.
+        """
+        if attempts >= _CROWD:
+            self._most_attempts = max(_CROWD, int(seconds / _BUILD_SECONDS))
+
+    def _abandon(self, attempts: Sequence[CommitAttempt]) -> None:
+        for attempt in attempts:
+            attempt.abandon(self._lifetime.closed_error)

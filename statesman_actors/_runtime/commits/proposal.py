@@ -1,0 +1,74 @@
+"""What a commit proposes to store, as one request after another adds its part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from ..._ledger.commit import Commit, Condition
+from ..._ledger.receipts import Receipt
+from ..._model.heads import Head
+from ..._model.records import Address, Cell
+from ...providers.protocol import PAGE_BYTES
+from ..partition import Partition
+
+OnUnmet = Callable[[str, Cell | None], object]
+"""Gets the key of a condition that storage found unmet, and the cell that it found there."""
+
+
+class Proposal(Commit):
+    """It is guarded by the revisions of all of its partitions, written or not."""
+
+    start = 0  # once it has landed, the namespace's position before it
+    _on_unmet: dict[Condition, OnUnmet] | None = None
+    _issued: dict[str, Receipt] | None = None
+    _sensitive: set[Address] | None = None
+
+    def __init__(self, partitions: Collection[Partition], now: int) -> None:
+        self.now = now
+        self.heads: dict[Partition, Head] = {}
+        """What each partition's head will be, given the requests so far."""
+        bases = []
+        for partition in partitions:
+            self.heads[partition] = head = partition.head
+            bases.append((partition.address, head.revision))
+        Commit.__init__(self, bases)
+        self._built: list[tuple[Partition, Head]] = []
+        self.full = False
+
+    def append(self, partition: Partition, head: Head) -> None:
+        record = head.record
+        self.heads[partition] = head
+        self._built.append((partition, head))
+        self.records.append(record)
+        self.size += record.size
+        if self.size >= PAGE_BYTES:
+            self.full = True
+        if partition.state.sensitive:
+            if self._sensitive is None:
+                self.head_only = self._sensitive = set()
+            self._sensitive.add(partition.address)
+
+    def erase(self, partition: Partition) -> None:
+        """Blank all that is stored of the partition. No request may follow, or it would be too."""
+        self.erased, self.full = [partition.address], True
+
+    def require(self, condition: Condition, on_unmet: OnUnmet) -> None:
+        if self._on_unmet is None:
+            self.conditions = self._on_unmet = {}
+        self._on_unmet[condition] = on_unmet
+
+    def put(self, *cells: Cell) -> None:
+        self.cells = [*self.cells, *cells]
+
+    def issue(self, receipt: Receipt) -> None:
+        if self._issued is None:
+            self._issued = {}
+            self.receipts = self._issued.values()
+        self._issued[receipt.key] = receipt
+
+    def issued(self, key: str) -> Receipt | None:
+        return self._issued.get(key) if self._issued else None
+
+    def position_after(self, count: int) -> int:
+        """Once it has landed: a position at which just its first `count` records are stored."""
+        return self.records[0].position - 1 + count if self.records else self.start

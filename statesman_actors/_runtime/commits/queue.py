@@ -1,0 +1,76 @@
+"""Requests in the order of their arrival, for the one task that serves them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from ..waiting import Sleeper
+from .request import Request, Turn
+
+
+class RequestQueue(Sleeper):
+    """A channel that can also take requests back at its front, and be paused.
+
+    Its task sleeps while it is paused, and is woken only if there is then more to do.
+    """
+
+    __slots__ = ("_closed_error", "_paused", "_requests", "_withdrawals")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._requests: deque[Request] = deque()
+        self._paused = False
+        self._withdrawals = 0
+        self._closed_error: Callable[[], Exception] | None = None
+
+    def send(self, request: Request) -> None:
+        if self._closed_error is not None:
+            request.fail(self._closed_error())
+            return
+        self._requests.append(request)
+        if not self._paused:
+            self._wake()
+
+    async def receive(self) -> Request | None:
+        """The next request, or `None` once it is closed. It is a checkpoint only if it waits."""
+        while self._paused or not self._requests:
+            if self._closed_error is not None:
+                return None
+            await self._sleep()
+        return self._requests.popleft()
+
+    def receive_chainable(self) -> Request | None:
+        """The next request, if there is one and it can join the commit of those before it."""
+        requests = self._requests
+        return requests.popleft() if requests and not isinstance(requests[0], Turn) else None
+
+    def put_back(self, requests: Sequence[Request]) -> None:
+        self._requests.extendleft(reversed(requests))
+        if self._closed_error is not None:
+            self.fail_all(self._closed_error)
+
+    def pause(self) -> None:
+        self._paused = True
+
+    def resume(self) -> None:
+        self._paused = False
+        if self._requests:
+            self._wake()
+
+    def count_withdrawal(self) -> None:
+        """While storage is stuck, nothing else takes withdrawn requests out of the queue."""
+        self._withdrawals += 1
+        if 2 * self._withdrawals > len(self._requests):
+            self._requests = deque(request for request in self._requests if not request.done)
+            self._withdrawals = 0
+
+    def fail_all(self, error: Callable[[], Exception]) -> None:
+        while self._requests:
+            self._requests.popleft().fail(error())
+
+    def close(self, error: Callable[[], Exception]) -> None:
+        """End the task's loop. Whatever waits, or comes later, fails with `error()`."""
+        self._closed_error = error
+        self.fail_all(error)
+        self._wake()

@@ -1,0 +1,119 @@
+"""Asking a root's parts what is failing."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+import trio
+
+from .._ledger import cursors
+from .._model.errors import StatesmanError
+from .._model.events import ConsumerLag, FailingLoads, Health, Problem
+from .._model.records import describe
+from .._model.snapshots import Undecodable
+from .._model.times import micros, to_datetime
+from .heads import HeadChecker
+from .lifetime import Lifetime
+from .loads.outages import Outage, Outages
+from .states import States
+from .storage import Storage
+from .upkeep.timers import Timers
+
+_TIMEOUT = 5
+
+
+class HealthChecker:
+    def __init__(
+        self,
+        timers: Timers,
+        outages: Outages,
+        checker: HeadChecker,
+        states: States,
+        storage: Storage,
+        lifetime: Lifetime,
+        now: Callable[[], int],
+    ) -> None:
+        self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
+        self._storage, self._lifetime, self._now = storage, lifetime, now
+
+    async def check(self) -> Health:
+        storage, root = self._storage, self._lifetime.name
+        lags: dict[str, cursors.Lag] = {}
+        trouble: str | None = f"{storage.provider!r} gave no answer within {_TIMEOUT} s"
+        with trio.move_on_after(_TIMEOUT):
+            try:
+                lags = await storage.read_at_tip(lambda tx, _: cursors.lags(tx, root))
+                await self._forget_mended()
+                trouble = None
+                if storage.ledger.write_trouble is not None:
+                    await self._try_a_write()
+            except StatesmanError as error:
+                trouble = str(error)
+        now = self._now()
+        consumers = tuple(lag.report(name, now) for name, lag in lags.items())
+        problems = *self._storage_problems(), *self._state_problems(), *_stuck(consumers)
+        writer_ok = storage.ledger.writable or storage.provider.read_only
+        return Health(trouble, writer_ok, tuple(self._failing_loads()), consumers, problems)
+
+    async def _try_a_write(self) -> None:
+        """A service that is taken for unhealthy may get no more writes to show that it is not.
+
+        A write cannot be cancelled once storage has it, so it runs in a task of its own.
+        """
+        done = trio.Event()
+
+        async def rehearse() -> None:
+            try:
+                with trio.move_on_after(_TIMEOUT), contextlib.suppress(StatesmanError):
+                    await self._storage.rehearse()
+            finally:
+                done.set()
+
+        self._lifetime.check_open()
+        self._lifetime.spawn(f"{self._lifetime.name} health", rehearse)
+        await done.wait()
+
+    async def _forget_mended(self) -> None:
+        """An undecodable record is a problem only while it is a head."""
+        noted = {
+            state.partition(address[2] or None): state
+            for state in self._states
+            for address in state.undecodable.found
+        }
+        if noted:
+            await self._checker.check_sound(noted)
+        for partition, state in noted.items():
+            if not isinstance(partition.head.stored()._cause, Undecodable):
+                state.undecodable.forget(partition.address)
+
+    def _storage_problems(self) -> Iterator[Problem]:
+        ledger, subject = self._storage.ledger, repr(self._storage.provider)
+        if (trouble := ledger.rewound) is not None:
+            yield Problem("rewound", subject, str(trouble.error), to_datetime(trouble.since))
+        elif (trouble := ledger.write_trouble) is not None:
+            yield Problem("writes", subject, str(trouble.error), to_datetime(trouble.since))
+        for error, seconds in () if self._lifetime.closed else ledger.provider.setbacks():
+            yield Problem("upkeep", subject, str(error), to_datetime(self._now() - micros(seconds)))
+
+    def _state_problems(self) -> Iterator[Problem]:
+        for address, retry in self._timers.failing():
+            yield Problem("timer", describe(address), retry.error, to_datetime(retry.since))
+        for state in self._states:
+            for address, oldest in islice(state.undecodable.found.items(), 1):
+                yield Problem("schema", describe(address), oldest.error, to_datetime(oldest.since))
+
+    def _failing_loads(self) -> Iterator[FailingLoads]:
+        by_path: dict[str, list[Outage]] = {}
+        for partition, outage in self._outages.current():
+            by_path.setdefault(partition.state.path, []).append(outage)
+        for path, outages in sorted(by_path.items()):
+            first = min(outages, key=lambda outage: outage.since)
+            yield FailingLoads(path, len(outages), to_datetime(first.since), first.error_type)
+
+
+def _stuck(consumers: Iterable[ConsumerLag]) -> Iterator[Problem]:
+    for consumer in consumers:
+        if consumer.error is not None and consumer.failing_since is not None:
+            yield Problem("consumer", consumer.name, consumer.error, consumer.failing_since)

@@ -1,0 +1,110 @@
+"""Whether a root is open, and the tasks that end when it closes."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+
+import trio
+
+from .._ledger.ledger import inherited
+from .._model.errors import ProviderError, StatesmanError
+from .waiting import Wakeup, protected
+
+
+class Lifetime:
+    _nursery: trio.Nursery
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.closed = False
+        self.stopped_by: StatesmanError | None = None  # if it closed before the end of its block
+        self.context = contextvars.copy_context()  # of `open_root`'s caller
+        self._scope = trio.CancelScope(shield=True)
+        self._guests: set[trio.CancelScope] = set()
+        self._guest_left = Wakeup()
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise self.closed_error()
+
+    def closed_error(self) -> Exception:
+        if self.stopped_by is not None:
+            return self.stopped_by._about()
+        return trio.ClosedResourceError(
+            f"Root {self.name!r} is closed: use it inside its `async with`."
+        )
+
+    def spawn(self, name: str, function: Callable[..., Awaitable[object]], *args: object) -> None:
+        """Start a task in the context of `open_root`'s caller, whoever is asking."""
+        start_soon: Callable[..., None] = self._nursery.start_soon
+        self.context.run(start_soon, self._until_closed, function, args, name=name)
+
+    @protected
+    async def run(
+        self,
+        services: Mapping[str, Callable[[], Awaitable[object]]],
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Own every task. Only `close` ends them, so a cancelled caller gets an orderly stop."""
+        _running.add(self)
+        with self._scope:
+            try:
+                async with trio.open_nursery() as self._nursery:
+                    for name, service in services.items():
+                        self.spawn(f"{self.name} {name}", service)
+                    task_status.started()
+                    await trio.sleep_forever()
+            finally:
+                _running.remove(self)
+                self.close()
+        with trio.CancelScope(shield=True):
+            while self._guests:
+                await self._guest_left.wait()
+
+    def close(self, cause: StatesmanError | None = None) -> None:
+        """With a `cause`, that is what every caller gets from now on."""
+        if not self.closed:
+            self.closed, self.stopped_by = True, cause
+        for scope in (self._scope, *self._guests):
+            scope.cancel()
+
+    @contextlib.contextmanager
+    def guest(self) -> Iterator[None]:
+        """Mark a stretch of a caller's own task. Closing the root ends it, and waits for that."""
+        self.check_open()
+        with trio.CancelScope() as scope:
+            self._guests.add(scope)
+            try:
+                yield
+            finally:
+                self._guests.remove(scope)
+                self._guest_left.set()
+        if scope.cancelled_caught:
+            raise self.closed_error()
+
+    @protected
+    async def _until_closed(
+        self, function: Callable[..., Awaitable[object]], args: tuple[object, ...]
+    ) -> None:
+        """A task may end by finding the root closed."""
+        try:
+            await function(*args)
+        except (trio.ClosedResourceError, ProviderError):
+            if not self.closed:
+                raise
+
+
+_running: set[Lifetime] = set()
+
+
+def _refuse_in_child() -> None:
+    """A forked child may not use its parent's roots. Their tasks are left alone."""
+    for lifetime in _running:
+        lifetime.closed, lifetime.stopped_by = True, inherited(f"Root {lifetime.name!r}")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_refuse_in_child)

@@ -1,0 +1,98 @@
+"""What an application's loaders see: their argument, and `fan_in` to build one from several."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic
+
+import attrs
+from typing_extensions import TypeVar
+
+from .._model.errors import ProviderError
+from .._model.policies import Loaded, declaring
+from .._model.snapshots import Snapshot, name_field
+from .loads.fetch import PartlyFailed, call_loader
+from .root import Root
+from .waiting import for_each
+
+T = TypeVar("T")
+Deps = TypeVar("Deps", default=Any)
+
+
+@attrs.frozen
+class LoadContext(Generic[T, Deps]):
+    """A loader's argument. `partition` is empty for a state that has none."""
+
+    partition: str
+    previous: Snapshot[T]
+    deps: Deps = attrs.field(repr=False)
+    root: Root
+    _last_known: bool = attrs.field(default=True, repr=False, kw_only=True)  # of `previous`
+
+
+FieldLoader = Callable[[LoadContext[Any]], Awaitable[Any]]
+
+
+@attrs.frozen
+class OptionalField:
+    loader: FieldLoader
+
+
+def optional(loader: FieldLoader) -> OptionalField:
+    """Mark a `fan_in` field that keeps its last value, or its default, when its loader fails."""
+    return OptionalField(loader)
+
+
+def _field(value: Any, parameter: str) -> Any:
+    """The attribute that a constructor's parameter sets. In attrs their names may differ."""
+    fields = attrs.fields(type(value)) if attrs.has(type(value)) else ()
+    return getattr(value, next((f.name for f in fields if f.alias == parameter), parameter))
+
+
+def fan_in(
+    cls: Callable[..., T], /, **fields: FieldLoader | OptionalField
+) -> Callable[[LoadContext[T]], Awaitable[T]]:
+    """A loader that builds `cls` from fields loaded in parallel.
+
+    If a field returns `Loaded`, the shortest such lifetime is the value's.
+    """
+    loaders = {n: f.loader if isinstance(f, OptionalField) else f for n, f in fields.items()}
+    with declaring(f"fan_in({getattr(cls, '__name__', cls)})"):
+        signature = inspect.signature(cls)
+        signature.bind(**fields)
+        if not fields or not all(map(callable, loaders.values())):
+            raise TypeError("give each field an async function that takes a LoadContext")
+
+    def has_default(name: str) -> bool:
+        parameter = signature.parameters.get(name)
+        return parameter is not None and parameter.default is not parameter.empty
+
+    async def load(context: LoadContext[T]) -> Any:
+        values: dict[str, Any] = {}
+        errors: dict[str, Exception] = {}
+
+        async def load_field(name: str) -> None:
+            try:
+                values[name] = await call_loader(loaders[name], context)
+            except Exception as error:
+                name_field(error, name)
+                if isinstance(error, ProviderError) or not isinstance(fields[name], OptionalField):
+                    raise
+                if context.previous.has_value and context._last_known:
+                    values[name] = _field(context.previous.value, name)
+                elif not has_default(name):
+                    raise
+                errors[name] = error
+
+        await for_each(fields, load_field)
+        lifetimes = [value.fresh_for for value in values.values() if isinstance(value, Loaded)]
+        built = cls(**{n: v.value if isinstance(v, Loaded) else v for n, v in values.items()})
+        result = Loaded(built, min(lifetimes)) if lifetimes else built
+        return (
+            PartlyFailed(result, next(errors[n] for n in fields if n in errors))
+            if errors
+            else result
+        )
+
+    return load

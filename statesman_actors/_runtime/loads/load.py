@@ -1,0 +1,140 @@
+"""One load: the phase that it is in, why it is wanted, and how it ended. It does no I/O."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+from ..._ledger.receipts import Receipt
+from ..._model.heads import Head
+from ..._model.records import Status
+from ..partition import Partition
+from ..waiting import ParkingLot, Place
+from ..writes.lease import Holder
+from ..writes.write import Terms
+
+
+class Phase(enum.Enum):
+    QUEUED = enum.auto()  # behind other loads, or behind writes in the mailbox
+    PREPARING = enum.auto()  # it has its turn, and gets a place, a lease and the true head
+    BEHIND_EDIT = enum.auto()  # an edit that waited for the load before has gone ahead of it
+    LOADING = enum.auto()  # its base is fixed: the loader runs, and its result is stored
+    RELEASING = enum.auto()  # it has no more to offer, and gives up its lease
+    ENDED = enum.auto()
+
+
+_TRANSITIONS = {
+    Phase.QUEUED: {Phase.PREPARING, Phase.ENDED},
+    Phase.PREPARING: {Phase.BEHIND_EDIT, Phase.LOADING, Phase.RELEASING, Phase.ENDED},
+    Phase.BEHIND_EDIT: {Phase.PREPARING, Phase.RELEASING, Phase.ENDED},
+    Phase.LOADING: {Phase.RELEASING},
+    Phase.RELEASING: {Phase.ENDED},
+    Phase.ENDED: set[Phase](),
+}
+
+
+class Reason(enum.Enum):
+    """Why a load is wanted, other than by a caller who waits for a fresh value."""
+
+    REFRESH = enum.auto()  # it runs even if the head is fresh
+    PERIOD = enum.auto()  # so does this, which does not count as use of the partition
+    INVALIDATION = enum.auto()  # of a watched or signalled partition: if overtaken, it runs again
+    LOADER = enum.auto()  # another loader waits for it
+
+
+class Stored(NamedTuple):
+    head: Head
+    at: int  # the time at which its waiters observe it
+
+
+class Overtaken(NamedTuple):
+    """A write or an invalidation came first. `head` is what it would have left otherwise."""
+
+    head: Head
+    at: int
+
+
+Outcome = Stored | Overtaken | Receipt | Exception | None
+"""A receipt is that of an earlier refresh with the same key. `None` means it was not needed."""
+
+
+class Load:
+    """With `terms` it is one caller's refresh, and nobody else shares it."""
+
+    def __init__(
+        self, partition: Partition, place: Place, holder: Holder | None, terms: Terms | None
+    ) -> None:
+        self.partition, self.place, self.holder, self.terms = partition, place, holder, terms
+        self.phase = Phase.QUEUED
+        self.reasons: list[Reason] = []
+        self.metadata: str | None = None
+        self.first_seen: int | None = None  # the head's revision when it first looked at storage
+        self.base: Head | None = None  # the head when the loader started, until it has ended
+        self.outcome: Outcome = None
+        self.waiters = 0
+        self._asked_at = -1  # the head's revision when a caller last asked for it
+        self._changed = ParkingLot()
+
+    @property
+    def outdated(self) -> bool:
+        """Whether its result can no longer be stored, so that a new caller needs another load."""
+        if self.base is None:
+            return self.phase in (Phase.RELEASING, Phase.ENDED)
+        head = self.partition.head
+        changed_at = head.revision if self.partition.values.repeatable else head.record.replaced_at
+        return self.phase is not Phase.LOADING or changed_at > self.base.revision
+
+    def move_to(self, phase: Phase) -> None:
+        assert phase in _TRANSITIONS[self.phase], f"{self.phase} cannot lead to {phase}"
+        self.phase = phase
+
+    def want(self, reason: Reason, metadata: str | None = None) -> None:
+        if reason not in self.reasons:
+            self.reasons.append(reason)
+        self.metadata = self.metadata or metadata
+        if reason is Reason.LOADER:
+            self.place.waive()  # that loader may have the very place that this one waits for
+
+    def is_needed(self, now: int, *, watched: bool) -> bool:
+        """Decide on the true head, before the loader starts."""
+        head = self.partition.head
+        if self.first_seen is None:
+            self.first_seen = head.revision
+        if self.terms is not None:
+            return self.waiters > 0
+        if self._would_undo_a_clear(head, watched):
+            return False
+        forced = Reason.REFRESH in self.reasons or Reason.PERIOD in self.reasons
+        return (forced and head.revision == self.first_seen) or not head.fresh(now)
+
+    def fix_base(self) -> None:
+        self.move_to(Phase.LOADING)
+        self.base = self.partition.head
+
+    def end(self, outcome: Outcome) -> None:
+        self.move_to(Phase.ENDED)
+        self.outcome = outcome
+        self.base = None  # its fault's traceback leads here, so each would keep the one before
+        self.wake_waiters()
+
+    def add_waiter(self) -> None:
+        self.waiters += 1
+        self._asked_at = self.partition.head.revision
+
+    def remove_waiter(self) -> None:
+        self.waiters -= 1
+
+    async def wait_for_news(self) -> None:
+        await self._changed.park()
+
+    def wake_waiters(self) -> None:
+        if self._changed:
+            self._changed.unpark_all()
+
+    def _would_undo_a_clear(self, head: Head, watched: bool) -> bool:
+        """What was cleared or erased comes back only for a caller, or a watcher, who asks."""
+        record = head.record
+        if record.value is not None or record.error is not None or not record.replaced_at:
+            return False
+        for_watcher = watched and record.status is Status.INVALIDATED
+        return not (self.waiters or for_watcher or self._asked_at >= record.replaced_at)

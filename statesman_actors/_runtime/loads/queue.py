@@ -1,0 +1,78 @@
+"""One partition's loads, in turn. The first is the one that is in the mailbox or running."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..._model.heads import Head
+from ..._model.writes import Fetched
+from ..actors.mailbox import Mailbox
+from .load import Load, Phase
+
+Delay = Fetched | Exception
+"""Why a load that cannot be repeated goes on when any other would have ended.
+
+It is the timeout of a loader that has yet to stop, or the error of a commit that is being retried.
+"""
+
+
+class LoadQueue:
+    def __init__(self, mailbox: Mailbox) -> None:
+        self.mailbox = mailbox
+        self.loads: list[Load] = []
+        self.repeats = 0  # loads in a row that had to run again
+        self._delay: Delay | None = None
+
+    @property
+    def under_way(self) -> bool:
+        """A load has its turn, and its result may yet be stored."""
+        first = self.loads[0]
+        return first.phase is not Phase.QUEUED and not first.outdated
+
+    def shareable(self) -> Load | None:
+        for load in self.loads:
+            if load.terms is None and not load.outdated:
+                return load
+        return None
+
+    def lets_edit_pass(self, *, waited: bool) -> bool:
+        """Whether a write that builds on the loaded value may go now.
+
+        One that has waited may, until the next loader starts, so refreshes cannot starve it.
+        """
+        if not self.under_way:
+            return True
+        first = self.loads[0]
+        if waited and first.phase is Phase.PREPARING:
+            first.move_to(Phase.BEHIND_EDIT)
+        return waited and first.phase is Phase.BEHIND_EDIT
+
+    def remove(self, load: Load, *, runs_again: bool) -> None:
+        self.loads.remove(load)
+        self.repeats = self.repeats + 1 if runs_again else 0
+        self._delay = None
+
+    def notice(self, head: Head) -> None:
+        """If a new head is fresh, those who wait may not need to any more."""
+        if head.ready:
+            for load in self.loads:
+                if load.terms is None:
+                    load.wake_waiters()
+
+    def report(self, delay: Delay | None) -> None:
+        self._delay = delay
+        for load in self.loads if delay is not None else ():
+            load.wake_waiters()
+
+    async def wait_for(self, load: Load, enough: Callable[[Load], bool]) -> Delay | None:
+        """Wait until the load ends or a new head is `enough`, or else return what delays it."""
+        earlier = self._delay  # an error counts only if it came during this call
+        load.add_waiter()
+        try:
+            while not isinstance(self._delay, Fetched) and self._delay in (earlier, None):
+                await load.wait_for_news()
+                if load.phase is Phase.ENDED or enough(load):
+                    return None
+            return self._delay
+        finally:
+            load.remove_waiter()

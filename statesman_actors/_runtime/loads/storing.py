@@ -1,0 +1,57 @@
+"""A finished load as a write. Besides its base, its state's epoch and its lease guard it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._ledger import claims, receipts
+from ..._ledger.commit import Condition
+from ..._model import writes
+from ..._model.records import Cell
+from ..actors.directory import Directory
+from ..commits.proposal import Proposal
+from ..partition import Partition
+from ..writes.lease import Holder
+from ..writes.write import Terms, Write
+
+
+class LoadWrite(Write):
+    """If a guard on a cell fails, its result is that cell's key, or the receipt that it holds."""
+
+    __slots__ = ("_epoch", "_holder")
+
+    def __init__(
+        self,
+        partition: Partition,
+        step: writes.Step,
+        argument: object,
+        terms: Terms,
+        epoch: int | None,
+        holder: Holder | None,
+    ) -> None:
+        Write.__init__(self, partition, step, argument, terms)
+        self._epoch, self._holder = epoch, holder
+
+    def try_send(self, directory: Directory) -> bool:
+        """It takes no place in the mailbox, since those who have one may be waiting for it."""
+        self._directory, self._mailbox = directory, directory.enter(self.partition)
+        self._mailbox.send(self)
+        return True
+
+    def release(self) -> None:
+        self._directory.leave(self.partition, used=False)
+
+    def propose(self, proposal: Proposal) -> Any:
+        (root, path, name), epoch = self.partition.address, self._epoch
+        if epoch is not None:
+            key = claims.epoch_key(root, path)
+            spared = Condition(key, lambda cell: claims.spared(cell, epoch, name))
+            proposal.require(spared, self.unmet)
+        result = super().propose(proposal)
+        if self._holder is not None:
+            proposal.require(self._holder.held, self.unmet)
+            proposal.put(self._holder.lease.release())
+        return result
+
+    def result_if_unmet(self, key: str, found: Cell | None) -> Any:
+        return super().result_if_unmet(key, found) if receipts.is_receipt(key) else key

@@ -1,0 +1,174 @@
+"""Running a load that cannot be repeated, such as one that spends a single-use token.
+
+It runs under a lease, and whatever its loader returns is stored: over invalidations, through an
+outage, after its timeout, and while the root closes. Only a write that replaces or drops the
+content comes before it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+import trio
+
+from ..._ledger import claims
+from ..._ledger.receipts import Receipt
+from ..._model import writes
+from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError, StatesmanError
+from ..._model.heads import Head
+from ..._model.records import VOID, describe
+from ..._model.snapshots import unavailable
+from ..._model.times import backoff
+from ..._model.writes import Fetched
+from ..actors.directory import Directory
+from ..failures import logger
+from ..heads import HeadChecker
+from ..lifetime import Lifetime
+from ..partition import Partition
+from ..storage import Storage
+from ..telemetry import Telemetry
+from ..waiting import ParkingLot
+from ..writes.lease import Holder
+from ..writes.write import Terms
+from .fetch import Fetcher
+from .load import Load, Outcome, Reason
+from .outages import Outages
+from .queue import LoadQueue
+from .runner import LEASE_POLL, LoadRunner, overtaken
+from .storing import LoadWrite
+
+_TIME_TO_STOP = 0.05  # seconds that a cancelled loader may take before it counts as overdue
+_LONGEST_RETRY = 0.5  # well within a lease, so that after an outage the holder comes first
+
+
+class UnrepeatableRunner(LoadRunner):
+    def __init__(
+        self,
+        checker: HeadChecker,
+        directory: Directory,
+        storage: Storage,
+        fetcher: Fetcher,
+        outages: Outages,
+        is_watched: Callable[[Partition], bool],
+        now: Callable[[], int],
+        lifetime: Lifetime,
+        telemetry: Telemetry,
+    ) -> None:
+        super().__init__(checker, directory, storage, fetcher, outages, is_watched, now)
+        self._lifetime, self._telemetry = lifetime, telemetry
+        self._closing = False
+        self._running: set[Load] = set()
+        self._one_ended = ParkingLot()
+
+    async def finish(self) -> None:
+        """Before the root closes: begin no more loads, and give the others their timeout."""
+        self._closing = True
+        if self._running and not self._lifetime.closed:
+            longest = max(load.partition.state.refresh.timeout for load in self._running)
+            with trio.move_on_after(longest, shield=True):
+                while self._running:
+                    await self._one_ended.park()
+
+    async def outwait_others(self, partition: Partition, holder: Holder) -> None:
+        """Wait until no process holds the lease on the partition's load, and end a dead one's."""
+        key, started = holder.lease.key, trio.current_time()
+        while (
+            lease := (await self._checker.check_one(partition, [key])).cells.get(key)
+        ) is not None:
+            if await holder.take(lease):
+                with trio.CancelScope(shield=True):
+                    await holder.release()
+                return
+            self._check_wait(partition, trio.current_time() - started)
+            await trio.sleep(LEASE_POLL)
+
+    async def _run_with_place(self, load: Load, queue: LoadQueue) -> Outcome:
+        self._running.add(load)
+        try:
+            return await super()._run_with_place(load, queue)
+        finally:
+            self._running.remove(load)
+            self._one_ended.unpark_all()
+
+    def _check_allowed(self, load: Load, waited: float) -> None:
+        super()._check_allowed(load, waited)
+        if self._closing and Reason.LOADER not in load.reasons:
+            raise self._lifetime.closed_error()
+        if load.holder is not None and not load.holder.holds:
+            self._check_wait(load.partition, waited)
+
+    def _check_wait(self, partition: Partition, waited: float) -> None:
+        """Allow time for another process's load, and for its lease to run out if it then dies."""
+        if waited > partition.state.refresh.timeout + 2 * claims.LEASE_SECONDS:
+            snapshot = partition.head.observe(self._now(), revalidating=False)
+            raise unavailable(snapshot, "is being loaded by another process, past its timeout")
+
+    async def _fetch_and_store(self, load: Load, queue: LoadQueue, epoch: int) -> Outcome:
+        fetched = None
+        try:
+            fetched = await self._fetch_to_the_end(load, queue)
+            return await self._store(load, queue, fetched, epoch)
+        except BaseException as error:
+            if not load.outdated and (fetched is None or fetched.encoded is not None):
+                logger.error(
+                    "The load of %s cannot be repeated, and its value is lost: %s",
+                    describe(load.partition.address),
+                    error if isinstance(error, StatesmanError) else "the root closed first",
+                )
+            raise
+
+    async def _fetch_to_the_end(self, load: Load, queue: LoadQueue) -> Fetched:
+        """A loader that has timed out may be unable to stop, and may yet return a value."""
+        partition, fetch = load.partition, self._fetcher.start(load)
+        fetched = await self._fetcher.result(partition, fetch)
+        if not fetch.timed_out:
+            return fetched
+        with trio.move_on_after(_TIME_TO_STOP):
+            return await fetch.late_value() or fetched
+        assert load.base is not None
+        self._outages.note(partition, load.base, partition.head, fetched)
+        queue.report(fetched)
+        late = await fetch.late_value()
+        queue.report(None)
+        return late or fetched
+
+    async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched, epoch: int) -> object:
+        if fetched.encoded is None:  # a fault is not worth keeping
+            return await super()._commit(load, queue, fetched, epoch)
+        assert load.base is not None
+        partition, holder = load.partition, load.holder
+        kept = writes.Kept(fetched, load.base.revision, invalidated=False)
+        terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
+        for failures in itertools.count(1):
+            guard = None if kept.invalidated else epoch
+            write = LoadWrite(partition, writes.keep, kept, terms, guard, holder)
+            try:
+                write.try_send(self._directory)
+                result = await write.wait()
+            except ConcurrencyError as error:
+                if error.expected_revision is not None:  # replaced, not just outpaced
+                    raise
+                continue
+            except (ProviderError, CommitUnknownError) as error:
+                self._lifetime.check_open()
+                self._telemetry.failed("Storing the load of", partition, error)
+                queue.report(error)
+                await trio.sleep(backoff(failures, 0.01, _LONGEST_RETRY))
+                continue
+            if isinstance(result, Head):
+                return result
+            # A guard failed. The value is stored all the same, without that guard.
+            if isinstance(result, Receipt):
+                terms = terms._replace(key=None)
+            elif result == claims.epoch_key(*partition.address[:2]):
+                kept = kept._replace(invalidated=True)
+            else:
+                holder = None
+        raise AssertionError
+
+    def _stored(self, load: Load, head: Head, fetched: Fetched) -> Outcome:
+        stored = super()._stored(load, head, fetched)
+        if fetched.encoded is not None and head.record.flags & VOID and load.terms is None:
+            return overtaken(load.partition, fetched)  # its waiters need the next load
+        return stored

@@ -1,0 +1,157 @@
+"""Waiting for loads from the caller's side, as a read or a refresh does."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import trio
+
+from ..._ledger.receipts import Receipt
+from ..._model import reads, writes
+from ..._model.errors import WriterChangedError
+from ..._model.policies import Read
+from ..._model.records import Status
+from ..._model.snapshots import Snapshot, decodable, unavailable
+from ..._model.writes import Fetched
+from ..heads import HeadChecker
+from ..partition import Partition
+from ..waiting import checkpoint_if_cancelled, own_copy, protected
+from ..writes.write import Terms
+from .cycles import asking_for
+from .load import Load, Overtaken, Phase, Reason, Stored
+from .outages import Outages
+from .runner import overtaken
+from .scheduler import LoadScheduler
+
+_UNBOUNDED = contextlib.nullcontext()
+
+
+class Patience:
+    """Once something has overtaken a caller's load, the caller waits for `timeout` in all."""
+
+    def __init__(self, partition: Partition, now: Callable[[], int]) -> None:
+        self._partition, self._now = partition, now
+        self._deadline = trio.current_time() + partition.state.refresh.timeout
+        self.setbacks = 0
+
+    def count_setback(self) -> None:
+        self.setbacks += 1
+
+    def waiting(self) -> contextlib.AbstractContextManager[None]:
+        return self._until_deadline() if self.setbacks else _UNBOUNDED
+
+    @contextlib.contextmanager
+    def _until_deadline(self) -> Iterator[None]:
+        with trio.move_on_at(self._deadline):
+            yield
+            return
+        snapshot = self._partition.head.observe(self._now(), revalidating=False)
+        raise unavailable(snapshot, "kept being changed while it loaded, until the timeout")
+
+
+class Waiters:
+    def __init__(
+        self,
+        scheduler: LoadScheduler,
+        checker: HeadChecker,
+        outages: Outages,
+        now: Callable[[], int],
+    ) -> None:
+        self._scheduler, self._checker, self._outages, self._now = scheduler, checker, outages, now
+        self.can_load = scheduler.can_load
+
+    async def read(self, partition: Partition, mode: Read, last_known: bool) -> Snapshot[Any]:
+        """The rest of a read, once the partition's head is current."""
+        head, now, plan = partition.head, self._now(), reads.Plan.SERVE
+        if self.can_load(partition):
+            plan = reads.plan(head, mode, now, lambda: self._outages.retry_at(partition))
+        if plan is not reads.Plan.SERVE and head.record.value is not None:
+            decodable(head.stored())  # a read never loads over a record that it cannot decode
+        if plan is reads.Plan.REVALIDATE:
+            self._scheduler.in_background(partition)
+        elif plan is reads.Plan.LOAD:
+            patience, lenient = Patience(partition, self._now), mode is not Read.FRESH
+            try:
+                outcome = await self.wait(partition, patience, lenient=lenient)
+            except WriterChangedError:
+                outcome = Stored(partition.head, self._now())
+            assert not isinstance(outcome, Receipt)
+            head, now = outcome
+            if isinstance(outcome, Overtaken) and head.ready:
+                return head.show(Status.STALE)
+        return reads.answer(head, mode, now, last_known)
+
+    async def refresh(self, partition: Partition, terms: Terms) -> Snapshot[Any]:
+        await checkpoint_if_cancelled()
+        expected, metadata, key = terms
+        if partition in self._scheduler.queues:  # a load to share looked at storage before now
+            await self._checker.make_current(partition)
+        if key and (receipt := await key.stored(self._checker, partition, self._now)):
+            return key.replay(partition, receipt)
+
+        def ask() -> Load:
+            if expected is not None and partition.head.revision > expected:
+                raise writes.mismatch(partition.head, expected)
+            if expected is None and key is None:
+                load = self._scheduler.shared(partition)
+            else:
+                load = self._scheduler.add(partition, terms)
+            load.want(Reason.REFRESH, metadata)
+            return load
+
+        outcome = await self.wait(partition, Patience(partition, self._now), ask=ask, newer=True)
+        if isinstance(outcome, Receipt):
+            assert key is not None
+            return key.replay(partition, outcome)
+        return outcome.head.observe(outcome.at)
+
+    @protected
+    async def wait(
+        self,
+        partition: Partition,
+        patience: Patience,
+        *,
+        ask: Callable[[], Load] | None = None,
+        newer: bool = False,
+        lenient: bool = False,
+    ) -> Stored | Overtaken | Receipt:
+        """Wait until a load is stored, or a fresh head makes it needless.
+
+        `ask` picks the load, if not just any will do. With `newer`, a fresh head has to be newer
+        than the one that the load began on. With `lenient`, the second load to be overtaken is
+        good enough.
+        """
+        scheduler, seen = self._scheduler, partition.head.revision
+
+        def good_head(load: Load) -> bool:
+            head = partition.head
+            if load.terms is not None or not head.fresh(self._now()):
+                return False
+            moved = load.first_seen is not None and head.revision > load.first_seen
+            return moved or not newer or (load.phase is Phase.ENDED and ask is None)
+
+        with asking_for(partition) as by_loader:
+            while True:
+                with _UNBOUNDED if lenient else patience.waiting():
+                    load = ask() if ask else scheduler.shared(partition)
+                    queue = scheduler.queues[partition]
+                    for queued in queue.loads if by_loader else ():
+                        queued.want(Reason.LOADER)
+                    delay = await queue.wait_for(load, good_head)
+                outcome, now = load.outcome if delay is None else delay, self._now()
+                if isinstance(outcome, Receipt) or (
+                    isinstance(outcome, Stored) and outcome.head.revision >= seen
+                ):
+                    return outcome
+                if good_head(load):
+                    return Stored(partition.head, now)
+                if isinstance(outcome, Fetched):
+                    return overtaken(partition, outcome)
+                if isinstance(outcome, Exception):
+                    raise own_copy(outcome)
+                if isinstance(outcome, Overtaken):
+                    patience.count_setback()
+                    if lenient and patience.setbacks > 1:
+                        return outcome

@@ -1,0 +1,73 @@
+"""What a root knows of one partition: its head, and how current that is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from .._model.heads import Head, Unread
+from .._model.records import Address, absent
+from .._model.values import Values
+
+T = TypeVar("T")
+
+
+class Partition:
+    """It lives for as long as it is active, or a handle or a watch refers to it."""
+
+    __slots__ = (
+        "__weakref__",
+        "_observers",
+        "address",
+        "checked",
+        "committing",
+        "head",
+        "state",
+        "values",
+    )
+
+    def __init__(self, address: Address, values: Values) -> None:
+        self.address, self.values, self.state = address, values, values.state
+        self.head: Head = Unread(values, absent(address))
+        self.checked = -1
+        """`head` reflects every other writer's commits up to this position; -1 if it is unread."""
+        self.committing = 0
+        """How many commits of this root are on their way to storage, or back."""
+        self._observers: tuple[Callable[[Head], object], ...] = ()
+
+    def publish(self, head: Head) -> None:
+        """The one way in for committed records, from this root or another.
+
+        This is the capture gate: it is synchronous, and all records of a commit pass it before
+        any other task runs.
+        """
+        if head.revision > self.head.revision:
+            self.head = head
+            for observer in self._observers:
+                observer(head)
+
+    def confirm(self, position: int) -> None:
+        """Storage has shown that the head was current at this position."""
+        if position > self.checked:
+            self.checked = position
+
+    def begin_commit(self) -> None:
+        self.committing += 1
+
+    def end_commit(self) -> None:
+        self.committing -= 1
+
+    def add_observer(self, observer: Callable[[Head], object]) -> None:
+        self._observers += (observer,)
+
+    def remove_observer(self, observer: Callable[[Head], object]) -> None:
+        self._observers = tuple(other for other in self._observers if other != observer)
+
+
+class PartitionHandle(Generic[T]):
+    """The part of a `Handle` that transactions and captures need: which partition it is for."""
+
+    __slots__ = ("_partition",)
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition

@@ -1,0 +1,110 @@
+"""Writes that go past the actors, straight to storage: group invalidations, signals and revert."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar
+
+import trio
+
+from .._ledger import rewrite
+from .._ledger.ledger import Draft
+from .._model import writes
+from .._model.errors import StatesmanError
+from .actors.directory import Directory
+from .changes.tail import Tail
+from .lifetime import Lifetime
+from .loads.load import Reason
+from .loads.scheduler import LoadScheduler
+from .partition import Partition
+from .states import OpenState
+from .storage import Storage
+from .telemetry import Telemetry
+from .waiting import Announcer, protected
+from .writes.writer import Writer
+
+T = TypeVar("T")
+
+
+class Rewrites:
+    def __init__(
+        self,
+        tail: Tail,
+        scheduler: LoadScheduler,
+        writer: Writer,
+        directory: Directory,
+        storage: Storage,
+        lifetime: Lifetime,
+        telemetry: Telemetry,
+        now: Callable[[], int],
+    ) -> None:
+        self._tail, self._scheduler, self._writer = tail, scheduler, writer
+        self._directory, self._storage, self._lifetime = directory, storage, lifetime
+        self._telemetry, self._now = telemetry, now
+        self.rewritten = Announcer[None]()
+
+    @protected
+    async def invalidate(self, state: OpenState, prefix: str) -> None:
+        """One page to a commit, so other writers are not locked out. Once begun, it goes on."""
+        where, sensitive = (self._lifetime.name, state.path, prefix), state.state.sensitive
+
+        def page(after: str | None, draft: Draft) -> str | None:
+            if after is None:
+                rewrite.start_invalidation(draft, *where)
+            return rewrite.invalidate_page(draft, *where, after, draft.now, sensitive)
+
+        with self._lifetime.guest():
+            after = await self._commit(partial(page, None))
+            with trio.CancelScope(shield=True):
+                try:
+                    while after is not None:
+                        after = await self._commit(partial(page, after))
+                finally:
+                    await self._publish(p for p in state.live() if p.address[2].startswith(prefix))
+
+    @protected
+    async def revert(self, states: list[OpenState], to: int) -> int:
+        root, definitions = self._lifetime.name, [state.state for state in states]
+        with self._lifetime.guest():
+            count = await self._commit(lambda draft: rewrite.revert(draft, root, definitions, to))
+        with trio.CancelScope(shield=True):
+            await self._publish(partition for state in states for partition in state.live())
+        return count
+
+    @protected
+    async def signal(self, states: list[OpenState], name: str | None) -> None:
+        """Invalidate the named partition of each state, or all, and load those that are wanted."""
+        named = {s: s.partition(name) for s in states if name is not None and s.state.partitioned}
+        with trio.CancelScope() as scope:
+            for state in states:
+                if state in named:
+                    await self._writer.submit(self._writer.prepare(named[state], writes.invalidate))
+                    wanted = [named[state]]
+                else:
+                    await self.invalidate(state, "")
+                    active = [
+                        partition for partition in state.live() if partition in self._directory
+                    ]
+                    wanted = active if name is None else [state.partition(None)]
+                scope.shield = True  # part of it has happened, so the rest must
+                for partition in wanted:
+                    self._scheduler.in_background(partition, Reason.INVALIDATION)
+
+    async def _commit(self, work: Callable[[Draft], T]) -> T:
+        """It goes ahead even while the root is closing."""
+        started, ledger = self._now(), self._storage.ledger
+        with self._storage.reporting_failure():
+            result, records = await ledger.write(lambda draft: (work(draft), draft.unseen))
+        self._telemetry.committed(len(records), [(records, started)])
+        return result
+
+    async def _publish(self, partitions: Iterable[Partition]) -> None:
+        """Show live partitions what was written. If this fails, the write stands anyway."""
+        with contextlib.suppress(trio.ClosedResourceError):
+            try:
+                await self._tail.catch_up(list(partitions))
+            except StatesmanError:
+                self._tail.doubt()
+        self.rewritten.announce(None)

@@ -1,0 +1,71 @@
+"""A root's way to its ledger: calls that end when the root closes, and report their failures."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from .._ledger.ledger import Draft, Ledger
+from .._model.errors import CommitUnknownError, ProviderError, StatesmanError
+from .._model.records import Address, Tip, describe
+from ..providers.protocol import Reader
+from .lifetime import Lifetime
+from .telemetry import Telemetry
+from .waiting import Announcer, protected
+
+T = TypeVar("T")
+
+
+class Storage:
+    def __init__(self, ledger: Ledger, lifetime: Lifetime, telemetry: Telemetry) -> None:
+        self.ledger, self.provider = ledger, ledger.provider
+        self._lifetime, self._telemetry = lifetime, telemetry
+        self.in_doubt = Announcer[None]()
+        """Something may have been committed that no partition has been told of."""
+
+    @protected
+    async def read(self, work: Callable[[Reader], T]) -> T:
+        with self._lifetime.guest(), self.reporting_failure():
+            return await self.ledger.read(work)
+
+    @protected
+    async def read_at_tip(self, work: Callable[[Reader, Tip], T]) -> T:
+        with self._lifetime.guest(), self.reporting_failure():
+            return await self.ledger.read_at_tip(work)
+
+    @protected
+    async def write(self, work: Callable[[Draft], T]) -> T:
+        """A commit of its own, which goes past the actors and the committer."""
+        with self._lifetime.guest(), self.reporting_failure():
+            return await self.ledger.write(work)
+
+    async def rehearse(self) -> None:
+        with self._lifetime.guest(), self.reporting_failure():
+            await self.ledger.rehearse(self._lifetime.name)
+
+    def check_writable(self, address: Address) -> None:
+        """Raise what a write would, going by storage as it was last seen."""
+        if not self.ledger.writable:
+            raise self.ledger.refusal()._about(describe(address))
+
+    def failed(self, error: Exception) -> Exception:
+        """Report a failed storage call, and return the error that its callers get."""
+        if not isinstance(error, StatesmanError):
+            cause, error = error, ProviderError(f"{self.provider!r} failed: {error!r}")
+            error.__cause__ = cause
+        if isinstance(error, ProviderError | CommitUnknownError):
+            self._telemetry.storage_error(error)
+        if isinstance(error, CommitUnknownError):
+            self.in_doubt.announce(None)
+        return error
+
+    @contextlib.contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError:  # about an argument that only storage could judge
+            raise
+        except Exception as error:
+            failure = self.failed(error)
+            raise failure from failure.__cause__

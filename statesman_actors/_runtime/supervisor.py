@@ -1,0 +1,194 @@
+"""The one place that builds the parts of a root and wires them together.
+
+Only the public objects, `Root` and `Handle`, refer to the supervisor. Each part is given just the
+parts that it calls, and those lie below it. What it has to tell a part above, it announces.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import trio
+
+from .._ledger.ledger import Ledger
+from .._model.events import Instrument, Statistics
+from .._model.manifest import Manifest
+from .actors.actor import Actor
+from .actors.directory import Directory
+from .actors.mailbox import Mailbox
+from .bulk import Bulk
+from .changes.audience import Audiences
+from .changes.consumers import Consumers
+from .changes.tail import Tail
+from .commits.committer import Committed, Committer
+from .heads import HeadChecker
+from .health import HealthChecker
+from .lifetime import Lifetime
+from .loads.edits import Edits
+from .loads.fetch import Fetcher, NewContext
+from .loads.load import Reason
+from .loads.outages import Outages
+from .loads.runner import LoadRunner
+from .loads.scheduler import LoadScheduler
+from .loads.unrepeatable import UnrepeatableRunner
+from .loads.waiters import Waiters
+from .partition import Partition
+from .past import PastReader
+from .rewrites import Rewrites
+from .states import States
+from .storage import Storage
+from .telemetry import Telemetry
+from .upkeep.periodic import PeriodicLoads
+from .upkeep.pruner import Pruner
+from .upkeep.timers import Timers
+from .waiting import checkpoint, protected
+from .writes.groups import Groups
+from .writes.transactor import Transactor
+from .writes.writer import Writer
+
+
+class Settings(NamedTuple):
+    idle_timeout: float
+    max_active: int
+    mailbox_size: int
+    idempotency_window: int
+    instruments: Sequence[Instrument]
+
+
+class Supervisor:
+    def __init__(
+        self,
+        manifest: Manifest,
+        ledger: Ledger,
+        settings: Settings,
+        now: Callable[[], int],
+        new_context: NewContext,
+    ) -> None:
+        name, window = manifest.name, settings.idempotency_window
+        self.manifest, self.now = manifest, now
+        self.lifetime = lifetime = Lifetime(name)
+        self.states = states = States(manifest, ledger.sensitive[name], now)
+        self.telemetry = telemetry = Telemetry(name, settings.instruments, now)
+        self.storage = storage = Storage(ledger, lifetime, telemetry)
+        self.checker = checker = HeadChecker(storage, lifetime, telemetry)
+        self._committer = committer = Committer(storage, lifetime, telemetry, now)
+        self.audiences = audiences = Audiences()
+
+        def new_actor(partition: Partition) -> Actor:
+            return Actor(partition, Mailbox(settings.mailbox_size), committer, checker, lifetime)
+
+        self.directory = directory = Directory(
+            new_actor, lifetime, telemetry, settings.idle_timeout, settings.max_active
+        )
+
+        outages, watched = Outages(telemetry), audiences.__contains__
+        fetcher = Fetcher(new_context, lifetime, telemetry, now)
+        for_runners = checker, directory, storage, fetcher, outages, watched, now
+        self._unrepeatable = UnrepeatableRunner(*for_runners, lifetime, telemetry)
+        runners = LoadRunner(*for_runners), self._unrepeatable
+        self._scheduler = scheduler = LoadScheduler(
+            *runners, directory, committer, storage, lifetime, telemetry, watched
+        )
+        self.waiters = waiters = Waiters(scheduler, checker, outages, now)
+
+        new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new
+        self.writer = writer = Writer(directory, storage, lifetime, new_edit, window)
+        self._groups = groups = Groups(directory, committer, lifetime)
+        self.transactor = Transactor(groups, checker, storage, lifetime, new_edit, now, window)
+
+        values = {state.path: state.values for state in states}
+        self.tail = tail = Tail(checker, storage, lifetime, values, audiences)
+        paths = frozenset(values)
+        self.consumers = Consumers(paths, tail, committer, checker, storage, lifetime, now)
+        self._timers = Timers(states, writer, storage, lifetime, telemetry, now)
+        self.pruner = Pruner(name, states.retentions, checker, storage, now)
+
+        self.past = PastReader(states.retentions, storage, lifetime, now)
+        self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)
+        self.rewrites = Rewrites(
+            tail, scheduler, writer, directory, storage, lifetime, telemetry, now
+        )
+        self.health = HealthChecker(self._timers, outages, checker, states, storage, lifetime, now)
+        self._wire()
+
+    def _wire(self) -> None:
+        tail, timers, pruner, scheduler = self.tail, self._timers, self.pruner, self._scheduler
+        for listener in (self._count_commits, tail.notice, timers.notice, pruner.notice):
+            self._committer.committed.listen(listener)
+        self.checker.position_seen.listen(tail.advance)
+        self.storage.in_doubt.listen(tail.doubt)
+        self.storage.in_doubt.listen(timers.look_again)
+        self.rewrites.rewritten.listen(timers.look_again)
+        self.rewrites.rewritten.listen(pruner.look_again)
+        self.audiences.invalidated.listen(lambda p: scheduler.in_background(p, Reason.INVALIDATION))
+        if any(state.refresh.every for state in self.manifest.states):
+            periodic = PeriodicLoads(scheduler, self.directory, self.lifetime)
+            self.directory.activated.listen(periodic.start)
+            self.directory.evicted.listen(periodic.stop)
+
+    @protected
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Run every part's task until the root closes."""
+        services = {
+            "directory": self.directory.run,
+            "committer": self._committer.run,
+            "checker": self.checker.run,
+            "transactor": self._groups.run,
+            "tail": self.tail.run,
+            "audiences": self.audiences.run,
+            "timers": self._timers.run,
+            "pruner": self.pruner.run,
+        }
+        on_rewind = self.storage.ledger.on_rewind
+        on_rewind.add(self.lifetime.close)
+        try:
+            await self.lifetime.run(services, task_status)
+        finally:
+            on_rewind.remove(self.lifetime.close)
+            self.telemetry.failures.flush()
+
+    async def close(self) -> None:
+        try:
+            await self._unrepeatable.finish()
+        finally:
+            self.lifetime.close()
+
+    async def settle(self) -> None:
+        """Wait until loads, timers that are due, and consumers are quiet, all at once."""
+        tail, consumers = self.tail, self.consumers.running
+        while True:
+            await tail.catch_up()
+            position = tail.position
+            await self._timers.fire_due()
+            await self._scheduler.until_quiet()
+            for consumer in list(consumers):
+                await consumer.until_quiet()
+            await tail.catch_up()
+            busy = self._scheduler.queues or not all(consumer.quiet for consumer in consumers)
+            if position == tail.position and not busy:
+                return
+            await checkpoint()
+
+    def statistics(self) -> Statistics:
+        counted = self.telemetry
+        return Statistics(
+            active_partitions=len(self.directory),
+            pending_writes=self.directory.pending_writes() + self._groups.waiting,
+            loads_in_flight=len(self._scheduler.queues),
+            subscribers=self.tail.subscribers,
+            commits=counted.commits,
+            batches=counted.batches,
+            conflicts=counted.conflicts,
+            head_checks=counted.head_checks,
+            loads=counted.loads,
+            faults=counted.faults,
+            activations=counted.activations,
+            evictions=counted.evictions,
+            timers_fired=counted.timers_fired,
+            storage_errors=counted.storage_errors,
+        )
+
+    def _count_commits(self, committed: Committed) -> None:
+        parts = ((proposal.records, proposal.now) for proposal in committed.proposals)
+        self.telemetry.committed(committed.records, parts)

@@ -1,0 +1,1 @@
+"""What a root does by itself: timers, periodic loads and pruning."""

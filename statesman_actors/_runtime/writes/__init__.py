@@ -1,0 +1,1 @@
+"""Single writes, transactions, idempotency and leases."""

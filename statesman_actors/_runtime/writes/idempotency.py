@@ -1,0 +1,128 @@
+"""Idempotency keys, for single writes, refreshes and transactions alike.
+
+A call with a key leaves a receipt on each of its partitions, in its own commit. That commit
+requires that no such receipt is stored yet, so a repeat finds the first call's in its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+
+from ..._ledger import receipts
+from ..._ledger.commit import Condition
+from ..._ledger.receipts import Receipt
+from ..._model import keys, writes
+from ..._model.codec import digest
+from ..._model.errors import IdempotencyMismatchError
+from ..._model.heads import Head
+from ..._model.records import Cell, Record, Status, describe
+from ..._model.snapshots import Snapshot
+from ..._model.values import MISSING
+from ..commits.proposal import OnUnmet, Proposal
+from ..heads import HeadChecker
+from ..partition import Partition
+
+_VERBS: dict[writes.Step, str] = {
+    writes.set_: "set_",
+    writes.update: "update",
+    writes.dispatch: "dispatch",
+    writes.invalidate: "invalidate",
+    writes.clear: "clear",
+    writes.loaded: "loaded",
+}
+"""What a fingerprint calls each kind of write. These are part of the storage format."""
+
+
+class _NoReceipt(Condition):
+    __slots__ = ("_now",)
+
+    def __init__(self, key: str, now: int) -> None:
+        self.key, self._now = key, now
+
+    def holds(self, found: Cell | None) -> bool:
+        return not receipts.live(found, self._now)
+
+
+class IdempotencyKey:
+    """One call's key, with the fingerprint that tells that call from another with the same key."""
+
+    __slots__ = ("_cells", "_text", "_window", "fingerprint")
+
+    def __init__(self, text: str, window: int, *call: str) -> None:
+        self._text, self._window = text, window
+        self.fingerprint = keys.hashed(text, *call)
+        self._cells: dict[Partition, str] = {}
+
+    @classmethod
+    def for_write(cls, text: str, window: int, step: writes.Step, argument: Any) -> IdempotencyKey:
+        return cls(text, window, _VERBS[step], _content(step, argument))
+
+    @classmethod
+    def for_transaction(
+        cls, text: str, window: int, partitions: Sequence[Partition]
+    ) -> IdempotencyKey:
+        return cls(text, window, "transact", *sorted(keys.hashed(*p.address) for p in partitions))
+
+    def cell(self, partition: Partition, *, written: bool = True) -> str:
+        """Where its receipt is. A partition that is only read keeps the key free for others."""
+        if not written:
+            return receipts.key_for(partition.address, self._text, self.fingerprint)
+        if partition not in self._cells:
+            self._cells[partition] = receipts.key_for(partition.address, self._text)
+        return self._cells[partition]
+
+    def claim(self, proposal: Proposal, partition: Partition, on_used: OnUnmet) -> Receipt | None:
+        """Require that storage has no receipt. Returns one that the proposal itself issues."""
+        cell = self.cell(partition)
+        proposal.require(_NoReceipt(cell, proposal.now), on_used)
+        return proposal.issued(cell)
+
+    def issue(
+        self,
+        proposal: Proposal,
+        partition: Partition,
+        after: Record,
+        before: Record | None = None,
+        *,
+        transaction: bool = False,
+    ) -> None:
+        """A transaction gives `before` for each partition that it wrote."""
+        cell = self.cell(partition, written=not transaction or before is not None)
+        expires, now = proposal.now + self._window, proposal.now if transaction else 0
+        withheld = partition.state.sensitive
+        proposal.issue(Receipt(cell, expires, self.fingerprint, after, before, now, withheld))
+
+    async def stored(
+        self, checker: HeadChecker, partition: Partition, now: Callable[[], int]
+    ) -> Receipt | None:
+        cell = self.cell(partition)
+        return receipts.if_live((await checker.check_one(partition, [cell])).cells.get(cell), now())
+
+    def replay(self, partition: Partition, receipt: Receipt) -> Snapshot[Any]:
+        """The first call's snapshot. A sensitive value is there only while it is still the head."""
+        if receipt.fingerprint not in (self.fingerprint, ""):  # erasing blanks it
+            raise key_reused(receipt)
+        record = receipt.after
+        if record.size and record.value is None:
+            if partition.head.revision != record.revision:
+                until = Head(partition.values, record).until
+                return Snapshot(record, Status.READY, MISSING, until, True, replayed=True)
+            record = partition.head.record
+        return Head(partition.values, record).show(record.status, replayed=True)
+
+
+def key_reused(receipt: Receipt) -> IdempotencyMismatchError:
+    return IdempotencyMismatchError(
+        f"{describe(receipt.after.address)}: this idempotency key was used for another write, at "
+        f"revision {receipt.after.revision}. Give each distinct write its own key."
+    )
+
+
+def _content(step: writes.Step, argument: Any) -> str:
+    """What tells one write from another of its kind. Functions cannot be compared."""
+    if step is writes.set_:
+        return msgspec.json.encode(msgspec.json.decode(argument[0]), order="sorted").decode()
+    return digest(argument[1]) if step is writes.dispatch else ""

@@ -1,0 +1,109 @@
+"""A write to one partition, as a message to its actor."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ..._ledger import receipts
+from ..._model import writes
+from ..._model.records import Cell, describe
+from ..actors.directory import Directory
+from ..actors.mailbox import Mailbox
+from ..commits.proposal import Proposal
+from ..commits.request import Request
+from ..partition import Partition
+from .edits import Edit, NeedsLoad
+from .idempotency import IdempotencyKey
+
+
+class Terms(NamedTuple):
+    """The options that every write takes, and a refresh too."""
+
+    expected: int | None = None
+    metadata: str | None = None
+    key: IdempotencyKey | None = None
+
+
+NO_TERMS = Terms()
+
+
+class Write(Request):
+    """Its result is the new head, the receipt of an earlier call, or `NeedsLoad`."""
+
+    __slots__ = ("_argument", "_directory", "_mailbox", "_step", "edit", "partition", "terms")
+
+    _directory: Directory
+    _mailbox: Mailbox
+
+    def __init__(
+        self,
+        partition: Partition,
+        step: writes.Step,
+        argument: Any,
+        terms: Terms = NO_TERMS,
+        edit: Edit | None = None,
+    ) -> None:
+        Request.__init__(self)
+        self.partition, self._step, self._argument = partition, step, argument
+        self.terms, self.edit = terms, edit
+
+    def again(self) -> Write:
+        return Write(self.partition, self._step, self._argument, self.terms, self.edit)
+
+    def try_send(self, directory: Directory) -> bool:
+        """Send it unless the mailbox is full."""
+        self._directory, self._mailbox = directory, directory.enter(self.partition)
+        if self._mailbox.take_place():
+            self._mailbox.send(self)
+            return True
+        directory.leave(self.partition)
+        return False
+
+    async def send_when_there_is_room(self, directory: Directory) -> None:
+        self._mailbox = directory.enter(self.partition)
+        try:
+            await self._mailbox.wait_for_place()
+        except BaseException:
+            directory.leave(self.partition)
+            raise
+        self._mailbox.send(self)
+
+    def subject(self) -> str:
+        return describe(self.partition.address)
+
+    def release(self) -> None:
+        self._mailbox.leave_place()
+        self._directory.leave(self.partition)
+
+    def withdrawn(self) -> None:
+        self._mailbox.count_withdrawal()
+
+    def propose(self, proposal: Proposal) -> Any:
+        partition, (expected, metadata, key) = self.partition, self.terms
+        base = proposal.heads[partition]
+        if key is not None and (earlier := key.claim(proposal, partition, self.unmet)) is not None:
+            return earlier
+        if expected is not None:
+            writes.expect(base, expected)
+        if self.edit is not None:
+            if not self.edit.may_start_from(base, proposal.now):
+                # With a key it stays in the commit, which may find a receipt. A repeat is then
+                # answered from that, and needs no answer from the source.
+                return NeedsLoad(partition) if key else self.answer(NeedsLoad(partition))
+            if (guard := self.edit.guard()) is not None:
+                proposal.require(guard, self.unmet)
+        head = self._step(base, self._argument, proposal.now)
+        if head.revision != base.revision:
+            if metadata is not None:
+                head.record.label(metadata)
+            proposal.append(partition, head)
+            if self._step is writes.erase:
+                proposal.erase(partition)
+        if key is not None and head.record.error is None:
+            key.issue(proposal, partition, head.record)
+        return head
+
+    def result_if_unmet(self, key: str, found: Cell | None) -> Any:
+        if found is not None and receipts.is_receipt(key):
+            return receipts.from_cell(found)
+        return NeedsLoad(self.partition, elsewhere=True)

@@ -1,0 +1,91 @@
+"""Single writes from the caller's side: to the mailbox, past any load, and back as a snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..._model import checks, writes
+from ..._model.definition import reducer_for
+from ..._model.heads import Head
+from ..._model.snapshots import Snapshot
+from ..actors.directory import Directory
+from ..lifetime import Lifetime
+from ..partition import Partition
+from ..storage import Storage
+from ..waiting import protected
+from .edits import NeedsLoad, NewEdit
+from .idempotency import IdempotencyKey
+from .write import NO_TERMS, Terms, Write
+
+Options = tuple[int | None, Mapping[str, str] | None, str | None]
+"""`expected_revision`, `metadata` and `idempotency_key`, as a caller gave them."""
+
+_NO_OPTIONS: Options = None, None, None
+
+
+class Writer:
+    def __init__(
+        self,
+        directory: Directory,
+        storage: Storage,
+        lifetime: Lifetime,
+        new_edit: NewEdit,
+        idempotency_window: int,
+    ) -> None:
+        self._directory, self._storage = directory, storage
+        self._lifetime, self._new_edit = lifetime, new_edit
+        self._window, self._read_only = idempotency_window, storage.provider.read_only
+
+    def terms(self, options: Options, step: writes.Step, argument: object) -> Terms:
+        expected, metadata, key = options
+        if expected is not None:
+            checks.count(expected, "expected_revision")
+        stored = None if metadata is None else checks.metadata(metadata)
+        if key is None:
+            return Terms(expected, stored)
+        text = checks.text(key, "an idempotency key")
+        return Terms(expected, stored, IdempotencyKey.for_write(text, self._window, step, argument))
+
+    def prepare(
+        self,
+        partition: Partition,
+        step: writes.Step,
+        argument: object = None,
+        options: Options = _NO_OPTIONS,
+    ) -> Write:
+        terms = NO_TERMS if options == _NO_OPTIONS else self.terms(options, step, argument)
+        edits = step is writes.update or step is writes.dispatch
+        return Write(partition, step, argument, terms, self._new_edit(partition) if edits else None)
+
+    def prepare_dispatch(
+        self, partition: Partition, command: object, options: Options = _NO_OPTIONS
+    ) -> Write:
+        state = partition.state
+        reducer = state.reducers.get(type(command)) or reducer_for(state, command)
+        return self.prepare(partition, writes.dispatch, (reducer, command), options)
+
+    def try_send(self, write: Write) -> bool:
+        if self._lifetime.closed or self._read_only:
+            self._lifetime.check_open()
+            self._storage.check_writable(write.partition.address)
+        return write.try_send(self._directory)
+
+    @protected
+    async def submit(self, write: Write) -> Any:
+        """One trip through the mailbox. Returns the write's own result."""
+        if not self.try_send(write):
+            await write.send_when_there_is_room(self._directory)
+        return await write.wait()
+
+    async def perform(self, write: Write) -> Snapshot[Any]:
+        """Take a write to its end, over as many trips as that needs."""
+        result, key = await self.submit(write), write.terms.key
+        while type(result) is NeedsLoad:
+            assert write.edit is not None
+            await write.edit.wait(elsewhere=result.elsewhere)
+            result = await self.submit(write := write.again())
+        if isinstance(result, Head):
+            return result.stored()
+        assert key is not None
+        return key.replay(write.partition, result)
