@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from .codec import shape
+from .._codec import shape
 from .declarations import State
 from .errors import DeclarationError
 from .values import MISSING

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 import msgspec
 
-from .codec import CodecError, default_codec, difference, is_immutable
+from .._codec import CodecError, default_codec, difference, is_immutable
 from .definition import Definition
 from .errors import InvalidValueError, SchemaError, StatesmanError
 from .policies import Codec

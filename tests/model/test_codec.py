@@ -32,7 +32,7 @@ import pydantic
 import pytest
 from typing_extensions import TypeAliasType
 
-from statesman_actors._model.codec import CodecError, default_codec, is_immutable, shape
+from statesman_actors._codec import CodecError, default_codec, is_immutable, shape
 
 T = TypeVar("T")
 UserId = NewType("UserId", int)

@@ -17,7 +17,7 @@ import attrs
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from statesman_actors._model.codec import CodecError, default_codec, digest, is_immutable, shape
+from statesman_actors._codec import CodecError, default_codec, digest, is_immutable, shape
 
 QUICK = settings(
     derandomize=True,

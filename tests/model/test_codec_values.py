@@ -22,7 +22,7 @@ import msgspec
 import pydantic
 import pytest
 
-from statesman_actors._model.codec import difference, digest
+from statesman_actors._codec import difference, digest
 
 
 @attrs.frozen
@@ -145,7 +145,7 @@ def test_private_attributes_count_and_caches_do_not():
 
 def test_a_digest_is_the_same_under_any_hash_seed_and_module():
     code = (
-        "import attrs; from statesman_actors._model.codec import digest\n"
+        "import attrs; from statesman_actors._codec import digest\n"
         "print(digest(attrs.make_class('Frozen', ['_item'])({'a', 'b', 'c', 'd'})))"
     )
     for seed in "12":

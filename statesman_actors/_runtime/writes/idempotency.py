@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
+from ..._codec import digest
 from ..._ledger import receipts
 from ..._ledger.commit import Condition
 from ..._ledger.receipts import Receipt
 from ..._model import keys, writes
-from ..._model.codec import digest
 from ..._model.errors import IdempotencyMismatchError
 from ..._model.heads import Head
 from ..._model.records import Cell, Record, Status, describe
