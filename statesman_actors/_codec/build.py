@@ -94,7 +94,7 @@ def _try_encoding(hooks: Hooks, value: object) -> None:
 class _Builder:
     def __init__(self) -> None:
         self._built: dict[Member, Hooks] = {}
-        self._open: set[Member] = set()
+        self._building: set[Member] = set()
         self.unbounded = False  # whether the type lets a value nest to any depth
 
     def node(self, node: Node, path: str) -> Hooks:
@@ -102,7 +102,7 @@ class _Builder:
         if not options:
             raise CodecError(f"{path}: the type has no values")
         for option in options:
-            if reason := _objection(option):
+            if reason := _refusal(option):
                 raise CodecError(f"{path}: {reason}")
         if len(options) == 1:
             return self._member(options[0], path)
@@ -113,18 +113,18 @@ class _Builder:
 
     def _member(self, member: Member, path: str) -> Hooks:
         built = self._built
-        self.unbounded |= member == ANY or member in self._open
+        self.unbounded |= member == ANY or member in self._building
         if member not in built:
             # A type that contains itself meets these forwarding hooks while it is being built.
             built[member] = Hooks(
                 lambda value: built[member].encode(value),
-                lambda data, _=None: built[member].decode(data),
+                lambda data: built[member].decode(data),
                 lambda value: built[member].value_parts(value),
                 lambda data: built[member].data_parts(data),
             )
-            self._open.add(member)
+            self._building.add(member)
             built[member] = self._new(member, path)
-            self._open.remove(member)
+            self._building.remove(member)
         return built[member]
 
     def _new(self, member: Member, path: str) -> Hooks:
@@ -149,7 +149,7 @@ class _Builder:
         return hooks if is_text else as_json_text(hooks)
 
 
-def _objection(member: Member) -> str | None:
+def _refusal(member: Member) -> str | None:
     match member:
         case Unsupported():
             return member.reason
@@ -159,15 +159,15 @@ def _objection(member: Member) -> str | None:
                 "dataclass, or pass a codec"
             )
         case Record(style="class"):
-            return _constructor_objection(member)
+            return _constructor_refusal(member)
         case Table(key=key):
-            return _hash_objection(key)
+            return _hash_refusal(key)
         case Array(cls, item) if cls in (set, frozenset):
-            return _hash_objection(item)
+            return _hash_refusal(item)
     return None
 
 
-def _constructor_objection(record: Record) -> str | None:
+def _constructor_refusal(record: Record) -> str | None:
     arguments = {field.parameter: None for field in record.fields if field.parameter}
     try:
         inspect.signature(record.cls).bind(**arguments)
@@ -178,7 +178,7 @@ def _constructor_objection(record: Record) -> str | None:
     return None
 
 
-def _hash_objection(node: Node) -> str | None:
+def _hash_refusal(node: Node) -> str | None:
     for member in members(node):
         if not isinstance(member, Unsupported) and member.cls.__hash__ is None:
             return f"{label(member)} is not hashable, so it cannot be a key or be in a set"

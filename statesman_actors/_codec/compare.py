@@ -82,5 +82,5 @@ def _same_items(left: Iterable[Any], right: Iterable[Any]) -> bool:
         return False
     if Counter(key for key, _ in ours) != Counter(key for key, _ in theirs):
         return False
-    twins = dict(theirs)
-    return _first((item, twins[key], "$") for key, item in ours) is None
+    by_digest = dict(theirs)
+    return _first((item, by_digest[key], "$") for key, item in ours) is None

@@ -1,13 +1,13 @@
 """Hooks for lists, tuples, sets, deques and mappings."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import GenericAlias
 from typing import Any
 
 import msgspec
 
-from .hooks import Hooks, Mismatch, Part, expected
+from .hooks import Convert, Hooks, Mismatch, Part, expected
 
 
 def array_hooks(cls: type, item: Hooks) -> Hooks:
@@ -23,7 +23,7 @@ def array_hooks(cls: type, item: Hooks) -> Hooks:
             return encode_items(value)
         raise expected(cls.__name__, value)
 
-    def decode(data: Any, _: object = None) -> object:
+    def decode(data: Any) -> object:
         if type(data) is not list:
             raise expected("list", data)
         return decode_items(data) if cls is list else tuple(decode_items(data))
@@ -36,14 +36,14 @@ def array_hooks(cls: type, item: Hooks) -> Hooks:
     return Hooks(encode, decode, parts, parts, item.plain and GenericAlias(cls, arguments))
 
 
-def _each(convert: Callable[[Any], object], item: Hooks) -> Callable[[Any], list[Any]]:
+def _each(convert: Convert, item: Hooks) -> Convert:
     if item.plain:
-        return _native(GenericAlias(list, item.plain))
+        return _by_msgspec(GenericAlias(list, item.plain))
     return lambda items: list(map(convert, items))
 
 
-def _native(plain: Any) -> Callable[[Any], Any]:
-    """Check a whole subtree in msgspec, which caches its analysis of a type only for a Struct."""
+def _by_msgspec(plain: Any) -> Convert:
+    """Let msgspec check it all. It remembers a type only inside a Struct, hence the holder."""
     holder: Any = msgspec.defstruct("Holder", [("content", plain)], array_like=True)
     return lambda content: msgspec.convert((content,), holder).content
 
@@ -53,10 +53,10 @@ def _set_hooks(cls: type, as_list: Hooks) -> Hooks:
         if type(value) not in (set, frozenset):
             raise expected(cls.__name__, value)
         items = as_list.encode(list(value))
-        natural = set(map(type, items)) in ({int}, {float}, {str})
-        return sorted(items, key=None if natural else msgspec.json.encode)
+        sortable = set(map(type, items)) in ({int}, {float}, {str})
+        return sorted(items, key=None if sortable else msgspec.json.encode)
 
-    def decode(data: Any, _: object = None) -> object:
+    def decode(data: Any) -> object:
         value = cls(as_list.decode(data))
         if len(value) != len(data):
             raise Mismatch("a set holds the same item twice")
@@ -89,7 +89,7 @@ def _deque_hooks(as_list: Hooks) -> Hooks:
             raise Mismatch("maxlen must be an int no less than the number of items")
         return items, maxlen
 
-    def decode(data: Any, _: object = None) -> object:
+    def decode(data: Any) -> object:
         items, maxlen = split(data)
         return deque(as_list.decode(items), maxlen)
 
@@ -115,7 +115,7 @@ def row_hooks(items: Sequence[Hooks]) -> Hooks:
     plains = tuple(item.plain for item in items)
     return Hooks(
         lambda value: [hooks.encode(each) for hooks, each in pairs(value, tuple)],
-        lambda data, _=None: tuple([hooks.decode(each) for hooks, each in pairs(data, list)]),
+        lambda data: tuple([hooks.decode(each) for hooks, each in pairs(data, list)]),
         lambda value: parts(value, tuple),
         lambda data: parts(data, list),
         GenericAlias(tuple, plains) if plains and all(plains) else None,
@@ -124,8 +124,8 @@ def row_hooks(items: Sequence[Hooks]) -> Hooks:
 
 def table_hooks(cls: type, key: Hooks, item: Hooks) -> Hooks:
     plain = GenericAlias(dict, (str, item.plain)) if key.plain is str and item.plain else None
-    encode_entries = _native(plain) if plain else _entries(key.encode, item.encode)
-    decode_entries = _native(plain) if plain else _entries(key.decode, item.decode)
+    encode_entries = _by_msgspec(plain) if plain else _entries(key.encode, item.encode)
+    decode_entries = _by_msgspec(plain) if plain else _entries(key.decode, item.decode)
 
     def encode(value: Any) -> object:
         if type(value) is dict:
@@ -134,7 +134,7 @@ def table_hooks(cls: type, key: Hooks, item: Hooks) -> Hooks:
             return encode_entries(dict(value.items()))
         raise expected(cls.__name__, value)
 
-    def decode(data: Any, _: object = None) -> object:
+    def decode(data: Any) -> object:
         if type(data) is not dict:
             raise expected("dict", data)
         return decode_entries(data) if cls is dict else cls(decode_entries(data))
@@ -149,7 +149,7 @@ def table_hooks(cls: type, key: Hooks, item: Hooks) -> Hooks:
     return Hooks(encode, decode, parts, parts, plain if cls is dict else None)
 
 
-def _entries(key: Callable[[Any], Any], item: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _entries(key: Convert, item: Convert) -> Convert:
     def convert(table: dict[Any, Any]) -> dict[Any, Any]:
         converted = {key(name): item(each) for name, each in table.items()}
         if len(converted) != len(table):
@@ -162,7 +162,7 @@ def _entries(key: Callable[[Any], Any], item: Callable[[Any], Any]) -> Callable[
 def as_json_text(key: Hooks) -> Hooks:
     """JSON keys are strings, so a key that is not always one is written as its JSON text."""
 
-    def decode(text: str, _: object = None) -> object:
+    def decode(text: str) -> object:
         try:
             data = msgspec.json.decode(text)
         except msgspec.DecodeError:

@@ -1,7 +1,7 @@
 """A fixed limit on nesting.
 
-Decoding recurses. Were Python's own limit the only one, a writer with a short stack could store a
-value that a reader with a longer one cannot decode.
+Decoding recurses. With only Python's own limit, a writer could store a value that a reader deeper
+in its call stack cannot decode.
 """
 
 from itertools import accumulate
@@ -14,11 +14,11 @@ _OTHERS = bytes(set(range(256)) - set(b'[{]}"'))
 
 
 def check_depth(text: bytes) -> None:
-    """Refuse JSON that nests too deeply, without a step of Python for each item."""
+    """Refuse JSON that nests too deeply, without a Python loop over its items."""
     if len(text) <= 2 * _MAX_DEPTH:
         return
     marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_STEPS, _OTHERS)
-    # Dropping two quotes in a row moves no bracket into or out of a string, and leaves few.
+    # Keep the brackets outside strings. Dropping adjacent quotes first only makes this faster.
     steps = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
     if max(accumulate(memoryview(steps).cast("b")), default=0) > _MAX_DEPTH:
         raise CodecError(f"$: nested more than {_MAX_DEPTH} levels deep")

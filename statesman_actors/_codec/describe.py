@@ -2,20 +2,7 @@
 
 import enum
 
-from .nodes import (
-    ANY,
-    Array,
-    Choice,
-    Member,
-    Node,
-    Record,
-    Row,
-    Scalar,
-    Table,
-    label,
-    members,
-    walk,
-)
+from .nodes import ANY, Array, Choice, Member, Node, Record, Row, Scalar, Table, label, members
 from .parse import parse
 from .scalars import stored_forms
 
@@ -23,19 +10,27 @@ from .scalars import stored_forms
 def is_immutable(tp: object) -> bool:
     """Whether every decoded value of `tp` is deeply immutable. False when in doubt."""
     try:
-        return all(map(_is_immutable_itself, walk(parse(tp), set())))
+        return _is_immutable(parse(tp), set())
     except RecursionError:
         return False
 
 
-def _is_immutable_itself(member: Member) -> bool:
+def _is_immutable(node: Node, seen: set[Member]) -> bool:
+    unseen = [member for member in members(node) if member not in seen]
+    seen.update(unseen)
+    return all(_member_is_immutable(member, seen) for member in unseen)
+
+
+def _member_is_immutable(member: Member, seen: set[Member]) -> bool:
     match member:
-        case Scalar() | Choice() | Row():
+        case Scalar() | Choice():
             return member != ANY
-        case Array(cls):
-            return cls in (tuple, frozenset)
+        case Row(items):
+            return all(_is_immutable(item, seen) for item in items)
+        case Array(cls, item):
+            return cls in (tuple, frozenset) and _is_immutable(item, seen)
         case Record():
-            return member.frozen
+            return member.frozen and all(_is_immutable(f.node, seen) for f in member.fields)
     return False
 
 

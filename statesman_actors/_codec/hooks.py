@@ -29,7 +29,8 @@ def expected(wanted: str, found: object) -> Mismatch:
     return Mismatch(f"expected {wanted}, found {class_name(type(found))}")
 
 
-Part: TypeAlias = tuple[str, "Hooks", Any]
+Convert: TypeAlias = Callable[[Any], Any]
+Part: TypeAlias = tuple[str, "Hooks", Any]  # a step in the path, its hooks, and its content
 Parts: TypeAlias = Callable[[Any], Iterable[Part]]
 
 
@@ -39,16 +40,18 @@ def no_parts(_: object) -> Iterable[Part]:
 
 @attrs.frozen
 class Hooks:
-    encode: Callable[[Any], Any]
+    encode: Convert
     """From a value to plain JSON data."""
-    decode: Callable[..., Any]
-    """The reverse, leaving the data unchanged. It ignores the second argument cattrs passes."""
+    decode: Convert
+    """The reverse, leaving the data unchanged."""
     value_parts: Parts = no_parts
     """The parts of a value. May raise `Mismatch` if the value as a whole is wrong."""
     data_parts: Parts = no_parts
     """The same for JSON data."""
     plain: object = None
     """The msgspec type, if msgspec alone converts this type exactly as these hooks do."""
+    unchanged: frozenset[type] = frozenset()
+    """The classes whose instances both functions return as they are, so need no call."""
 
 
 def explain(

@@ -162,26 +162,3 @@ def _flatten(node: Node, seen: set[Alias]) -> Iterator[Member]:
     elif node not in seen:
         seen.add(node)
         yield from _flatten(node.target, seen)
-
-
-def walk(node: Node, seen: set[Member]) -> Iterator[Member]:
-    """Every type inside this one, once."""
-    for member in members(node):
-        if member not in seen:
-            seen.add(member)
-            yield member
-            for child in _children(member):
-                yield from walk(child, seen)
-
-
-def _children(member: Member) -> Iterable[Node]:
-    match member:
-        case Array(_, item):
-            return [item]
-        case Row(items):
-            return items
-        case Table(_, key, value):
-            return [key, value]
-        case Record():
-            return [field.node for field in member.fields]
-    return []

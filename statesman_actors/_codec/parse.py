@@ -46,7 +46,7 @@ _ALIASES = (
     typing_extensions.TypeAliasType,
     getattr(typing, "TypeAliasType", typing_extensions.TypeAliasType),
 )
-# An abstract collection stands for the concrete ones whose instances do not equal each other.
+# The classes that each collection is read back as. A Sequence needs two, because [1] != (1,).
 _ARRAYS: dict[type, tuple[type, ...]] = {
     list: (list,),
     set: (set,),
@@ -194,7 +194,7 @@ class _Parser:
             cls for cls in record.cls.__mro__ if cls in scopes and name in own_annotations(cls)
         ]
         owner = owners[0] if owners else record.cls
-        if not is_pydantic(record.cls):  # which has resolved names and type variables already
+        if not is_pydantic(record.cls):  # pydantic has resolved its annotations already
             annotation = own_annotations(owner).get(name, annotation)
         if record.style == "typeddict":
             # A TypedDict copies its bases' annotations, and cannot see into those that are strings.

@@ -11,7 +11,6 @@ from types import NoneType
 from typing import Annotated, Any
 from uuid import UUID
 
-import attrs
 import msgspec
 
 from .hooks import Hooks, Mismatch, Part, expected
@@ -25,15 +24,15 @@ _DECIMAL = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
 
 
 def _exact(cls: type) -> Hooks:
-    def check(value: object, _: object = None) -> object:
+    def check(value: object) -> object:
         if type(value) is cls:
             return value
         raise expected(class_name(cls), value)
 
-    return Hooks(check, check, plain=cls)
+    return Hooks(check, check, plain=cls, unchanged=frozenset([cls]))
 
 
-def _float(value: Any, _: object = None) -> float:
+def _float(value: Any) -> float:
     if type(value) is float:
         if math.isfinite(value):
             return value
@@ -51,7 +50,7 @@ def _textual(cls: type, write: Callable[[Any], str], read: Callable[[str], objec
             return write(value)
         raise expected(cls.__name__, value)
 
-    def decode(data: object, _: object = None) -> object:
+    def decode(data: object) -> object:
         if type(data) is not str:
             raise expected(f"{cls.__name__} as a string", data)
         try:
@@ -131,7 +130,7 @@ SCALARS: dict[type, Hooks] = {
     datetime: _textual(
         datetime, datetime.isoformat, _matching(f"{_DATE}T{_TIME}", datetime.fromisoformat)
     ),
-    object: Hooks(_check_json, lambda data, _=None: data, _json_parts),
+    object: Hooks(_check_json, lambda data: data, _json_parts),
 }
 
 
@@ -170,7 +169,7 @@ def _enum_hooks(cls: type[enum.Enum]) -> Hooks:
             return forms[value._name_]
         raise expected(cls.__name__, value)
 
-    def decode(data: object, _: object = None) -> object:
+    def decode(data: object) -> object:
         try:
             return by_form[type(data), data]
         except (KeyError, TypeError):
@@ -185,7 +184,7 @@ def _flag_hooks(cls: type[enum.Flag]) -> Hooks:
             return value.value
         raise expected(cls.__name__, value)
 
-    def decode(data: object, _: object = None) -> object:
+    def decode(data: object) -> object:
         if type(data) is not int:
             raise expected(f"{cls.__name__} as an int", data)
         if type(flag := cls(data)) is not cls or flag.value != data:
@@ -203,9 +202,4 @@ def choice_hooks(node: Choice) -> Hooks:
             return value
         raise Mismatch(reason)
 
-    return attrs.evolve(
-        base,
-        encode=lambda value: base.encode(check(value)),
-        decode=lambda data, _=None: check(base.decode(data)),
-        plain=None,
-    )
+    return Hooks(lambda value: base.encode(check(value)), lambda data: check(base.decode(data)))

@@ -23,8 +23,8 @@ from .scalars import scalar_kinds
 _TYPE, _VALUE = "$type", "$value"
 # What a member accepts when no member has the value's own class.
 _STAND_INS: dict[type, type] = {int: float, set: frozenset, frozenset: set}
-# The choices made below the outermost `_best_fit`. Each candidate encodes the same parts, so
-# without these the work would double at every level of a type that contains itself.
+# `_best_fit` remembers its choices until its outermost call ends. Each candidate encodes the same
+# parts, so the work would otherwise double at every level of a type that contains itself.
 _chosen: ContextVar[dict[tuple[int, int], tuple[object, object]] | None] = ContextVar(
     "chosen", default=None
 )
@@ -84,7 +84,7 @@ def _tagged(member: Member, name: str, hooks: Hooks) -> Hooks:
 
     return Hooks(
         encode,
-        lambda data, _=None: hooks.decode(content(data)),
+        lambda data: hooks.decode(content(data)),
         lambda value: [("", hooks, value)],
         lambda data: [("", hooks, content(data))],
     )
@@ -104,7 +104,7 @@ def _best_fit(candidates: list[Hooks], wanted: str) -> Hooks:
                 _chosen.reset(token)
         key = id(candidates), id(value)
         if key not in chosen:
-            chosen[key] = value, _choose(candidates, value)  # holding the value keeps its id taken
+            chosen[key] = value, _choose(candidates, value)  # kept so that its id is not reused
         if (data := chosen[key][1]) is None:
             raise Mismatch(f"the {type(value).__name__} fits no member of {wanted}")
         return data
@@ -151,7 +151,9 @@ def union_hooks(members: Sequence[Member], build: Callable[[Member], Hooks]) -> 
         by_kind.setdefault(int, by_kind[float])
     wanted = " | ".join(map(label, members))
     by_class = {cls: _best_fit(hooks, wanted) for cls, hooks in writers.items()}
-    return attrs.evolve(_dispatch(by_class, by_kind, by_tag, wanted), plain=_plain(members, build))
+    unchanged = frozenset(cls for cls, hooks in by_class.items() if cls in hooks.unchanged)
+    dispatch = _dispatch(by_class, by_kind, by_tag, wanted)
+    return attrs.evolve(dispatch, plain=_plain(members, build), unchanged=unchanged)
 
 
 def _plain(members: Sequence[Member], build: Callable[[Member], Hooks]) -> object:
@@ -168,7 +170,7 @@ def _dispatch(
             raise expected(wanted, value)
         return by_class[cls]
 
-    def named(data: Any) -> Hooks:
+    def tagged(data: Any) -> Hooks:
         if type(data) is not dict or not by_tag:
             raise expected(wanted, data)
         tag = data.get(_TYPE)
@@ -179,13 +181,13 @@ def _dispatch(
     def encode(value: object) -> object:
         return (by_class.get(type(value)) or stand_in(value)).encode(value)
 
-    def decode(data: object, _: object = None) -> object:
-        return (by_kind.get(type(data)) or named(data)).decode(data)
+    def decode(data: object) -> object:
+        return (by_kind.get(type(data)) or tagged(data)).decode(data)
 
     def value_parts(value: object) -> list[Part]:
         return [("", by_class.get(type(value)) or stand_in(value), value)]
 
     def data_parts(data: object) -> list[Part]:
-        return [("", by_kind.get(type(data)) or named(data), data)]
+        return [("", by_kind.get(type(data)) or tagged(data), data)]
 
     return Hooks(encode, decode, value_parts, data_parts)

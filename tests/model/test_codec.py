@@ -549,3 +549,38 @@ def test_choosing_among_nested_unions_does_not_double_the_work_at_each_level():
         encode(bad)
     good["of"]["of"] = 2  # nothing is remembered from one call to the next
     assert decode(encode(good)) == good
+
+
+@pytest.mark.parametrize("name", ["value", "cls", "v0", "class", "a.b", "it's\n{0}", "\u00b5"])
+def test_names_of_fields_and_classes_may_hold_any_characters(name):
+    def init(self, **fields):
+        vars(self).update(fields)
+
+    body = {"__annotations__": {name: int}, "__init__": init, "__doc__": "Odd names."}
+    cls = dataclasses.dataclass(init=False, repr=False, eq=False)(type(name, (), body))
+    encode, decode = default_codec(cls)
+    text = encode(cls(**{name: 1}))
+    assert json.loads(text) == vars(decode(text)) == {name: 1}
+
+
+def keywords_only(function):
+    return functools.wraps(function)(lambda self, **fields: function(self, **fields))
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, keywords_only])
+def test_a_constructor_gets_each_field_under_its_own_name(wrap):
+    @dataclasses.dataclass
+    class Transfer:
+        source: int
+        target: int
+
+        @wrap
+        def __init__(self, target, fee=0, source=0):
+            self.source, self.target = source + fee, target
+
+    decode = default_codec(Transfer)[1]
+    assert decode(b'{"source": 1, "target": 2}') == Transfer(source=1, target=2)
+    with pytest.raises(CodecError, match=r"\$\.source: missing field"):
+        decode(b'{"target": 2}')
+    with pytest.raises(CodecError, match=r"\$\.fee: unknown field"):
+        decode(b'{"target": 2, "fee": 1}')
