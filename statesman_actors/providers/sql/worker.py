@@ -106,6 +106,8 @@ class Worker:
     def __init__(self, name: str) -> None:
         self.when_idle: Callable[[], object] | None = None
         """A job may set this. It runs once, unless another job comes within 50 ms."""
+        self._chore: Callable[[], object] | None = None
+        self._interval = self._chore_at = 0.0
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
@@ -122,9 +124,22 @@ class Worker:
         with trio.CancelScope(shield=True):
             await self.run(lambda _: chore())
 
+    async def repeat(self, chore: Callable[[], object], interval: float) -> None:
+        """Run a chore now, and then every so many seconds between jobs. It must not raise."""
+
+        def start() -> None:
+            self._chore, self._interval = chore, interval
+            self._run_chore_if_due()
+
+        await self.run(lambda _: start())
+
     async def stop(self, last: Callable[[], object]) -> None:
+        def end() -> None:
+            self._chore = None
+            last()
+
         try:
-            await self.finish(last)
+            await self.finish(end)
         finally:
             self._jobs.put(None)
             self._thread.join()
@@ -136,11 +151,21 @@ class Worker:
     def _serve_one(self) -> bool:
         when_idle, self.when_idle = self.when_idle, None
         try:
-            job = self._jobs.get(timeout=_IDLE_AFTER if when_idle else None)
+            job = self._jobs.get(timeout=_IDLE_AFTER if when_idle else self._run_chore_if_due())
         except queue.Empty:
-            assert when_idle is not None
-            when_idle()
+            if when_idle is not None:
+                when_idle()
             return True
         if job is not None:
             job.run()
         return job is not None
+
+    def _run_chore_if_due(self) -> float | None:
+        """Returns the seconds until it is due again."""
+        if self._chore is None:
+            return None
+        if (wait := self._chore_at - perf_counter()) > 0:
+            return wait
+        self._chore()
+        self._chore_at = perf_counter() + self._interval
+        return self._interval

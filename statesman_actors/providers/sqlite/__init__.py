@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar, cast
 
-from ..._model.errors import ProviderError
 from ..._model.policies import Retention
 from ..._model.records import Tip
-from ..protocol import KEEP_ALL
+from ..protocol import KEEP_ALL, Reader, Setback
 from ..sql.provider import SqlProvider
-from ..sql.queries import SELECT_TIP
+from . import upkeep
 from .connection import SQLiteConnection
+from .last_tip import LastTip
+
+T = TypeVar("T")
 
 
 class SQLiteProvider(SqlProvider):
@@ -38,48 +41,53 @@ class SQLiteProvider(SqlProvider):
         if os.fspath(path) in ("", ":memory:"):
             raise ValueError("SQLiteProvider needs a file; for no file, use MemoryProvider()")
         self.path = Path(path).absolute()
-        self._peeker: SQLiteConnection | None = None
+        self._last_tip = LastTip()
+        self._main: SQLiteConnection | None = None  # the writer's, or else the reader's
 
     def __repr__(self) -> str:
         return f"SQLiteProvider({str(self.path)!r}, namespace={self.namespace!r})"
 
     def connect(self) -> SQLiteConnection:
-        return SQLiteConnection(self.path, read_only=self.read_only)
+        return SQLiteConnection(self.path, read_only=self.read_only, last_tip=self._last_tip)
 
     def follower(self) -> Self:
         twin = super().follower()
-        twin._peeker = None
+        twin._last_tip, twin._main = LastTip(), None
         return twin
 
     async def open(self) -> None:
         await super().open()
         try:
-            await self._lane(0).run(lambda _: self._connect_peeker())
+            lane = self._lanes[-1]
+            self._main = cast(SQLiteConnection, lane.connection)
+            await self.read(lambda _: None)  # connects while the path leads to the same file
+            if not self.read_only:
+                await lane.repeat(self._main.upkeep.tend, upkeep.INTERVAL)
         except BaseException:
             await self.close()
             raise
 
     async def close(self) -> None:
-        # The last connection to close writes the WAL back, and that must be a thread's job.
-        if self._lanes:
-            await self._lanes[0].finish(self._disconnect_peeker)
+        self._last_tip, self._main = LastTip(), None
         await super().close()
 
+    async def read(self, work: Callable[[Reader], T]) -> T:
+        if self._main is None:
+            return await super().read(work)
+        files, last_tip = self._main.files, self._last_tip
+        version = files.version()
+
+        def work_and_note_tip(tx: Reader) -> T:
+            result = work(tx)
+            last_tip.refresh(files, version, tx.tip)
+            return result
+
+        return await super().read(work_and_note_tip)
+
     def peek(self) -> Tip | None:
-        """Runs on the event loop: a WAL reader waits for no writer, and this page is hot."""
-        if self._peeker is None:
-            return None
-        try:
-            return Tip(*self._peeker.execute(SELECT_TIP, (self._namespace_id,))[0])
-        except ProviderError:
-            return None
+        return self._last_tip.get()
 
-    def _connect_peeker(self) -> None:
-        self._peeker = self.connect()
-        self._peeker.execute(SELECT_TIP, (self._namespace_id,))
-        self._peeker.execute("PRAGMA busy_timeout = 0")
-
-    def _disconnect_peeker(self) -> None:
-        peeker, self._peeker = self._peeker, None
-        if peeker is not None:
-            peeker.close()
+    def setbacks(self) -> list[Setback]:
+        if self._main is None:
+            return []
+        return self._main.files.setbacks() or self._main.upkeep.setbacks()

@@ -1,33 +1,29 @@
-"""One SQLite connection: its settings, its lock, its errors and its WAL."""
+"""One SQLite connection: its settings, its lock, its commits and its errors."""
 
 from __future__ import annotations
 
 import contextlib
-import logging
-import os
 import sqlite3
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._model.errors import ProviderError
+from ..._model.records import Tip
 from ..protocol import Busy, Uncertain
 from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
-from . import schema
-
-WAL_BYTES = 4 * 1024 * 1024
-"""The WAL is written back once it outgrows this, and cut to this when it starts over."""
+from ..sql.queries import SELECT_TIP
+from . import opening, schema
+from .files import Files
+from .last_tip import LastTip
+from .upkeep import WAL_BYTES, Upkeep
 
 _LOCK_ATTEMPT = 0.1  # seconds
-_SCRUB_ATTEMPT = 2.0
-_OLDEST_SQLITE = (3, 38)
-
-_log = logging.getLogger("statesman_actors")
+_SCRUB_ATTEMPT = 0.05  # this provider's other writes wait meanwhile
 
 _ADVICE = {
-    sqlite3.SQLITE_NOTADB: "It was left untouched; check the path.",
+    sqlite3.SQLITE_NOTADB: opening.NOT_A_DATABASE,
     sqlite3.SQLITE_FULL: "Free some disk space and try again.",
     sqlite3.SQLITE_IOERR: "Check that the disk works and is not full, and try again.",
     sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
@@ -35,23 +31,24 @@ _ADVICE = {
     sqlite3.SQLITE_READONLY: "Check the permissions of the file and of its folder.",
 }
 
-# Closing any descriptor of a file drops all of the process's POSIX locks on it, so no thread
-# may connect while another still has a new file open.
-_creating = threading.Lock()
-
 
 class SQLiteConnection(Connection):
     json_array = "json_array"
     json_aggregate = "json_group_array"
 
-    def __init__(self, path: Path, *, read_only: bool) -> None:
+    def __init__(self, path: Path, *, read_only: bool, last_tip: LastTip) -> None:
         self._path = path
         self._read_only = read_only
-        self._wal = f"{os.path.realpath(path)}-wal"
-        self._checkpointer: SQLiteConnection | None = None
-        self._unscrubbed = False  # whether the files may still hold what was erased
-        self._db = self._connect()
+        self._last_tip = last_tip
+        self._namespace = 0
+        self._header_at_begin: bytes | None = None
         try:
+            self._db = opening.connect(path, read_only=read_only)
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        try:
+            self.files = Files(str(path))
+            self.upkeep = Upkeep(self, self.files, self._twin)
             self.execute("PRAGMA synchronous = FULL")
             self.execute("PRAGMA fullfsync = ON")  # macOS flushes the drive only when asked
             self.execute("PRAGMA secure_delete = ON")  # a moved row leaves no copy to erase
@@ -60,8 +57,9 @@ class SQLiteConnection(Connection):
             self.execute("PRAGMA cache_size = -16384")
             self.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
             self.execute(f"PRAGMA query_only = {int(read_only)}")
+            self._find_wal()
         except BaseException:
-            self._db.close()
+            opening.disconnect(self._db)
             raise
 
     def prepare(self, namespace: str) -> int:
@@ -77,7 +75,9 @@ class SQLiteConnection(Connection):
             return found
         if self.execute("PRAGMA journal_mode = WAL") != [("wal",)]:
             raise ProviderError(f"{self._path} cannot use WAL mode. Put it on a local disk.")
-        return self._create(namespace) if found is None else found
+        self._find_wal()
+        self._namespace = self._create(namespace) if found is None else found
+        return self._namespace
 
     @staticmethod
     def input(columns: Columns) -> str:
@@ -89,81 +89,93 @@ class SQLiteConnection(Connection):
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         try:
             return self._db.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, MemoryError) as error:
             raise self._failure(error) from error
 
     def begin_read(self) -> None:
+        self.files.check()
         self.execute("BEGIN")
 
-    def begin_write(self, namespace: int = 0) -> None:
+    def begin_write(self, namespace: int = 0) -> Tip | None:
         # SQLite's own busy handler sleeps longer and longer, which favours newcomers.
         give_up = time.monotonic() + _LOCK_ATTEMPT
         while True:
+            if not self.files.in_place():
+                self.upkeep.rescue()
+                self.files.check()
             try:
                 self.execute("BEGIN IMMEDIATE")
-                return
+                self._header_at_begin = self.files.header()
+                return self._last_tip.at(self._header_at_begin)
             except Busy:
                 if time.monotonic() >= give_up:
                     raise
 
     def commit(self, *, scrub: bool) -> None:
-        self.execute("COMMIT")
-        self._unscrubbed |= scrub
-        self._tidy(_SCRUB_ATTEMPT if scrub else 0)
-        if scrub and self._unscrubbed:
-            _log.warning(
-                "%s still holds erased bytes, since another connection is in the way. "
-                "This provider tries again after each commit, and when it closes.",
-                self._path,
-            )
+        if scrub:
+            self.upkeep.before_erase()
+        try:
+            self.execute("COMMIT")
+            if (version := self.files.version()) is None:
+                self.files.check()
+        except ProviderError as error:
+            if isinstance(error, Busy) or self._left_nothing():
+                raise
+            raise Uncertain(str(error)) from error
+        if scrub:
+            self.upkeep.after_erase(_SCRUB_ATTEMPT)
+            version = self.files.version()
+        else:
+            self.upkeep.after_commit(version)
+        self._last_tip.refresh(self.files, version, self._tip)
 
     def rollback(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             self._db.rollback()
 
     def close(self) -> None:
-        if self._unscrubbed:
-            self.rollback()
-            self._tidy(0)
-        if self._checkpointer is not None:
-            self._checkpointer.close()
-        self._db.close()
+        self.rollback()
+        self.upkeep.close(_SCRUB_ATTEMPT)
+        self.files.release()
+        with contextlib.ExitStack() as stack:
+            # The last connection to close writes back the commits that it knows of and deletes
+            # the WAL, unless it is read-only.
+            with contextlib.suppress(ProviderError, OSError, sqlite3.Error):
+                if not self._read_only and self.files.wal_may_hold_unseen_commits():
+                    last = opening.connect(Path(self.files.database), read_only=True)
+                    stack.callback(opening.disconnect, last)
+                    last.execute("PRAGMA schema_version")
+            opening.disconnect(self._db)
 
-    def _connect(self) -> sqlite3.Connection:
-        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
-            raise ProviderError(f"SQLite {sqlite3.sqlite_version} is too old: 3.38 is needed.")
-        try:
-            with _creating:
-                if not os.path.exists(self._path):
-                    if self._read_only:
-                        raise ProviderError(f"{self._path} does not exist. Check the path.")
-                    os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
-                if not os.path.isfile(self._path):  # opening a pipe would wait for ever
-                    raise ProviderError(f"{self._path} is not a regular file. Check the path.")
-                if os.path.getsize(self._path) == 1:  # SQLite would take it for an empty one
-                    advice = _ADVICE[sqlite3.SQLITE_NOTADB]
-                    raise ProviderError(f"{self._path}: file is not a database. {advice}")
-                return sqlite3.connect(
-                    f"{self._path.as_uri()}?mode={'ro' if self._read_only else 'rw'}",
-                    uri=True,
-                    timeout=0.003,
-                    isolation_level=None,
-                    check_same_thread=False,
-                )
-        except FileNotFoundError as error:
-            folder = self._path.parent
-            raise ProviderError(f"The folder {folder} does not exist. Create it first.") from error
-        except OSError as error:
-            raise ProviderError(f"{self._path} cannot be created: {error.strerror}.") from error
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+    def _twin(self) -> SQLiteConnection:
+        """Another connection to this file, even if a symbolic link now leads to another."""
+        return SQLiteConnection(Path(self.files.database), read_only=False, last_tip=LastTip())
 
-    def _failure(self, error: sqlite3.Error) -> ProviderError:
-        code = getattr(error, "sqlite_errorcode", 0)
-        if code & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
+    def _find_wal(self) -> None:
+        self.execute("PRAGMA schema_version")  # SQLite opens the WAL with the first read
+        if self.execute("PRAGMA journal_mode") == [("wal",)]:
+            self.files.add_wal()
+
+    def _left_nothing(self) -> bool:
+        """A failed commit may be whole in the WAL, where the recovery from a crash would find it.
+
+        It is not if the disk was so full that the WAL could not grow by a frame.
+        """
+        with contextlib.suppress(ProviderError, OSError):
+            page_size = self.execute("PRAGMA page_size")[0][0]
+            return self.files.in_place() and self.files.wal_ends_at(self._header_at_begin, page_size)
+        return False
+
+    def _tip(self) -> Tip:
+        return Tip(*self.execute(SELECT_TIP, (self._namespace,))[0])
+
+    def _failure(self, error: sqlite3.Error | MemoryError) -> ProviderError:
+        if isinstance(error, MemoryError):
+            return ProviderError(f"{self._path}: out of memory. Free some and try again.")
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
             return Busy(f"{self._path} is locked by another connection")
-        kind = Uncertain if code == sqlite3.SQLITE_IOERR_FSYNC else ProviderError
-        return kind(f"{self._path}: {error}. {_ADVICE.get(code & 0xFF, '')}".rstrip())
+        return ProviderError(f"{self._path}: {error}. {_ADVICE.get(code, '')}".rstrip())
 
     def _namespace_id(self, namespace: str) -> int | None:
         try:
@@ -188,53 +200,3 @@ class SQLiteConnection(Connection):
         finally:
             self.rollback()
         return found
-
-    def _tidy(self, patience: float) -> None:
-        with contextlib.suppress(ProviderError, OSError):  # the commit stands; the next tries again
-            if self._unscrubbed:
-                self._scrub(patience)
-            elif os.stat(self._wal).st_size > WAL_BYTES:
-                self._checkpoint()
-
-    def _checkpoint(self) -> bool:
-        """Write the WAL back while this connection's lock keeps every other from committing.
-
-        Before SQLite 3.51.3, a checkpoint that races a commit can lose that commit.
-        Returns whether all of it was written back.
-        """
-        if self._checkpointer is None:
-            self._checkpointer = SQLiteConnection(self._path, read_only=False)
-        self.begin_write()
-        try:
-            for _ in range(4):  # a reader of an older snapshot holds it back, and is soon done
-                _, frames, done = self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)")[0]
-                if done == frames:
-                    return True
-                time.sleep(0.0005)
-            return False
-        finally:
-            self.rollback()
-
-    def _scrub(self, patience: float) -> None:
-        """Empty the WAL, which still holds the pages as they were before an erase.
-
-        A TRUNCATE checkpoint would, but it goes on without the write lock if that is taken.
-        So checkpoint, and let a small commit start the WAL over and cut it to its own length.
-        """
-        give_up = time.monotonic() + patience
-        two_pages = 3 * self.execute("PRAGMA page_size")[0][0]
-        self.execute("PRAGMA journal_size_limit = 0")
-        try:
-            while True:
-                with contextlib.suppress(Busy):
-                    if self._checkpoint():
-                        self.begin_write()
-                        self.execute("UPDATE statesman_format SET scrubs = scrubs + 1")
-                        self.execute("COMMIT")
-                self._unscrubbed = os.stat(self._wal).st_size >= two_pages
-                if not self._unscrubbed or time.monotonic() >= give_up:
-                    return
-                time.sleep(0.001)
-        finally:
-            self.rollback()
-            self.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
