@@ -12,6 +12,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors.providers.sqlite import upkeep
 from tests.runtime.writers import Add, Call, counter, open_app, passes, stored
 from tests.storages import SharedStorage
 
@@ -176,6 +177,7 @@ async def test_a_batch_takes_as_many_statements_as_one_write(tmp_path, monkeypat
 
     statements, real = [], sqlite3.connect
     monkeypatch.setattr(sqlite3, "connect", connect)
+    monkeypatch.setattr(upkeep, "INTERVAL", 3600)  # its statements belong to no write
     async with open_app(sa.SQLiteProvider(tmp_path / "ledger.db")) as root:
         assert 0 < await statements_for(["a"]) == await statements_for(map(str, range(300)))
 

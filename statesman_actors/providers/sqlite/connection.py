@@ -40,7 +40,7 @@ class SQLiteConnection(Connection):
         self._path = path
         self._read_only = read_only
         self._last_tip = last_tip
-        self._namespace = 0
+        self._namespace: int | None = None  # only the writer's connection has one
         self._header_at_begin: bytes | None = None
         try:
             self._db = opening.connect(path, read_only=read_only)
@@ -48,7 +48,7 @@ class SQLiteConnection(Connection):
             raise self._failure(error) from error
         try:
             self.files = Files(str(path))
-            self.upkeep = Upkeep(self, self.files, self._twin)
+            self.upkeep = Upkeep(self, self.files, self._connect_again)
             self.execute("PRAGMA synchronous = FULL")
             self.execute("PRAGMA fullfsync = ON")  # macOS flushes the drive only when asked
             self.execute("PRAGMA secure_delete = ON")  # a moved row leaves no copy to erase
@@ -135,11 +135,12 @@ class SQLiteConnection(Connection):
 
     def close(self) -> None:
         self.rollback()
-        self.upkeep.close(_SCRUB_ATTEMPT)
+        if self._namespace is not None:
+            self.upkeep.close(_SCRUB_ATTEMPT)
         self.files.release()
         with contextlib.ExitStack() as stack:
-            # The last connection to close writes back the commits that it knows of and deletes
-            # the WAL, unless it is read-only.
+            # The last connection to close writes back the commits that it knows of, and deletes
+            # the WAL with any others. A read-only one does neither, so let one be the last.
             with contextlib.suppress(ProviderError, OSError, sqlite3.Error):
                 if not self._read_only and self.files.wal_may_hold_unseen_commits():
                     last = opening.connect(Path(self.files.database), read_only=True)
@@ -147,7 +148,7 @@ class SQLiteConnection(Connection):
                     last.execute("PRAGMA schema_version")
             opening.disconnect(self._db)
 
-    def _twin(self) -> SQLiteConnection:
+    def _connect_again(self) -> SQLiteConnection:
         """Another connection to this file, even if a symbolic link now leads to another."""
         return SQLiteConnection(Path(self.files.database), read_only=False, last_tip=LastTip())
 
@@ -163,7 +164,9 @@ class SQLiteConnection(Connection):
         """
         with contextlib.suppress(ProviderError, OSError):
             page_size = self.execute("PRAGMA page_size")[0][0]
-            return self.files.in_place() and self.files.wal_ends_at(self._header_at_begin, page_size)
+            return self.files.in_place() and self.files.wal_ends_at(
+                self._header_at_begin, page_size
+            )
         return False
 
     def _tip(self) -> Tip:

@@ -81,8 +81,8 @@ class Files:
         path, since = self._lost
         error = ProviderError(
             f"{path} was deleted, moved or replaced while it was open, so writes would be lost. "
-            "Close every root that has it open, put the database where it belongs together with "
-            "its own -wal file if it has one, and open it again."
+            "Close every root that uses the database, then open it again. Keep its -wal file "
+            "with it, but delete that if you have put a backup in its place."
         )
         return [Setback(error, time.monotonic() - since)]
 
@@ -112,6 +112,13 @@ class Files:
 
     def wal_bytes(self) -> int:
         return os.stat(self.wal).st_size
+
+    def extend_wal(self, count: int) -> None:
+        """Under the write lock, add zeros, which SQLite takes for no frame. It locks no WAL."""
+        with open(self.wal, "r+b", buffering=0) as file:
+            if identity(file.fileno()) == self._expected[self.wal]:
+                file.seek(0, os.SEEK_END)
+                file.write(bytes(count))
 
     def wal_is_orphaned(self) -> bool:
         """Whether the database and its WAL were parted, and neither has been used since."""

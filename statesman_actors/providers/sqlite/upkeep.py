@@ -24,8 +24,10 @@ INTERVAL = 0.25
 
 _OVERDUE = 60  # seconds after which an unfinished scrub is a setback
 _PROMPT_RETRIES = 3  # most readers are soon done, so the first retries come with the next commits
-_PAUSE_FACTOR = 20  # later ones pause for this many times as long as the last one took
+_PAUSE_FACTOR = 50  # later ones pause for this many times as long as the last one took
 _LONGEST_PAUSE = 1.0
+_EXTENSION = 1024 * 1024  # bytes
+_SMALL_COMMIT = _EXTENSION // 8
 
 # The count is negative from an erase's own commit until its scrub is done, so that any writer
 # can finish what another began. Each of these statements makes it a number it never was before.
@@ -47,6 +49,7 @@ class Upkeep:
         self._misses = 0
         self._retry_at = 0.0
         self._written_back = -1  # frames, as of the last checkpoint that was held back
+        self._used = self._length = 0  # the WAL's bytes, as `_make_room` last saw them
         self._warned = self._rescued = self._loss_logged = False
 
     def before_erase(self) -> None:
@@ -71,6 +74,8 @@ class Upkeep:
     def after_commit(self, version: bytes | None) -> None:
         if version is None or self._misses or committed_bytes(version) > WAL_BYTES:
             self._attempt_if_due()
+            if version is not None and self._misses > _PROMPT_RETRIES and self._failure is None:
+                self._make_room(committed_bytes(version))
 
     def tend(self) -> None:
         """Do what no commit of this writer prompts, such as a scrub that another one left."""
@@ -134,11 +139,27 @@ class Upkeep:
             self._failed(error)
         if done:
             self._misses, self._failure, self._written_back = 0, None, -1
+            self._length = 0
             return
         self._misses += 1
         now = time.monotonic()
         pause = min(_PAUSE_FACTOR * (now - started), _LONGEST_PAUSE)
         self._retry_at = now + pause if self._misses > _PROMPT_RETRIES else now
+
+    def _make_room(self, used: int) -> None:
+        """Extend a WAL that has to grow, since syncing a file takes far longer if it has grown."""
+        step, self._used = used - self._used, used
+        if step < 0:  # it has started over, and was cut
+            self._length = 0
+        elif step <= _SMALL_COMMIT and used + step > self._length:
+            with contextlib.suppress(ProviderError, OSError):
+                self._writer.begin_write(0)
+                try:
+                    if self._files.wal_bytes() < used + step:
+                        self._files.extend_wal(_EXTENSION)
+                    self._length = self._files.wal_bytes()
+                finally:
+                    self._writer.rollback()
 
     def _failed(self, error: Exception) -> None:
         message = (
