@@ -105,10 +105,12 @@ def test_a_child_is_refused_a_file_that_was_open_at_the_fork_and_no_other(tmp_pa
     run(fork_while_open, tmp_path / "ledger.db")
 
 
-def outlive_the_parent(path):
+def outlive_the_parent(path, held):
     """The child drops its connections, and exits, only when its input ends."""
+    trio.run(add, path)
     provider = sa.SQLiteProvider(path)
-    trio.run(provider.open)
+    if held == "by threads too":
+        trio.run(provider.open)
     extra = provider.connect()  # no thread holds this one
     if os.fork():
         extra.close()
@@ -129,17 +131,18 @@ def deposit_and_crash(path):
     trio.run(crash)
 
 
-def test_a_child_that_drops_what_it_inherited_deletes_nobodys_commits(tmp_path):
+@pytest.mark.parametrize("held", ["by threads too", "by a variable"])
+def test_a_child_that_drops_what_it_inherited_deletes_nobodys_commits(tmp_path, held):
     path = tmp_path / "ledger.db"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(
-        command(outlive_the_parent, path), cwd=Path(__file__).parents[2], **pipes
+        command(outlive_the_parent, path, held), cwd=Path(__file__).parents[2], **pipes
     ) as family:
         assert family.stdout.readline() == b"closed\n"
         run(deposit_and_crash, path)
         family.stdin.close()
         assert family.stdout.read() == b""
-    assert trio.run(get, path) == 1
+    assert trio.run(get, path) == 2
 
 
 def follow_as_another_user(path, mode):
