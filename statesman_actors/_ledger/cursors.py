@@ -14,8 +14,10 @@ from msgspec.structs import replace
 
 from .._model import keys
 from .._model.records import Cell
+from .._model.times import micros
 from ..providers.protocol import Reader, Writer, walk_cells
 from .catalog import cell
+from .claims import LEASE_SECONDS
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -28,6 +30,7 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     paths: list[str]  # the states that count for its lag, and that pruning waits for
     origin: int | None = None  # where a state that is new to it starts; format 1 did not say
     failure: Failure | None = None
+    spared_until: int = 0  # until then pruning also waits for the states that were left out
 
     def __post_init__(self) -> None:
         if not self.positions.keys() >= set(self.paths):
@@ -38,11 +41,20 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
         """Every commit that it waits for has been handled up to here."""
         return min((self.positions[path] for path in self.paths), default=self.origin or 0)
 
-    def wanting(self, paths: Collection[str], unwanted: Collection[str] = ()) -> Cursor:
-        """An unwanted state keeps its position, for a version that wants it again."""
+    def wanting(self, paths: Collection[str]) -> Cursor:
         positions = dict.fromkeys(sorted(paths), self.origin or 0) | self.positions
-        wanted = {*self.paths}.difference(unwanted).union(paths)
-        return replace(self, positions=positions, paths=sorted(wanted))
+        return replace(self, positions=positions, paths=sorted({*self.paths, *paths}))
+
+    def without(self, paths: Collection[str], now: int) -> Cursor:
+        """Those states keep their positions, and a standby that wants them has time to say so."""
+        wanted = [path for path in self.paths if path not in paths]
+        if wanted == self.paths:
+            return self
+        return replace(self, paths=wanted, spared_until=now + micros(LEASE_SECONDS))
+
+    def protects(self, path: str, now: int) -> bool:
+        """Whether pruning has to stay behind its position in that state."""
+        return path in (self.positions if now < self.spared_until else self.paths)
 
 
 _Format1 = tuple[Annotated[int, msgspec.Meta(ge=0)], list[str]]

@@ -403,8 +403,13 @@ class Ledger:
         elif isinstance(error, WriterChangedError):
             self.writable, self.write_trouble = False, None
         elif isinstance(error, ProviderError | CommitUnknownError):
-            since = self.now() if self.write_trouble is None else self.write_trouble.since
-            self.write_trouble = Trouble(type(error)(*error.args), since)
+            self._note_trouble(type(error)(*error.args))
+        elif isinstance(error, Exception) and not isinstance(error, _RAISED_BY_WORK):
+            self._note_trouble(ProviderError(f"{self.provider!r} failed: {error!r}"))
+
+    def _note_trouble(self, error: StatesmanError) -> None:
+        since = self.now() if self.write_trouble is None else self.write_trouble.since
+        self.write_trouble = Trouble(error, since)
 
     async def _resolve(self, draft: Draft, lost: Uncertain, sent_at: int) -> None:
         """Return if a commit whose answer was lost did happen. Otherwise raise."""
@@ -440,6 +445,9 @@ class Ledger:
 
 class _Rehearsed(Exception):
     """Rolls a rehearsal back."""
+
+
+_RAISED_BY_WORK = StatesmanError, ValueError, _Rehearsed
 
 
 def _scratch(tx: Writer) -> None:

@@ -96,10 +96,12 @@ def _sweeps(
     stored, end = stored_retention(tx), tx.tip().position
     consumers = cursors.of_root(tx, root).values()
     floors: dict[Retention, int] = {}
-    sweeps, wake_at = [], receipts.sweep_at(tx)
+    sweeps = []
+    spared = [c.spared_until for c in consumers if c.spared_until > now]
+    wake_at = min([receipts.sweep_at(tx), *spared])
     for path, own in retentions.items():
         retention = stored.narrowed(own)
-        limit = min(upto, end, *(c.positions[path] for c in consumers if path in c.paths))
+        limit = min(upto, end, *(c.positions[path] for c in consumers if c.protects(path, now)))
         horizons = {}
         if retention.revisions or retention.payload_bytes:
             horizons[_COUNTS] = limit

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .deadlines import moves_in_the_end
+from .declarations import repeatable
 from .errors import ConcurrencyError, SchemaError
 from .heads import Head
 from .records import (
@@ -75,19 +76,22 @@ def derive(base: Head, encoded: Encoded, now: int) -> Head:
     if head is base or base.values.state.loader is None:
         return head
     head.record.flags |= base.record.flags & (OWN_LIFETIME | VOID)
-    head.record.flags += CARRIED * (head.revision - base.record.replaced_at)
+    _carry(base, head)
     head.record.error = base.record.error
     return _lasting(head, base.until)
 
 
 def fire(base: Head, _: None, now: int) -> Head:
     """Run the timer's reducer, unless its deadline has moved, gone or been served."""
-    timer, due = base.values.state.timer, base.record.pending_due
+    state = base.values.state
+    timer, due = state.timer, base.record.pending_due
     if timer is None or due is None or due > now:
         return base
     head = update(base, timer.fire, now)
     if head is base:  # the value is unchanged, but that the timer fired must be stored
         head = Head(base.values, successor(base.record, UPDATED, now, base.record))
+    elif state.loader is None and not repeatable(state):  # another process may have the loader
+        _carry(base, head)
     if head.record.due == due:
         changed = head.record.value != base.record.value
         again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer))
@@ -193,6 +197,11 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
         return base
     # Whoever takes a mutable value may change it, and only a reducer's is made anew on a retry.
     return Head(values, record, value if values.shared or operation == UPDATED else MISSING)
+
+
+def _carry(base: Head, head: Head) -> None:
+    """Mark `head` as made from the content of `base`, so that it drops no load's value."""
+    head.record.flags += CARRIED * (head.revision - base.record.replaced_at)
 
 
 def _lasting(head: Head, until: int) -> Head:

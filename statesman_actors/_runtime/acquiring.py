@@ -18,7 +18,6 @@ from .._model.snapshots import Snapshot, decodable, unavailable
 from .load import Load, current_load
 from .slot import Slot
 from .storing import unstored
-from .unrepeatable import outwait_foreign_load
 from .waiting import own_copy
 from .writing import NeedsLoad, Write
 
@@ -102,7 +101,7 @@ async def satisfy(needed: NeedsLoad, patience: Patience) -> Head | None:
     slot = needed.slot
     if needed.elsewhere:
         with patience.waiting():
-            await outwait_foreign_load(slot)
+            await slot.runtime.loader.outwait_foreign(slot)
     return None if slot.state.loader is None else await _fresh_base(slot, patience)
 
 

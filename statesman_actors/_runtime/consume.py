@@ -178,15 +178,25 @@ class Consumer:
                 self._handling = None
             if error is not None:
                 self._runtime.check_open()
+                if self._runtime.loader.closing:  # it may have been refused a load
+                    await trio.sleep_forever()
             if error is None or self._delivery.passes_over(change, error):
                 if self._progress.failure is not None:
                     self._progress.failure, self._saved_at = None, -math.inf
                 return True
             failures += 1
-            if not feed._outdated:  # or the error may quote what was erased
-                await self._note_failure(describe_error(error, sensitive=False), 0)
+            await self._note_error(error, feed)
             await self._stall(backoff(failures, 0.1, 30))
         return False
+
+    async def _note_error(self, error: Exception, feed: Feed[Any]) -> None:
+        """It may quote a value. An erasure blanks it, unless that came before it was stored."""
+        if not feed._outdated:
+            await self._note_failure(describe_error(error, sensitive=False), 0)
+            with contextlib.suppress(ProviderError):
+                await self._runtime.tail.catch_up()
+        if feed._outdated:
+            await self._note_failure(type(error).__name__, 0)
 
     async def _report_hangs(self) -> None:
         while True:

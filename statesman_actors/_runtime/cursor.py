@@ -44,7 +44,7 @@ class Progress:
             cursor = Cursor({}, [], self._origin(draft, start))
         elif (cursor := cursors.from_cell(found)).origin is None:
             cursor = replace(cursor, origin=0 if start == "beginning" else cursor.position)
-        wanted = catalog.cell(self.key, cursor.wanting(self._paths, self._left_out))
+        wanted = catalog.cell(self.key, cursor.wanting(self._paths))
         if wanted != found:
             draft.tx.put([wanted])
 
@@ -87,8 +87,9 @@ class Progress:
 
     def merged(self, found: Cell) -> Cell:
         """The stored cursor with this process's progress in it."""
-        first_save = not self._saved[0]
-        cursor = cursors.from_cell(found).wanting(self._paths, self._left_out if first_save else ())
+        cursor = cursors.from_cell(found).wanting(self._paths)
+        if not self._saved[0]:  # the first save
+            cursor = cursor.without(self._left_out, self._runtime.now())
         positions = cursor.positions | self.handled
         return catalog.cell(self.key, replace(cursor, positions=positions, failure=self.failure))
 

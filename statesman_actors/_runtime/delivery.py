@@ -11,6 +11,7 @@ import trio
 
 from .._model.errors import StateUnavailableError
 from .._model.records import describe
+from .._model.snapshots import Snapshot
 from .failures import FailureLog, logger
 from .feed import Change
 
@@ -45,7 +46,7 @@ class Delivery:
     def passes_over(self, change: Change[Any], error: Exception) -> bool:
         """Decide whether a change that failed is skipped, and log that."""
         current, consumer = change.current, f"Consumer {self.name!r}"
-        if isinstance(error, StateUnavailableError) and error.snapshot is current:
+        if _only_lacks(current, error):
             logger.warning(
                 "%s passes over change %s: its handler asked for the value of %s, which is %s.",
                 *(consumer, change.id, describe(current._record.address), current.status.name),
@@ -67,3 +68,10 @@ class Delivery:
         if decision not in ("retry", "skip", None):
             raise TypeError(f"on_error must return 'retry', 'skip' or None, not {decision!r}")
         return decision == "skip"
+
+
+def _only_lacks(snapshot: Snapshot[Any], error: BaseException) -> bool:
+    """Whether all that went wrong, in the handler or its tasks, was to ask for this value."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(_only_lacks(snapshot, inner) for inner in error.exceptions)
+    return isinstance(error, StateUnavailableError) and error.snapshot is snapshot

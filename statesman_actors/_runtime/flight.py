@@ -98,8 +98,12 @@ class Flight(Commit):
         return self.records[0].position - 1 + count if self.records else self.start
 
     def land(self, applied: Applied) -> None:
-        if self.verdict is Verdict.AGAIN:
-            self.chain.take_back(self)
+        if self.verdict is Verdict.AGAIN:  # nothing that it was built on has changed
+            self.taken = False
+            if self.withdrawn:
+                self.chain.take_back(self)
+            else:
+                self.chain.runtime.committer.add(self)
             return
         if self.damage:
             self.chain.take_back(self)

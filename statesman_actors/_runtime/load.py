@@ -126,7 +126,7 @@ class Load(Turn):
             await self.place.take()
             await self._load()
             self.finish()
-        except StatesmanError as error:
+        except (StatesmanError, trio.ClosedResourceError) as error:
             if isinstance(error, STORAGE_TROUBLE) and not (self.waiters or self._loads.setbacks):
                 self.slot.runtime.telemetry.failed("Refreshing", self.slot, error)
             self.fail(error)

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
 
+from .._model.errors import StatesmanError
+from .._model.records import describe
 from .._model.writes import Fetched
 from .load import Load
 from .slot import Slot
-from .unrepeatable import UnrepeatableLoad
+from .unrepeatable import UnrepeatableLoad, outwait_foreign_load
+from .waiting import Shared
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -109,6 +113,26 @@ class Loader:
         self.closing = False
         self._unrepeatable: set[Load] = set()
         self._finished = trio.lowlevel.ParkingLot()
+        self._foreign: dict[Slot, Shared[None]] = {}
+
+    async def outwait_foreign(self, slot: Slot) -> None:
+        """Callers share one task, since each may leave before a dead holder's lease runs out."""
+        self._runtime.check_open()
+        if slot not in self._foreign:
+            self._foreign[slot] = Shared()
+            self._runtime.spawn(partial(self._outwait, slot), f"{describe(slot.address)} lease")
+        await self._foreign[slot].wait()
+
+    async def _outwait(self, slot: Slot) -> None:
+        answer = self._foreign[slot]
+        try:
+            await outwait_foreign_load(slot)
+            answer.resolve(None)
+        except StatesmanError as error:
+            answer.fail(error)
+        finally:
+            del self._foreign[slot]
+            answer.fail(self._runtime.closed_error())
 
     @contextlib.contextmanager
     def delaying_close(self, load: Load) -> Iterator[None]:

@@ -101,8 +101,10 @@ class _StateTimers:
         now = self._runtime.now
         while True:
             await self.fire_due()
-            looked = trio.current_time()
-            while now() < self._next and (left := looked + self._poll - trio.current_time()) > 0:
+            # A retry does not wait for a wall clock that has been set back.
+            pause = min(self._poll, _MAX_BACKOFF) if self.retries else self._poll
+            look_at = trio.current_time() + pause
+            while now() < self._next and (left := look_at - trio.current_time()) > 0:
                 longest = left if self._next >= FOREVER else min(left, longest_sleep())
                 await self._bell.wait_until(self._next, now(), longest)
 

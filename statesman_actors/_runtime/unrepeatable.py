@@ -128,8 +128,7 @@ async def outwait_foreign_load(slot: Slot) -> None:
     key, give_up_at = holder.lease.key, trio.current_time() + _longest_wait(slot)
     while (lease := (await checker.check_one(slot, [key])).cells.get(key)) is not None:
         if await holder.take(lease):
-            with trio.CancelScope(shield=True):
-                await holder.release()
+            await holder.release()
             return
         if trio.current_time() > give_up_at:
             raise _still_loading(slot)

@@ -39,14 +39,15 @@ _SLOW = 0.25  # seconds that a subscriber may spend on its own work while it is 
 class Pace:
     """Tells a subscriber that is slow from one that many commits have hit at once.
 
-    It is slow if it fell behind while it was away, or stays away for long while it is behind.
+    It is slow if it stays away for long while it is behind, or if it fell behind before it asked
+    for its first commit, which is much like starting later.
     """
 
     def __init__(self, usual: int) -> None:
         self._usual = usual
         self.allowed = usual  # how far behind it may be
         self._away = 0.0
-        self._left_at: float | None = None  # if it left with more to read
+        self._left_at: float | None = None
 
     def returns(self, behind: int) -> None:
         if behind <= self._usual:
@@ -56,8 +57,8 @@ class Pace:
         if self._away > _SLOW:
             self.allowed = self._usual
 
-    def leaves(self, *, behind: bool) -> None:
-        self._left_at = trio.current_time() if behind else None
+    def leaves(self) -> None:
+        self._left_at = trio.current_time()
 
 
 class Audience:
@@ -114,8 +115,10 @@ class Watch(Subscription[Snapshot[T]]):
     async def _next(self) -> Snapshot[T]:
         slot = self._slot
         self._pace.returns(slot.head.revision - self._revision)
+        first = self._first is not None
         snapshot = await self._following()
-        self._pace.leaves(behind=slot.head.revision > self._revision)
+        if not first or slot.head.revision > self._revision:
+            self._pace.leaves()
         return snapshot
 
     async def _following(self) -> Snapshot[T]:
@@ -175,7 +178,7 @@ class RootWatch(Subscription[Snapshot[T]]):
             await self._wait_past(self._reached)
             await self._persistently(self._turn_page)
         head = self._heads.popleft()
-        self._pace.leaves(behind=self._behind() > 0)
+        self._pace.leaves()
         return head.stored() if head.ready else _at_commit(head)
 
     def _behind(self) -> int:

@@ -1,19 +1,20 @@
 """What every provider gives a root, whatever it claims."""
 
 from datetime import datetime, timedelta
+from time import time_ns
 
 import pytest
 import trio
 
 from ..._model.declarations import State
 from ..._model.errors import ConcurrencyError
-from ..._model.policies import Retention, Timer
+from ..._model.policies import Freshness, Refresh, Retention, Timer
 from ..._model.records import Operation, Status
 from ..._runtime.opening import open_root
 from ..._runtime.transact import Transaction
-from ...providers import Provider
+from ...providers import Provider, Tip
 from ..settle import settle
-from .harness import COUNT, END, case, jump
+from .harness import COUNT, END, case, jump, opened, write
 
 
 def _due(deadline: datetime | None) -> datetime | None:
@@ -106,6 +107,33 @@ class BehaviourCases:
                 await settle(root)
                 nursery.cancel_scope.cancel()
         assert seen == [1, 2]
+
+    @case
+    async def test_a_value_ages_by_its_writers_clock(self, provider: Provider) -> None:
+        """After a commit from a clock that is ahead, a record needs its `skew`."""
+        async with opened(provider):
+            await write(provider, lambda tx: tx.set_tip(Tip(time=time_ns() // 1000 + 10**10)))
+        async with open_root("root", [COUNT], provider) as root:
+            await root.handle(COUNT, "a").set(1)
+        brief: State[int] = State("count", int, partitioned=True, freshness=Freshness(60))
+        jump(61)
+        async with open_root("root", [brief], provider) as root:
+            assert (await root.handle(brief, "a").get()).status is Status.STALE
+
+    @case
+    async def test_a_load_that_cannot_be_repeated_is_kept(self, provider: Provider) -> None:
+        """It needs all of a record's `flags`, to tell invalidations from a new value."""
+
+        async def load(_: object) -> int:
+            await root.handle(state).invalidate()
+            return 7
+
+        state: State[int] = State("login", int, loader=load, refresh=Refresh(repeatable=False))
+        async with open_root("root", [state], provider) as root:
+            await root.handle(state).refresh(expected_revision=0)
+            newest = await root.handle(state).history(2)
+        assert (newest[0].status, newest[0].value) == (Status.INVALIDATED, 7)
+        assert newest[1]._record.replaced_at == 0
 
     @case
     async def test_erase_leaves_nothing_of_a_value(self, provider: Provider) -> None:
