@@ -6,7 +6,6 @@ from functools import partial
 import pytest
 import trio
 
-import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
 from tests.living.domain import background, note, opened
 from tests.living.machines import client, until
