@@ -24,7 +24,7 @@ INTERVAL = 0.25
 
 _OVERDUE = 60  # seconds after which an unfinished scrub is a setback
 _PROMPT_RETRIES = 3  # most readers are soon done, so the first retries come with the next commits
-_PAUSE_FACTOR = 50  # later ones pause for this many times as long as the last one took
+_PAUSE_FACTOR = 50  # later ones pause for at least this many times as long as the last one took
 _LONGEST_PAUSE = 1.0
 _EXTENSION = 1024 * 1024  # bytes
 _SMALL_COMMIT = _EXTENSION // 8
@@ -143,7 +143,8 @@ class Upkeep:
             return
         self._misses += 1
         now = time.monotonic()
-        pause = min(_PAUSE_FACTOR * (now - started), _LONGEST_PAUSE)
+        least = min(0.001 * self._misses**2, INTERVAL)
+        pause = min(max(least, _PAUSE_FACTOR * (now - started)), _LONGEST_PAUSE)
         self._retry_at = now + pause if self._misses > _PROMPT_RETRIES else now
 
     def _make_room(self, used: int) -> None:
