@@ -58,6 +58,10 @@ class Commit:
         self.size = 0
         self.taken = self.withdrawn = False
 
+    def offer_again(self) -> None:
+        """Storage has not judged it, so it can be withdrawn until it is taken again."""
+        self.taken = False
+
     def withdraw(self) -> bool:
         """Whether it is now certain not to be applied. If not, its verdict will tell.
 

@@ -77,7 +77,7 @@ def derive(base: Head, encoded: Encoded, now: int) -> Head:
     if head is base or base.values.state.loader is None:
         return head
     carried = base.record.flags & (OWN_LIFETIME | VOID)
-    flags = (head.record.flags | carried) + CARRIED * (head.revision - base.record.replaced_at)
+    flags = _carrying(base, head) | carried
     return head.amended(flags=flags, error=base.record.error, fresh_until=or_none(base.until))
 
 
@@ -89,6 +89,8 @@ def fire(base: Head, _: None, now: int) -> Head:
     head = update(base, timer.fire, now)
     if head is base:  # the value is unchanged, but that the timer fired must be stored
         head = Head(base.values, successor(base.record, UPDATED, now, base.record))
+    elif base.values.state.loader is None and not base.values.repeatable:
+        head = head.amended(flags=_carrying(base, head))  # another process may have the loader
     if head.record.due != due:
         return head
     changed = head.record.value != base.record.value
@@ -208,6 +210,11 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
     )
     # Whoever takes a mutable value may change it, and only a reducer's is made anew on a retry.
     return Head(values, record, value if values.shared or operation == UPDATED else MISSING)
+
+
+def _carrying(base: Head, head: Head) -> int:
+    """The flags that mark `head` as made from the content of `base`, so that it drops no load."""
+    return head.record.flags + CARRIED * (head.revision - base.record.replaced_at)
 
 
 def _capped(record: Record, base: Head) -> Record:

@@ -19,7 +19,7 @@ class Lifetime:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.closed = False
+        self.closing = self.closed = False  # it is closing while its last loads finish
         self.stopped_by: StatesmanError | None = None  # if it closed before the end of its block
         self.context = contextvars.copy_context()  # of `open_root`'s caller
         self._scope = trio.CancelScope(shield=True)
@@ -64,10 +64,13 @@ class Lifetime:
             while self._guests:
                 await self._guest_left.wait()
 
+    def begin_closing(self) -> None:
+        self.closing = True
+
     def close(self, cause: StatesmanError | None = None) -> None:
         """With a `cause`, that is what every caller gets from now on."""
         if not self.closed:
-            self.closed, self.stopped_by = True, cause
+            self.closing, self.closed, self.stopped_by = True, True, cause
         for scope in (self._scope, *self._guests):
             scope.cancel()
 

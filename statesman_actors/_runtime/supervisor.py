@@ -149,6 +149,7 @@ class Supervisor:
             self.telemetry.failures.flush()
 
     async def close(self) -> None:
+        self.lifetime.begin_closing()
         try:
             await self._unrepeatable.finish()
         finally:

@@ -180,18 +180,26 @@ class Consumer:
                 error = await self._delivery.attempt(change)
             finally:
                 self._handling = None
-            if error is not None:
-                self._lifetime.check_open()
+            if error is not None and self._lifetime.closing:  # it may have failed only for that
+                await trio.sleep_forever()
             if error is None or self._delivery.passes_over(change, error):
                 if self._progress.failure is not None:
                     self._progress.end_failure()
                     self._saved_at = -math.inf  # so that the next save is not put off
                 return True
             failures += 1
-            if not feed._outdated:  # or the error may quote what was erased
-                await self._note_failure(describe_error(error, sensitive=False), 0)
+            await self._note_error(error, feed)
             await self._stall(backoff(failures, 0.1, 30))
         return False
+
+    async def _note_error(self, error: Exception, feed: Feed[Any]) -> None:
+        """It may quote a value. An erasure blanks it, unless that came before it was stored."""
+        if not feed._outdated:
+            await self._note_failure(describe_error(error, sensitive=False), 0)
+            with contextlib.suppress(ProviderError):
+                await self._tail.catch_up()
+        if feed._outdated:
+            await self._note_failure(type(error).__name__, 0)
 
     async def _report_hangs(self) -> None:
         while True:

@@ -4,23 +4,27 @@ import math
 
 import trio
 
+from ..waiting import checkpoint, checkpoint_if_cancelled
+
 BURST = 16_384
 """How far behind a subscriber that keeps up may be."""
 
+_IN_A_ROW = 1024
 _SLOW = 0.25  # seconds that a subscriber may spend on its own work while it is far behind
 
 
 class Pace:
     """Tells a subscriber that is slow from one that many commits have hit at once.
 
-    It is slow if it fell behind while it was away, or stays away for long while it is behind.
+    It is slow if it stays away for long while it is behind, or if it fell behind before it asked
+    for its first commit, which is much like starting later.
     """
 
     def __init__(self, usual: int) -> None:
         self._usual = usual
         self.allowed = usual  # how far behind it may be
-        self._away = 0.0
-        self._left_at: float | None = None  # if it left with more to read
+        self._away, self._in_a_row = 0.0, 0
+        self._left_at: float | None = None
 
     def returns(self, behind: int) -> None:
         if behind <= self._usual:
@@ -30,5 +34,18 @@ class Pace:
         if self._away > _SLOW:
             self.allowed = self._usual
 
-    def leaves(self, *, behind: bool) -> None:
-        self._left_at = trio.current_time() if behind else None
+    def leaves(self) -> None:
+        self._left_at = trio.current_time()
+
+    async def checkpoint(self, behind: int) -> None:
+        """Writers commit many records in one pass of the event loop.
+
+        A subscriber that got only one in each could never keep up with them. So while it is far
+        behind it lets other tasks run only now and then.
+        """
+        self._in_a_row += 1
+        if behind > self._usual and self._in_a_row < _IN_A_ROW:
+            await checkpoint_if_cancelled()
+        else:
+            self._in_a_row = 0
+            await checkpoint()

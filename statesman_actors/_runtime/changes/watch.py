@@ -15,7 +15,6 @@ from ...providers.protocol import Reader
 from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
-from ..waiting import checkpoint
 from .audience import REVISIONS_BEHIND, Audiences
 from .pace import Pace
 from .subscription import Subscription
@@ -61,14 +60,16 @@ class Watch(Subscription[Snapshot[T]]):
     async def _next(self) -> Snapshot[T]:
         partition = self._partition
         self._pace.returns(partition.head.revision - self._revision)
+        first = self._first is not None
         snapshot = await self._following()
-        self._pace.leaves(behind=partition.head.revision > self._revision)
+        if not first or partition.head.revision > self._revision:
+            self._pace.leaves()
         return snapshot
 
     async def _following(self) -> Snapshot[T]:
         partition = self._partition
         if self._first is not None or partition.head.revision > self._revision:
-            await checkpoint()
+            await self._pace.checkpoint(partition.head.revision - self._revision)
             if self._first is not None:
                 first, self._first = self._first, None
                 return first
@@ -116,7 +117,7 @@ class RootWatch(Subscription[Snapshot[T]]):
     async def _next(self) -> Snapshot[T]:
         tail = self._tail
         self._pace.returns(self._behind())
-        await checkpoint()
+        await self._pace.checkpoint(self._behind())
         while not self._heads or self._erasures != tail.erasures:
             if self._heads:
                 self._reached = self._heads[0].record.position - 1
@@ -124,7 +125,7 @@ class RootWatch(Subscription[Snapshot[T]]):
             await self._wait_past(self._reached)
             await self._persistently(self._turn_page)
         head = self._heads.popleft()
-        self._pace.leaves(behind=self._behind() > 0)
+        self._pace.leaves()
         return head.stored() if head.ready else _at_commit(head)
 
     def _behind(self) -> int:

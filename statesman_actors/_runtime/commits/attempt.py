@@ -48,9 +48,7 @@ class CommitAttempt(Proposal):
         return attempt
 
     def land(self, applied: Applied) -> None:
-        if self.verdict is Verdict.AGAIN:
-            self.give_back()
-        elif self.damage:
+        if self.damage:
             self._fail_on_damage()
         elif self.verdict is Verdict.CONFLICT:
             self._learn_from_conflict(applied.end)

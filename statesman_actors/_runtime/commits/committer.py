@@ -109,6 +109,10 @@ class Committer:
 
     def _land(self, batch: list[CommitAttempt], applied: Applied) -> None:
         for attempt in batch:
+            if attempt.verdict is Verdict.AGAIN:  # nothing that it was built on has changed
+                attempt.offer_again()
+                self._enqueue(attempt)
+                continue
             attempt.land(applied)
             for head in attempt.newer:
                 self._telemetry.conflict(head)

@@ -28,7 +28,7 @@ from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
 from ..telemetry import Telemetry
-from ..waiting import ParkingLot
+from ..waiting import ParkingLot, Shared
 from ..writes.lease import Holder
 from ..writes.write import Terms
 from .fetch import Fetcher
@@ -57,13 +57,12 @@ class UnrepeatableRunner(LoadRunner):
     ) -> None:
         super().__init__(checker, directory, storage, fetcher, outages, is_watched, now)
         self._lifetime, self._telemetry = lifetime, telemetry
-        self._closing = False
         self._running: set[Load] = set()
         self._one_ended = ParkingLot()
+        self._outwaiting: dict[Partition, Shared[bool]] = {}
 
     async def finish(self) -> None:
-        """Before the root closes: begin no more loads, and give the others their timeout."""
-        self._closing = True
+        """Before the root closes: give the loads that have begun their timeout to end."""
         if self._running and not self._lifetime.closed:
             longest = max(load.partition.state.refresh.timeout for load in self._running)
             with trio.move_on_after(longest, shield=True):
@@ -71,17 +70,32 @@ class UnrepeatableRunner(LoadRunner):
                     await self._one_ended.park()
 
     async def outwait_others(self, partition: Partition, holder: Holder) -> None:
-        """Wait until no process holds the lease on the partition's load, and end a dead one's."""
-        key, started = holder.lease.key, trio.current_time()
-        while (
-            lease := (await self._checker.check_one(partition, [key])).cells.get(key)
-        ) is not None:
-            if await holder.take(lease):
-                with trio.CancelScope(shield=True):
+        """Wait until no process holds the lease on the partition's load, and end a dead one's.
+
+        Callers share one task, since each may leave before a dead holder's lease has run out.
+        """
+        self._lifetime.check_open()
+        if partition not in self._outwaiting:
+            self._outwaiting[partition] = Shared()
+            name = f"{describe(partition.address)} lease"
+            self._lifetime.spawn(name, self._outwait, partition, holder)
+        await self._outwaiting[partition].wait()
+
+    async def _outwait(self, partition: Partition, holder: Holder) -> None:
+        key, started, answer = holder.lease.key, trio.current_time(), self._outwaiting[partition]
+        try:
+            while lease := (await self._checker.check_one(partition, [key])).cells.get(key):
+                if await holder.take(lease):
                     await holder.release()
-                return
-            self._check_wait(partition, trio.current_time() - started)
-            await trio.sleep(LEASE_POLL)
+                    break
+                self._check_wait(partition, trio.current_time() - started)
+                await trio.sleep(LEASE_POLL)
+            answer.resolve(True)
+        except StatesmanError as error:
+            answer.fail(error)
+        finally:
+            del self._outwaiting[partition]
+            answer.fail(self._lifetime.closed_error())
 
     async def _run_with_place(self, load: Load, queue: LoadQueue) -> Outcome:
         self._running.add(load)
@@ -93,7 +107,7 @@ class UnrepeatableRunner(LoadRunner):
 
     def _check_allowed(self, load: Load, waited: float) -> None:
         super()._check_allowed(load, waited)
-        if self._closing and Reason.LOADER not in load.reasons:
+        if self._lifetime.closing and Reason.LOADER not in load.reasons:
             raise self._lifetime.closed_error()
         if load.holder is not None and not load.holder.holds:
             self._check_wait(load.partition, waited)
