@@ -1,7 +1,7 @@
 """Typed, durable state for Trio applications that says how fresh it is."""
 
-from ._ledger.backup import Backup, export, restore
-from ._ledger.verify import Verification, verify
+from ._admin.backup import Backup, export, restore
+from ._admin.verify import Verification, verify
 from ._model.declarations import State
 from ._model.errors import (
     CommitUnknownError,
@@ -34,8 +34,9 @@ from ._model.events import (
 )
 from ._model.manifest import Manifest
 from ._model.policies import Capabilities, Codec, Freshness, Loaded, Read, Refresh, Retention, Timer
-from ._model.records import Operation, Status
+from ._model.records import Operation
 from ._model.snapshots import Fault, Snapshot, StateUnavailableError
+from ._model.status import Status
 from ._runtime.changes.feed import Change, Feed
 from ._runtime.changes.watch import RootWatch, Watch
 from ._runtime.handle import Handle

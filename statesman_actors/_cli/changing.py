@@ -7,15 +7,18 @@ from functools import partial
 
 import click
 
-from .._ledger import backup, catalog, rewrite
-from .._ledger.ledger import Draft, Ledger
-from .._ledger.stored import StoredState
+from .._admin import backup
+from .._admin.stored import StoredState
+from .._ledger import catalog, rewrite
+from .._ledger.draft import Draft
+from .._ledger.ledger import Ledger
+from .._ledger.session import system_time
 from .._model import checks
 from .._model.records import Address, describe
 from ..providers.protocol import head_of
 from ..providers.sql.connection import FORMAT
 from . import output
-from .store import Store, choose, command, find_state, now, root_option
+from .store import Store, choose, command, find_state, root_option
 
 
 @command("invalidate")
@@ -52,7 +55,7 @@ def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
     if not head.revision:  # stop its first load, but leave no record of a mistyped name
         rewrite.start_invalidation(draft, *address)
         return 0
-    return len(rewrite.invalidate(draft, [head], now(), state.sensitive))
+    return len(rewrite.invalidate(draft, [head], system_time(), state.sensitive))
 
 
 def _invalidate_page(
@@ -61,7 +64,7 @@ def _invalidate_page(
     where = state.root, state.path, prefix
     if after is None:
         rewrite.start_invalidation(draft, *where)
-    after = rewrite.invalidate_page(draft, *where, after, now(), state.sensitive)
+    after = rewrite.invalidate_page(draft, *where, after, system_time(), state.sensitive)
     return after, draft.tip.position - draft.start.position
 
 

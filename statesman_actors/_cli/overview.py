@@ -1,62 +1,12 @@
-"""What `info` says about a namespace."""
-
-from __future__ import annotations
+"""How `info` prints a namespace's summary."""
 
 from typing import Any
 
-import attrs
 from rich.filesize import decimal
 
-from .._ledger import catalog, cursors, stored
-from .._ledger.stored import StoredState
-from .._model.records import Status
-from ..providers.protocol import Reader
-from ..providers.sql.inspection import Inspector
+from .._admin.shown import Shown
+from .._admin.summary import STATUSES
 from . import output
-from .records import Shown, moment
-from .store import now, roots
-
-STATUSES = [status.value for status in Status if status is not Status.ABSENT]
-
-
-def gather(tx: Reader, namespace: str, root: str | None) -> Shown:
-    manifests = roots(tx, root)
-    tip, inspector, states = tx.tip(), Inspector(tx), stored.states(tx)
-    return {
-        "namespace": namespace,
-        "position": tip.position,
-        "last_commit_at": moment(tip.time) if tip.position else None,
-        "records": inspector.records(),
-        "size_bytes": inspector.size(),
-        "retention": attrs.asdict(catalog.stored_retention(tx)),
-        "writer_claim": tip.token if tip.claimed else None,
-        "roots": [
-            {
-                "name": name,
-                "fingerprint": manifest["fingerprint"],
-                "states": [_state(inspector, state) for state in states if state.root == name],
-                "consumers": [_consumer(*item) for item in cursors.lags(tx, name).items()],
-            }
-            for name, manifest in manifests.items()
-        ],
-    }
-
-
-def _state(inspector: Inspector, state: StoredState) -> Shown:
-    counts = inspector.counts(state.root, state.path, now(), state.fresh_for)
-    return {
-        "path": state.path,
-        "declared": state.partitioned is not None,
-        "sensitive": state.sensitive,
-        "retention": attrs.asdict(state.retention),
-        "partitions": sum(counts.values()),
-        "counts": {status: counts.get(status, 0) for status in STATUSES},
-    }
-
-
-def _consumer(name: str, lag: cursors.Lag) -> Shown:
-    since = None if lag.failure is None else moment(lag.failure.since)
-    return attrs.asdict(lag.report(name, now())) | {"failing_since": since}
 
 
 def print_(info: Shown) -> None:

@@ -5,27 +5,26 @@ from __future__ import annotations
 import shlex
 import sys
 from datetime import datetime
-from functools import partial
 
 import attrs
 import click
 import trio
 
-from .._ledger import backup, past, stored
+from .._admin import backup, summary
+from .._admin.shown import Shown, history_page, log_page, moment, show
+from .._admin.verify import verify as verify_ledger
+from .._ledger import past
 from .._ledger.ledger import Ledger
-from .._ledger.stored import StoredState
-from .._ledger.verify import verify as verify_ledger
+from .._ledger.session import system_time
 from .._model import checks
-from .._model.records import Address, Record, Tip, absent, describe
+from .._model.records import Tip, describe
 from .._model.times import from_datetime
-from ..providers.protocol import PAGE_BYTES, Reader, head_of
-from ..providers.sql.inspection import Inspector
+from ..providers.inspection import Inspector
+from ..providers.protocol import Reader, head_of
 from . import mermaid, output, overview, records
-from .records import Shown
-from .store import Store, choose, command, find_state, json_option, now, root_option, roots
+from .store import Store, choose, command, find_state, json_option, root_option, roots
 
 _POLL = 0.1
-_PAGE = 500
 _LARGEST = 10**15
 
 
@@ -40,14 +39,16 @@ async def info(store: Store, root: str | None, as_json: bool) -> None:
     """Roots, states, size, retention, claim and consumers."""
     provider = await store.existing()
     async with Ledger.visit(provider) as ledger:
-        found = await ledger.read(lambda tx: overview.gather(tx, provider.namespace, root))
+        found = await ledger.read(
+            lambda tx: summary.gather(tx, provider.namespace, roots(tx, root), system_time())
+        )
     (output.json if as_json else overview.print_)(found)
 
 
 @command("ls")
 @click.argument("path")
 @root_option
-@click.option("--status", type=click.Choice(overview.STATUSES, case_sensitive=False))
+@click.option("--status", type=click.Choice(summary.STATUSES, case_sensitive=False))
 @click.option("--after", metavar="PARTITION", help="Start after this partition.")
 @click.option("--limit", type=_number(1), default=100, show_default=True)
 @json_option
@@ -67,12 +68,12 @@ async def ls(
     def read(tx: Reader) -> list[tuple[str, str, int, int]]:
         state = find_state(tx, root, path)
         wanted = status, after, limit + 1
-        return Inspector(tx).heads(state.root, path, now(), state.fresh_for, *wanted)
+        return Inspector(tx).heads(state.root, path, system_time(), state.fresh_for, *wanted)
 
     async with store.open() as ledger:
         heads = await ledger.read(read)
     columns = "partition", "status", "revision", "committed_at"
-    rows = [(name or None, *middle, records.moment(time)) for name, *middle, time in heads[:limit]]
+    rows = [(name or None, *middle, moment(time)) for name, *middle, time in heads[:limit]]
     following = heads[limit - 1][0] if len(heads) > limit else None
     if as_json:
         partitions = [dict(zip(columns, row, strict=True)) for row in rows]
@@ -86,10 +87,10 @@ async def ls(
 def _as_of(text: str) -> dict[str, int]:
     if text.isascii() and text.isdecimal():
         return {"position": int(text)}
-    moment = datetime.fromisoformat(text)
-    if moment.utcoffset() is None:
+    time = datetime.fromisoformat(text)
+    if time.utcoffset() is None:
         raise ValueError("give a position, or a time with its zone, such as 2030-01-31T12:00Z.")
-    return {"time": from_datetime(moment)}
+    return {"time": from_datetime(time)}
 
 
 @command("get")
@@ -112,9 +113,9 @@ async def get(
         state = find_state(tx, root, path)
         address = state.address(partition)
         if as_of is None:
-            return records.show(state, head_of(tx, address), now())
-        then = past.Past(tx, {path: state.retention}, now(), **as_of)
-        return records.show(state, then.read([address])[0])
+            return show(state, head_of(tx, address), system_time())
+        then = past.Past(tx, {path: state.retention}, system_time(), **as_of)
+        return show(state, then.read([address])[0])
 
     async with store.open() as ledger:
         shown = await ledger.read(read)
@@ -148,22 +149,13 @@ async def history(
 
     def read(tx: Reader, tip: Tip) -> tuple[list[Shown], bool]:
         state = find_state(tx, root, path)
-        address = state.address(partition)
-        found = _revisions(tx, address, limit, before)
-        by_revision = {record.revision: record for record in (*found, absent(address))}
-        more = len(found) > 1  # the last is then only what the one before it is compared with
-        page = [records.show(state, record) for record in (found[:-1] if more else found)]
-        if diff:
-            for shown, record in zip(page, found, strict=False):
-                previous = by_revision.get(record.revision - 1)
-                shown["changes"] = records.changes(state, previous, record)
-        return page, more
+        return history_page(tx, state, state.address(partition), before, limit, diff=diff)
 
     columns = "revision", "position", "operation", "committed_at"
     rows, array, more = list[list[object]](), output.Array(), True
     async with store.open() as ledger:
         while more and limit:
-            page, more = await ledger.read_at_tip(read)  # pages of one log, not of a rewound one
+            page, more = await ledger.read_at_tip(read)  # this fails if the log was rewound
             for shown in page:
                 before, limit = shown["revision"], limit - 1
                 if as_json:
@@ -179,15 +171,6 @@ async def history(
         output.table([*columns, "value"], rows)
     if more:
         output.note(f"There are more. Go on with --before {before}.")
-
-
-def _revisions(tx: Reader, address: Address, limit: int, before: int | None) -> list[Record]:
-    """Up to `limit` + 1 records, newest first. Fewer if they are large, but two if there are."""
-    for newest in past.history(tx, address, 1, before):
-        oldest = tx.locate("offset", [(address, newest.offset - PAGE_BYTES)])[address]
-        count = max(1, min(limit, _PAGE, newest.revision - oldest))
-        return [newest, *past.history(tx, address, count, newest.revision)]
-    return []
 
 
 def _diff(shown: Shown) -> list[str]:
@@ -213,16 +196,20 @@ async def tail(
     store: Store, root: str | None, after: int | None, limit: int | None, as_json: bool
 ) -> None:
     """Commits as they happen, one record a line."""
+
+    def next_page(tx: Reader, tip: Tip) -> list[Shown]:
+        return log_page(tx, position, tip.position)
+
     left = limit or checks.MAX_NUMBER
     async with store.open() as ledger:
         end, _ = await ledger.read_at_tip(lambda tx, tip: (tip.position, roots(tx, root)))
-        position = end if after is None else after
+        position: int = end if after is None else after
         if position > end:
             raise ValueError(f"Position {position} is past the head, which is at {end}.")
         if after is None and not as_json:
             output.note(f"Waiting for commits after position {position}.")
         while left:
-            page = await ledger.read_at_tip(partial(_following, position))
+            page = await ledger.read_at_tip(next_page)
             for shown in page:
                 if left and shown["position"] > position + 1:
                     output.note(f"Positions {position + 1} to {shown['position'] - 1} are pruned.")
@@ -231,16 +218,6 @@ async def tail(
                     output.lines(output.compact(shown) if as_json else _commit_line(shown))
                     left -= 1
             await trio.sleep(0 if page else _POLL)
-
-
-def _following(position: int, tx: Reader, tip: Tip) -> list[Shown]:
-    """What is sensitive is read with each page, since a deployment may change it."""
-    page = tx.log(position, tip.position, _PAGE)
-    states = {(s.root, s.path): s for s in stored.states(tx)} if page else {}
-    return [
-        records.show(states.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)
-        for r in page
-    ]
 
 
 def _commit_line(shown: Shown) -> str:

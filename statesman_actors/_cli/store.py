@@ -6,22 +6,19 @@ import contextlib
 import functools
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from time import time_ns
 from typing import Any
 
 import attrs
 import click
-import msgspec
 import trio
 
 from .. import providers
-from .._ledger import catalog, stored
-from .._ledger.invariants import UsableManifest
-from .._ledger.ledger import Ledger, patiently
-from .._ledger.stored import StoredState
-from .._model import keys
-from ..providers.protocol import Reader, walk_cells
-from ..providers.sql import inspection
+from .._admin import stored
+from .._admin.stored import StoredState
+from .._ledger.ledger import Ledger
+from .._ledger.retrying import patiently
+from ..providers import inspection
+from ..providers.protocol import Reader
 from ..providers.sql.provider import SqlProvider
 
 _URL = re.compile(r"([a-zA-Z][\w+.-]*)://(.*)", re.DOTALL)
@@ -34,10 +31,6 @@ root_option = click.option("--root", metavar="NAME", help="The root, if there ar
 _namespace_option = click.option(
     "--namespace", metavar="NAME", help="The namespace, if there are several."
 )
-
-
-def now() -> int:
-    return time_ns() // 1000
 
 
 @attrs.frozen
@@ -107,9 +100,7 @@ def choose(kind: str, wanted: str | None, names: Collection[str]) -> str:
 
 def roots(tx: Reader, wanted: str | None) -> dict[str, Any]:
     """The manifest of the root that is wanted, or of every root."""
-    for cell in walk_cells(tx, keys.key(keys.MANIFEST, "")):  # damage is a `DecodeError`
-        msgspec.json.decode(cell.value or "", type=UsableManifest)
-    manifests = catalog.manifests(tx)
+    manifests = stored.usable_manifests(tx)
     return manifests if wanted is None else {wanted: manifests[choose("root", wanted, manifests)]}
 
 

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 from .._model import keys
 from .._model.records import Address, Cell, Record
+from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
 from . import catalog, cursors, prune, receipts
-from .ledger import Draft
+from .draft import Draft
 from .receipts import Receipt
 
 
 class Verdict(enum.Enum):
     APPLIED = enum.auto()
     CONFLICT = enum.auto()  # a guard failed: see `newer`, `failed` and `damage`
-    AGAIN = enum.auto()  # it was not judged, or was held back to share its neighbour's retry
+    AGAIN = enum.auto()  # it was withdrawn, or waits to be sent again with one that conflicted
 
 
 class Condition:
@@ -34,11 +35,11 @@ class Condition:
         return self._test(found)
 
 
-class Commit:
-    """Everything is built on committed heads, so a revision identifies its base record.
+class Commit(Withdrawable):
+    """Records and cells to store, provided that its guards hold.
 
-    No two commits of a batch guard the same address. The rarely used parts default to
-    empty tuples on the class.
+    `bases` are the revisions that its partitions must still have. No two commits of a batch guard
+    the same address. The rarely used parts have their defaults on the class, which costs no time.
     """
 
     conditions: Collection[Condition] = ()
@@ -56,20 +57,6 @@ class Commit:
         self.bases = bases
         self.records: list[Record] = []
         self.size = 0
-        self.taken = self.withdrawn = False
-
-    def offer_again(self) -> None:
-        """Storage has not judged it, so it can be withdrawn until it is taken again."""
-        self.taken = False
-
-    def withdraw(self) -> bool:
-        """Whether it is now certain not to be applied. If not, its verdict will tell.
-
-        Storage may be on another thread. Each side sets its own flag before it reads the
-        other's, so one always sees the other.
-        """
-        self.withdrawn = True
-        return not self.taken
 
 
 class Applied(NamedTuple):
@@ -81,24 +68,23 @@ class Applied(NamedTuple):
 def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     """Judge each commit by itself, and store those that pass."""
     tx, start = draft.tx, draft.tip.position
-    for commit in batch:
-        commit.taken = True
-    live = [commit for commit in batch if not commit.withdrawn]
+    live = [commit for commit in batch if commit.take()]
     bases, damage = [base for commit in live for base in commit.bases], dict[Address, Damaged]()
     newer = {head.address: head for head in sound_heads(tx, bases, damage)}
     asked = {condition.key for commit in live for condition in commit.conditions}
     cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
     if newer or asked or damage:
         live = [commit for commit in live if _judge(commit, newer, cells, damage)]
-    # A failed condition may answer its request, and that must wait for the commit below.
+    # After a conflict, keep the lock so that the batch can be rebuilt before anyone else writes.
+    # Not if a condition failed: that may answer a caller, who must wait for a commit (see below).
     if newer and not any(commit.failed for commit in batch) and tx.keep_lock():
         return Applied(start, start, True)
     if records := [record for commit in live for record in commit.records]:
         draft.stamp(records)
         tx.append(records)
     else:
-        # A repeat is answered from what storage shows, which a standby may not have yet.
-        # Committing something waits for the standby.
+        # A repeated call is answered from its stored receipt, which a standby may not have yet.
+        # Writing the unchanged tip makes this a real commit, and that waits for the standby.
         tx.set_tip(draft.tip)
     extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only]
     if extras:

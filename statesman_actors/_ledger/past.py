@@ -8,6 +8,7 @@ from .._model.errors import HistoryNotRetainedError
 from .._model.policies import Retention
 from .._model.records import Address, Extent, Record, absent, describe
 from .._model.times import micros, to_datetime
+from ..providers.paging import PAGE_BYTES
 from ..providers.protocol import Pairs, Provider, Reader, extent, head_of
 from . import skew, window
 from .catalog import stored_retention
@@ -40,6 +41,18 @@ def following(tx: Reader, address: Address, revision: int, most: int) -> list[Re
         last = min(fits, revision + most, revision + _PAGE)
         page += tx.records([(address, n) for n in range(revision + 2, last + 1)])
     return sorted(page, key=lambda record: record.revision)
+
+
+def preceding(tx: Reader, address: Address, before: int | None, most: int) -> list[Record]:
+    """A page of the records below revision `before`, newest first, and one more to compare with.
+
+    If there are two or more such records, at least two are returned, however large they are.
+    """
+    for newest in history(tx, address, 1, before):
+        oldest = tx.locate("offset", [(address, newest.offset - PAGE_BYTES)])[address]
+        count = max(1, min(most, newest.revision - oldest))
+        return [newest, *history(tx, address, count, newest.revision)]
+    return []
 
 
 def unsupported(provider: Provider | str) -> HistoryNotRetainedError:

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from .._model.declarations import State
-from .._model.heads import Head
-from .._model.records import (
-    ERASED,
-    REVERTED,
-    Address,
-    Extent,
-    Record,
-    Status,
-    invalidation,
-    successor,
-)
+from .._model.records import ERASED, REVERTED, Address, Extent, Record, invalidation, successor
+from .._model.status import Status, fresh_until
 from .._model.times import or_none
-from ..providers.protocol import PAGE_BYTES
+from ..providers.paging import first_page, pages
 from . import catalog, claims, prune, window
-from .ledger import Draft
+from .draft import Draft
 from .past import Past
 
 _PAGE = 500
@@ -44,12 +35,12 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
     for path in retentions:
         past.check(path, f"{root}:{path}", changed.values())
     rest = len(changed)
-    for page in _pages(sorted(changed.values())):
+    for page in pages(sorted(changed.values()), _PAGE):
         records = []
         for head, then in zip(page, past.records(page, changed.values()), strict=True):
             rest -= 1
             base = Record(head.address, head.revision, ERASED, 0, head.offset, head.size)
-            until = Head(declared[head.address[1]]._values, then).until  # no fresher than it was
+            until = fresh_until(then, declared[head.address[1]]._values.fresh_for)
             record = successor(base, REVERTED, now, then)
             records.append(replace(record, error=then.error, rest=rest, fresh_until=or_none(until)))
         draft.append_unseen(records)
@@ -68,7 +59,7 @@ def invalidate_page(
 ) -> str | None:
     """Invalidate the next partitions that match. Returns where to go on, or `None` at the end."""
     found = draft.tx.partitions(root, path, prefix, after, _PAGE)
-    page = next(_pages(found), [])
+    page = first_page(found, _PAGE)
     heads = draft.tx.heads([(head.address, 0) for head in page])
     invalidate(
         draft, [h for h in heads if h.status in (Status.READY, Status.FAULTED)], now, head_only
@@ -87,16 +78,3 @@ def invalidate(draft: Draft, heads: Sequence[Record], now: int, head_only: bool)
 def _keep_heads_only(draft: Draft, heads: Sequence[Record]) -> None:
     if heads:
         prune.trim(draft.tx, [(head.address, head.revision) for head in heads])
-
-
-def _pages(heads: Sequence[Extent]) -> Iterator[list[Extent]]:
-    page: list[Extent] = []
-    size = 0
-    for head in heads:
-        page.append(head)
-        size += head.size
-        if len(page) == _PAGE or size >= PAGE_BYTES:
-            yield page
-            page, size = [], 0
-    if page:
-        yield page

@@ -7,8 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from .errors import SchemaError
-from .records import OWN_LIFETIME, VOID, Record, Status
+from .flags import VOID
+from .records import Record
 from .snapshots import Snapshot, Undecodable
+from .status import Status, fresh_until
 from .times import FOREVER
 from .values import MISSING, Values
 
@@ -19,7 +21,7 @@ class Head:
     """One record, and the snapshots that it gives.
 
     A value of an immutable type is decoded once and shared. Any other is decoded for each
-    taker, except that the first gets the copy which the write has already decoded.
+    caller, except that the first gets the copy which the write has already decoded.
     """
 
     __slots__ = ("_value", "cause", "ready", "record", "revision", "snapshot", "until", "values")
@@ -34,17 +36,15 @@ class Head:
         self.values = values
         self.record = record
         self.revision = record.revision
-        self.cause = cause  # of a fault, in the process that saw it
+        self.cause = cause  # the exception behind a fault, in the process where it was raised
         self._value = value
         self.snapshot: Snapshot[Any] | None = None
-        stored = record.value is not None
-        self.ready = stored and record.error is None and not record.flags & VOID
-        until = FOREVER if record.fresh_until is None else record.fresh_until
-        if values.expires and stored and not record.flags & OWN_LIFETIME:
-            until = min(
-                until, record.written_at + values.fresh_for
-            )  # the policy may have tightened
-        self.until = until
+        # This is `record.status is READY`, spelled out because a call would slow every write.
+        self.ready = record.value is not None and record.error is None and not record.flags & VOID
+        if values.expires or record.fresh_until is not None:
+            self.until = fresh_until(record, values.fresh_for)
+        else:
+            self.until = FOREVER
 
     def amended(self, cause: BaseException | None = None, **fields: Any) -> Head:
         """The same value, in a record with these fields changed."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from .heads import Head
 from .policies import Read
-from .records import Status
 from .snapshots import Snapshot, decodable, unavailable
+from .status import Status
 from .times import micros
 
 

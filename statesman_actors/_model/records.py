@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from .flags import CARRIED, FIRED, VOID
+from .status import Status, committed_status
+
 Address = tuple[str, str, str]
 """Root, path and partition. The partition of a state that has none is the empty string."""
 
@@ -15,17 +18,6 @@ Address = tuple[str, str, str]
 def describe(address: Address) -> str:
     root, path, partition = address
     return f"{root}:{path}[{partition!r}]" if partition else f"{root}:{path}"
-
-
-class Status(enum.StrEnum):
-    """What a snapshot can be used for."""
-
-    ABSENT = "absent"
-    READY = "ready"
-    STALE = "stale"
-    INVALIDATED = "invalidated"
-    CLEARED = "cleared"
-    FAULTED = "faulted"
 
 
 class Operation(enum.StrEnum):
@@ -45,13 +37,6 @@ OPERATIONS = tuple(Operation)
 """`Record.operation` is an index into this, so the order is part of the storage format."""
 
 SET, UPDATED, REFRESHED, INVALIDATED, CLEARED, FAULTED, REVERTED, ERASED = range(len(OPERATIONS))
-
-# The bits of `Record.flags`.
-VOID = 1  # the value was invalidated, and not replaced since
-OWN_LIFETIME = 2  # the loader, not the state's policy, set `fresh_until`
-FIRED = 4  # the timer has fired for `due`
-MOVING = 8  # the timer has fired and left `due` as it was, but further firings will move it
-CARRIED = 256  # from this bit up, a count of the records in a row that only carried content on
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -105,13 +90,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     @property
     def status(self) -> Status:
         """The status when it was committed."""
-        if self.error is not None:
-            return Status.FAULTED
-        if self.flags & VOID:
-            return Status.INVALIDATED
-        if self.value is not None:
-            return Status.READY
-        return Status.CLEARED if self.revision else Status.ABSENT
+        return committed_status(self)
 
 
 def absent(address: Address) -> Record:

@@ -12,7 +12,8 @@ import attrs
 import msgspec
 
 from .errors import SchemaError, StatesmanError
-from .records import OPERATIONS, Operation, Record, Status, describe
+from .records import OPERATIONS, Operation, Record, describe
+from .status import Status
 from .times import FOREVER, to_datetime
 from .values import MISSING
 

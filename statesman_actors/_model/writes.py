@@ -11,19 +11,15 @@ from msgspec.structs import replace
 
 from .deadlines import moves_in_the_end
 from .errors import ConcurrencyError, SchemaError
+from .flags import CARRIED, FIRED, MOVING, OWN_LIFETIME, VOID
 from .heads import Head
 from .records import (
-    CARRIED,
     CLEARED,
     ERASED,
     FAULTED,
-    FIRED,
-    MOVING,
-    OWN_LIFETIME,
     REFRESHED,
     SET,
     UPDATED,
-    VOID,
     Record,
     describe,
     invalidation,

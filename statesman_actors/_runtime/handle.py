@@ -9,8 +9,9 @@ from typing import TypeVar
 from .._model import checks, writes
 from .._model.declarations import State
 from .._model.policies import Read
-from .._model.records import Status, describe
+from .._model.records import describe
 from .._model.snapshots import Snapshot, StateUnavailableError, decodable
+from .._model.status import Status
 from .._model.times import FOREVER, from_datetime
 from .changes.watch import Watch
 from .partition import Partition, PartitionHandle

@@ -10,7 +10,7 @@ from typing import TypeVar
 import trio
 
 from .._ledger import rewrite
-from .._ledger.ledger import Draft
+from .._ledger.draft import Draft
 from .._model import writes
 from .._model.errors import StatesmanError
 from .actors.directory import Directory

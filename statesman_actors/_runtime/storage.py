@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from .._ledger.ledger import Draft, Ledger
+from .._ledger.draft import Draft
+from .._ledger.ledger import Ledger
 from .._model.errors import CommitUnknownError, ProviderError, StatesmanError
 from .._model.records import Address, Tip, describe
 from ..providers.protocol import Reader

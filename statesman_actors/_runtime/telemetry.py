@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from .._ledger.ledger import Appended
+from .._ledger.draft import Appended
 from .._model import events
 from .._model.records import OPERATIONS, Address, Record, describe
 from .._model.snapshots import HIDDEN, fault_message

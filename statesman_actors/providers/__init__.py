@@ -2,18 +2,9 @@
 
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, tombstone
 from .memory import MemoryProvider
+from .paging import PAGE_BYTES
 from .postgres import PostgresProvider
-from .protocol import (
-    PAGE_BYTES,
-    Busy,
-    Damaged,
-    Provider,
-    Reader,
-    Setback,
-    Uncertain,
-    Writer,
-    extent,
-)
+from .protocol import Busy, Damaged, Provider, Reader, Setback, Uncertain, Writer, extent
 from .sqlite import SQLiteProvider
 
 __all__ = [

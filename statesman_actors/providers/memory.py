@@ -13,7 +13,8 @@ from sortedcontainers import SortedDict, SortedList
 
 from .._model.policies import Retention
 from .._model.records import Address, Cell, Extent, Record, Tip, tombstone
-from .protocol import KEEP_ALL, PAGE_BYTES, Pairs, Provider, Reader, Writer, extent
+from .paging import first_page
+from .protocol import KEEP_ALL, Pairs, Provider, Reader, Writer, extent
 
 T = TypeVar("T")
 
@@ -97,18 +98,16 @@ class MemoryStore(Writer):
         root: str | None = None,
         paths: Collection[str] | None = None,
     ) -> list[Record]:
-        page: list[Record] = []
-        size, positions = 0, self._positions
-        for index in range(bisect_right(positions, after), bisect_right(positions, upto)):
-            if len(page) == limit or size >= PAGE_BYTES:
-                break
-            record = self._log.get(positions[index])
-            if record is None or (root is not None and record.address[0] != root):
-                continue
-            if paths is None or record.address[1] in paths:
-                page.append(record)
-                size += record.size
-        return page
+        positions = self._positions
+        span = range(bisect_right(positions, after), bisect_right(positions, upto))
+        matching = (
+            record
+            for index in span
+            if (record := self._log.get(positions[index])) is not None
+            and (root is None or record.address[0] == root)
+            and (paths is None or record.address[1] in paths)
+        )
+        return first_page(matching, limit)
 
     def partitions(
         self, root: str, path: str, prefix: str, after: str | None, limit: int

@@ -24,8 +24,6 @@ Field = Literal["position", "commit_end", "time", "offset"]
 """The fields of a record that never fall as its partition's revisions rise."""
 
 KEEP_ALL = Retention()
-PAGE_BYTES = 8 * 1024 * 1024
-"""A page of the log stops once its values add up to this."""
 
 
 class Busy(ProviderError):
@@ -203,8 +201,7 @@ class Provider(ABC):
         self.capabilities = Capabilities(not retention.revert_only, retention, bool(single_writer))
         self.replace_retention = replace_retention
         self.read_only = read_only
-        self._ledger: Any = None  # what the roots that have this provider open share
-        self._roots: set[str] = set()  # the names of those roots
+        self._roots: dict[str, Any] = {}  # the ledger of each root that has this provider open
 
     @abstractmethod
     async def open(self) -> None:
@@ -254,11 +251,6 @@ def sound_heads(reader: Reader, known: Pairs, damaged: dict[Address, Damaged]) -
             return []
     half = len(known) // 2
     return sound_heads(reader, known[:half], damaged) + sound_heads(reader, known[half:], damaged)
-
-
-def page_is_full(page: Sequence[Record], limit: int) -> bool:
-    """Whether `Reader.log` may have stopped before the end of its range."""
-    return len(page) >= limit or sum(record.size for record in page) >= PAGE_BYTES
 
 
 def walk_log(reader: Reader, after: int, upto: int, root: str | None = None) -> Iterator[Record]:

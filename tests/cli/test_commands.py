@@ -15,7 +15,8 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors._cli import main, output, reading
+from statesman_actors._cli import main, output
+from statesman_actors._ledger import past
 from statesman_actors.testing import settle
 from tests.ledger import shop
 from tests.ledger.shop import AWKWARD, SECRET, open_shop, stock
@@ -194,7 +195,7 @@ async def test_the_largest_value_is_shown_whole_or_cut_to_a_row(run, shared):
 
 
 async def test_history_holds_a_page_of_large_values_at_a_time(run, shared, monkeypatch):
-    monkeypatch.setattr(reading, "PAGE_BYTES", size := 100_000)
+    monkeypatch.setattr(past, "PAGE_BYTES", size := 100_000)
     async with open_shop(shared.provider()) as root:
         for total in range(60):
             await root.handle(shop.cart, "big").set(shop.Cart(("x" * size,), total))

@@ -92,7 +92,7 @@ def test_export_and_restore_show_progress_on_a_terminal_and_keep_it_out_of_the_o
 def test_ctrl_c_rolls_back_a_restore_that_is_storing(shared, tmp_path, monkeypatch):
     trio.run(stock, source := sa.MemoryProvider())
     trio.run(sa.export, source, tmp_path / "shop.jsonl")
-    monkeypatch.setattr("statesman_actors._ledger.backup.PAGE", 1)
+    monkeypatch.setattr("statesman_actors._admin.backup.PAGE", 1)
     pages = []
 
     async def restore():

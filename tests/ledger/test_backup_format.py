@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import statesman_actors as sa
-from statesman_actors._ledger import backup, export_format, latest
+from statesman_actors._admin import backup, export_format, latest
 from tests.ledger.shop import contents, exported, stock
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)

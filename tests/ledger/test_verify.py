@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 import statesman_actors as sa
-from statesman_actors._ledger import latest, survey
+from statesman_actors._admin import latest, survey
 from tests.ledger import shop
 from tests.ledger.shop import SECRET, open_shop, stock
 

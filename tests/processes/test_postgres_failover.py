@@ -8,7 +8,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors._ledger import ledger
+from statesman_actors._ledger import lookup
 from statesman_actors.providers.postgres import limits
 from tests.postgres_cluster import Cluster, sql
 from tests.processes.test_postgres_outages import Load, until, until_more
@@ -126,7 +126,7 @@ async def test_a_commit_that_the_standby_lacks_is_never_acknowledged(pair, monke
             nursery.start_soon(write)
             await until_a_commit_waits(primary)
             monkeypatch.setattr(limits, "SILENCE", 0.3)
-            monkeypatch.setattr(ledger, "_LOOKUP_PATIENCE", 0.5)
+            monkeypatch.setattr(lookup, "PATIENCE", 0.5)
             interrupt(primary, how)  # it holds the loop, so the look-up meets a running server
         assert await stored(primary.url) == ["replicated", "unreplicated"]
     primary.stop("immediate")
@@ -151,7 +151,7 @@ async def test_a_receipt_that_the_standby_lacks_is_not_replayed_until_it_has_it(
                 nursery.start_soon(write_in_vain)
                 await until_a_commit_waits(primary)
                 patch.setattr(limits, "SILENCE", 0.3)
-                patch.setattr(ledger, "_LOOKUP_PATIENCE", 0)
+                patch.setattr(lookup, "PATIENCE", 0)
                 interrupt(primary, "cancel")
         primary.restart()  # which ends the wait of the abandoned look-up
         async with trio.open_nursery() as nursery:

@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 
 import statesman_actors as sa
-from statesman_actors.providers.sql.queries import _BULKY_BYTES
+from statesman_actors.providers.sql.writer import _BULKY_BYTES
 from statesman_actors.providers.sqlite import connection
 from statesman_actors.testing import FaultyProvider
 from tests.postgres_cluster import sql

@@ -16,7 +16,7 @@ import trio
 import statesman_actors as sa
 from statesman_actors.providers import Busy, Cell, Tip, Uncertain
 from statesman_actors.providers.postgres import limits
-from statesman_actors.providers.sql import queries
+from statesman_actors.providers.sql import batches
 from tests.postgres_cluster import Cluster, sql, with_parameters
 from tests.storages import SharedStorage
 
@@ -270,7 +270,7 @@ async def test_the_longest_names_fit_in_an_index(postgres):
 
 
 async def test_a_batch_too_large_for_one_parameter_is_split(shared, monkeypatch):
-    monkeypatch.setattr(queries, "_INPUT_BYTES", 100)
+    monkeypatch.setattr(batches, "_INPUT_BYTES", 100)
     cells = [Cell(f"key {number:02}", f'"{"x" * 10 * number}"') for number in range(20)]
     async with opened(shared.provider()) as provider:
         await provider.write(lambda tx: tx.put(cells))

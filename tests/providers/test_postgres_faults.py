@@ -8,7 +8,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors._ledger import ledger
+from statesman_actors._ledger import lookup
 from statesman_actors.providers import Cell
 from statesman_actors.providers.postgres import limits
 from tests.postgres_cluster import with_parameters
@@ -78,7 +78,7 @@ async def test_a_commit_that_lands_after_the_look_up_began_is_still_found(postgr
 async def test_a_commit_that_cannot_be_looked_up_is_unknown(
     postgres, proxy, monkeypatch, fate, left
 ):
-    monkeypatch.setattr(ledger, "_LOOKUP_PATIENCE", 0.2)
+    monkeypatch.setattr(lookup, "PATIENCE", 0.2)
     async with open_through(proxy) as root:
         proxy.cut_at("COMMIT", fate, then_refuse=True)
         with pytest.raises(sa.CommitUnknownError):

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 import trio
 
 from ..._model.heads import Head
-from ..._model.records import ERASED, Status
+from ..._model.records import ERASED
+from ..._model.status import Status
 from ..partition import Partition
 from ..waiting import Announcer, ParkingLot
 

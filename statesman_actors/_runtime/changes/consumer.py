@@ -10,7 +10,7 @@ from typing import Any
 import trio
 
 from ..._ledger import catalog
-from ..._ledger.ledger import Draft
+from ..._ledger.draft import Draft
 from ..._model.checks import MAX_NUMBER
 from ..._model.errors import CommitUnknownError, ProviderError, StatesmanError
 from ..._model.snapshots import describe_error

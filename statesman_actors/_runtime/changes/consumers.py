@@ -7,7 +7,7 @@ from collections.abc import Callable
 import trio
 
 from ..._ledger import claims, cursors
-from ..._ledger.ledger import Draft
+from ..._ledger.draft import Draft
 from ..._model.records import Cell
 from ..commits.committer import Committer
 from ..heads import HeadChecker

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ..._ledger import catalog, cursors
 from ..._ledger.commit import Condition
 from ..._ledger.cursors import Cursor, Failure
-from ..._ledger.ledger import Draft
+from ..._ledger.draft import Draft
 from ..._model.records import Cell
 from ..commits.cells import put_if
 from ..commits.committer import Committer

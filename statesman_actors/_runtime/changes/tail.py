@@ -15,7 +15,8 @@ from ..._model.heads import Head
 from ..._model.records import Address, Cell, Record, Tip, absent
 from ..._model.times import backoff
 from ..._model.values import Values
-from ...providers.protocol import Reader, page_is_full
+from ...providers.paging import page_is_full
+from ...providers.protocol import Reader
 from ..commits.committer import Committed
 from ..heads import HeadChecker
 from ..lifetime import Lifetime

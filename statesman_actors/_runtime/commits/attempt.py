@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 import trio
 
 from ..._ledger.commit import Applied, Verdict
-from ..._ledger.ledger import PATIENCE, still_busy
+from ..._ledger.retrying import PATIENCE, still_busy
 from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from ..._model.heads import Head
 from ..._model.records import describe

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import trio
 
 from ..._ledger.commit import Applied, Verdict, apply
-from ..._ledger.ledger import busy_pause
-from ...providers.protocol import PAGE_BYTES, Busy
+from ..._ledger.retrying import busy_pause
+from ...providers.paging import PAGE_BYTES
+from ...providers.protocol import Busy
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..telemetry import Telemetry

@@ -8,7 +8,7 @@ from ..._ledger.commit import Commit, Condition
 from ..._ledger.receipts import Receipt
 from ..._model.heads import Head
 from ..._model.records import Address, Cell
-from ...providers.protocol import PAGE_BYTES
+from ...providers.paging import PAGE_BYTES
 from ..partition import Partition
 
 OnUnmet = Callable[[str, Cell | None], object]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
 from ..._model.heads import Head
-from ..._model.records import Status
+from ..._model.status import Status
 from ..partition import Partition
 from ..waiting import ParkingLot, Place
 from ..writes.lease import Holder

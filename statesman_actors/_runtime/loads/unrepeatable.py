@@ -16,8 +16,9 @@ from ..._ledger import claims
 from ..._ledger.receipts import Receipt
 from ..._model import writes
 from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError, StatesmanError
+from ..._model.flags import VOID
 from ..._model.heads import Head
-from ..._model.records import VOID, describe
+from ..._model.records import describe
 from ..._model.snapshots import unavailable
 from ..._model.times import backoff
 from ..._model.writes import Fetched

@@ -12,8 +12,8 @@ from ..._ledger.receipts import Receipt
 from ..._model import reads, writes
 from ..._model.errors import WriterChangedError
 from ..._model.policies import Read
-from ..._model.records import Status
 from ..._model.snapshots import Snapshot, decodable, unavailable
+from ..._model.status import Status
 from ..._model.writes import Fetched
 from ..heads import HeadChecker
 from ..partition import Partition

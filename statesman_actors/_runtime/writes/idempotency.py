@@ -18,8 +18,9 @@ from ..._ledger.receipts import Receipt
 from ..._model import keys, writes
 from ..._model.errors import IdempotencyMismatchError
 from ..._model.heads import Head
-from ..._model.records import Cell, Record, Status, describe
+from ..._model.records import Cell, Record, describe
 from ..._model.snapshots import Snapshot
+from ..._model.status import Status
 from ..._model.values import MISSING
 from ..commits.proposal import OnUnmet, Proposal
 from ..heads import HeadChecker

@@ -12,15 +12,16 @@ from typing import Any
 from ..._model.errors import ProviderError
 from ..._model.records import Tip
 from ..protocol import Busy, Uncertain
-from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
-from . import dialect, schema
+from ..sql.connection import FORMAT, Connection, check_format, no_namespace
+from . import dialect, limits, schema
 from .errors import Lost, Silent, Unreachable
 from .heartbeat import Heartbeat
 from .link import Link
 from .wire import Statement, Wire
 
 _BEGIN_READ = Statement("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-_BEGIN_WRITE = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")  # it sees past its wait
+# A writer must see what was committed while it waited for the lock, so it takes no snapshot.
+_BEGIN_WRITE = Statement("BEGIN ISOLATION LEVEL READ COMMITTED")
 _COMMIT, _ROLLBACK = Statement("COMMIT"), Statement("ROLLBACK")
 _GREETING = Statement(
     "SELECT pg_backend_pid(), current_setting('server_encoding'), "
@@ -30,15 +31,7 @@ _OLDEST_SERVER = 12
 _QUEUED_CHARACTERS = 256 * 1024
 
 
-class PostgresConnection(Connection):
-    json_array = "json_build_array"
-    json_aggregate = "json_agg"
-    among = "= ANY(ARRAY({}))"
-    cell_in_input = "ctid " + among.format(
-        "SELECT (SELECT ctid FROM statesman_cells c WHERE c.namespace = ? AND c.key = i.key) "
-        "FROM input i"
-    )
-
+class PostgresConnection(dialect.PostgresDialect, Connection):
     def __init__(self, link: Link, *, read_only: bool) -> None:
         self._link, self._server = link, link.server
         self._read_only = read_only
@@ -64,16 +57,12 @@ class PostgresConnection(Connection):
         self._link.opened(found)
         return found
 
-    @staticmethod
-    def input(columns: Columns) -> str:
-        return dialect.select_input(columns)
-
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        self._queue.append(Statement(dialect.translate(sql), parameters))
+        self._queue.append(Statement(sql, parameters))
         return self._send()
 
     def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
-        self._queue.append(Statement(dialect.translate(sql), parameters))
+        self._queue.append(Statement(sql, parameters))
         self._queued += len(sql) + sum(len(p) for p in parameters if isinstance(p, str))
         if self._queued > _QUEUED_CHARACTERS:
             self._send(wait=False)
@@ -174,9 +163,7 @@ class PostgresConnection(Connection):
             )
         if version < _OLDEST_SERVER * 10_000:
             raise ProviderError(f"{self._server} is too old: version {_OLDEST_SERVER} is needed.")
-        # A pooler announces a process id of its own making. Behind one, the session may be
-        # another for each transaction, so nothing is left in it.
-        wire.prepares = pid == wire.announced_pid
+        wire.prepare_if_direct(pid)  # behind a pooler, no setting may outlive its transaction
         settings = dialect.settings(self._link.schema(wire), local=not wire.prepares)
         self._settings = [] if wire.prepares else [settings]
         if wire.prepares:
@@ -213,7 +200,8 @@ class PostgresConnection(Connection):
 
     def _create(self, namespace: str) -> int:
         try:
-            self._queue = [_BEGIN_WRITE, Statement(f"SELECT {schema.LOCK}, {dialect.holding()}")]
+            holding = dialect.holding(limits.PAUSED_HOLDER)
+            self._queue = [_BEGIN_WRITE, Statement(f"SELECT {schema.LOCK}, {holding}")]
             found = self._namespace_id(namespace)
             if found is None:
                 found = schema.create(self, namespace, str(self._server))

@@ -4,17 +4,13 @@ A plan is made once, perhaps while the tables are empty, and must hold when they
 the planner is left no choice: every join is a lateral look-up, and every scan uses an index.
 """
 
-import itertools
 import math
-import re
-from functools import lru_cache
+from functools import cache
 
-from ..sql.connection import Columns
+from ..sql.connection import Columns, Dialect
 from ..sql.queries import SELECT_TIP
 from . import limits
 from .wire import Statement
-
-_LOOKUP = re.compile(r"(CROSS|LEFT) JOIN (\w+ (\w+)) ON \(((?:[^()]|\([^()]*\))*)\)")
 
 # Waiters for a row race again each time that it changes, so they first queue for an advisory
 # lock, which is granted in order of arrival.
@@ -24,36 +20,52 @@ _QUEUE = (
 )
 
 
-@lru_cache(512)
-def translate(sql: str) -> str:
-    numbers = itertools.count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", _LOOKUP.sub(_lateral, sql))
-
-
-def _lateral(join: re.Match[str]) -> str:
-    kind, table, alias, condition = join.groups()
-    lookup = f"{kind} JOIN LATERAL (SELECT * FROM {table} WHERE {condition} OFFSET 0) AS {alias}"
-    return f"{lookup} ON TRUE" if kind == "LEFT" else lookup
-
-
-def select_input(columns: Columns) -> str:
-    fields = ", ".join(
-        f"CAST(item ->> {index} AS {'bigint' if kind is int else 'text'}) AS {name}"
-        for index, (name, kind) in enumerate(columns)
+class PostgresDialect(Dialect):
+    json_array = "json_build_array"
+    json_aggregate = "json_agg"
+    among = "= ANY(ARRAY({}))"
+    cell_in_input = "ctid " + among.format(
+        "SELECT (SELECT ctid FROM statesman_cells c WHERE c.namespace = ? AND c.key = i.key) "
+        "FROM input i"
     )
-    return f"SELECT {fields} FROM jsonb_array_elements(CAST(? AS jsonb)) AS item"
+
+    @staticmethod
+    def input(columns: Columns) -> str:
+        fields = ", ".join(
+            f"CAST(item ->> {index} AS {'bigint' if kind is int else 'text'}) AS {name}"
+            for index, (name, kind) in enumerate(columns)
+        )
+        return f"SELECT {fields} FROM jsonb_array_elements(CAST(? AS jsonb)) AS item"
+
+    @staticmethod
+    def look_up(table: str, alias: str, condition: str, *, optional: bool = False) -> str:
+        # The OFFSET keeps the planner from turning the subquery back into an ordinary join.
+        found = f"LATERAL (SELECT * FROM {table} {alias} WHERE {condition} OFFSET 0) AS {alias}"
+        return f"LEFT JOIN {found} ON TRUE" if optional else f"CROSS JOIN {found}"
+
+    @staticmethod
+    def placeholders(sql: str) -> str:
+        first, *rest = sql.split("?")
+        return first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))
+
+
+_LOCK_TIP = PostgresDialect.placeholders(f"{SELECT_TIP} AND name = ? FOR UPDATE")
 
 
 def lock(namespace: int, name: str) -> list[Statement]:
     """Take the write lock. The last statement's row starts with the tip."""
-    tip = f"{translate(SELECT_TIP)} AND name = $2 FOR UPDATE"
-    row = f"SELECT tip.*, {holding()} FROM ({tip}) AS tip"
+    row = _lock_and_hold(limits.PAUSED_HOLDER)
     return [Statement(_QUEUE, (namespace,)), Statement(row, (namespace, name))]
 
 
-def holding() -> str:
-    """Columns that set up a transaction once it has its lock."""
-    paused = _milliseconds(limits.PAUSED_HOLDER)
+@cache
+def _lock_and_hold(longest_pause: float) -> str:
+    return f"SELECT tip.*, {holding(longest_pause)} FROM ({_LOCK_TIP}) AS tip"
+
+
+def holding(longest_pause: float) -> str:
+    """Columns that set up a transaction once it has its lock. A longer pause ends its session."""
+    paused = _milliseconds(longest_pause)
     return (
         f"set_config('idle_in_transaction_session_timeout', '{paused}', true), "
         "set_config('lock_timeout', '0', true), "
@@ -75,8 +87,8 @@ def settings(schema: str, *, local: bool) -> Statement:
         "plan_cache_mode": "force_generic_plan",
         "lock_timeout": _milliseconds(limits.LOCK_ATTEMPT),
         "statement_timeout": _milliseconds(limits.STATEMENT),
-        "tcp_user_timeout": _milliseconds(limits.PAUSED_HOLDER),  # paused during a long answer
-        "tcp_keepalives_idle": math.ceil(limits.PAUSED_HOLDER),  # cut off during a request
+        "tcp_user_timeout": _milliseconds(limits.PAUSED_HOLDER),  # a client that stops reading
+        "tcp_keepalives_idle": math.ceil(limits.PAUSED_HOLDER),  # one that is cut off
         "tcp_keepalives_interval": 1,
         "idle_in_transaction_session_timeout": 0,  # a reader holds up no one
         "transaction_timeout": 0,

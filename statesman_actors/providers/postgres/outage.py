@@ -1,4 +1,4 @@
-"""What one connection learns of a silent server, the calls that wait behind it need not learn."""
+"""Remembers that the server is unreachable, so that queued calls do not each wait to find out."""
 
 import math
 import threading

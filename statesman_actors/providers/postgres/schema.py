@@ -22,7 +22,7 @@ def version(connection: Connection) -> int:
 
 
 def namespace_id(connection: Connection, namespace: str) -> int | None:
-    rows = connection.execute("SELECT id FROM statesman_namespaces WHERE name = ?", (namespace,))
+    rows = connection.execute("SELECT id FROM statesman_namespaces WHERE name = $1", (namespace,))
     return rows[0][0] if rows else None
 
 
@@ -34,12 +34,12 @@ def create(connection: Connection, namespace: str, store: str) -> int:
     for statements in _MIGRATIONS[stored:]:
         for statement in statements:
             connection.change(statement)
-        connection.change("UPDATE statesman_format SET version = ?", (FORMAT,))
+        connection.change("UPDATE statesman_format SET version = $1", (FORMAT,))
     found = namespace_id(connection, namespace)
     if found is None:
         found = connection.execute(
             "INSERT INTO statesman_namespaces (id, name) "
-            "SELECT COALESCE(MAX(id) + 1, 0), ? FROM statesman_namespaces RETURNING id",
+            "SELECT COALESCE(MAX(id) + 1, 0), $1 FROM statesman_namespaces RETURNING id",
             (namespace,),
         )[0][0]
     return int(found)

@@ -56,11 +56,17 @@ class Wire:
         self._connection = server.connect(**changes)
         self._pq = self._connection.pgconn
         self._pq.notice_handler = self._warnings.hear
-        self.announced_pid = self._pq.backend_pid
         self._socket = self._pq.socket
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket, selectors.EVENT_READ)
         self._pq.enter_pipeline_mode()
+
+    def prepare_if_direct(self, backend_pid: int) -> None:
+        """Keep statements prepared, unless a pooler may swap the session between transactions.
+
+        A pooler gives itself away by announcing a process id that is not the server's.
+        """
+        self.prepares = backend_pid == self._pq.backend_pid
 
     def exchange(self, statements: Sequence[Statement]) -> list[Any]:
         """Run statements in one round trip. Returns the last one's rows, or the first error."""
@@ -198,7 +204,7 @@ class Wire:
 
 
 class _Warnings:
-    """Apart from its wire, so that libpq's callback does not keep that alive."""
+    """Hears the server's notices. libpq keeps its callback alive, so it must not hold the wire."""
 
     unreplicated = False
 
@@ -208,7 +214,7 @@ class _Warnings:
 
 
 class _Probe(Wire):
-    """The connect timeout covers its answer too, since a pooler lets in whom it cannot serve."""
+    """A wire whose connect timeout covers its answer too. A pooler connects even with no server."""
 
     def __init__(self, server: Server, **changes: str) -> None:
         self._deadline = time.monotonic() + server.connect_timeout()

@@ -17,8 +17,8 @@ Columns = tuple[tuple[str, type], ...]
 """The names of some input's columns, each with `int` or `str`."""
 
 
-class Connection(ABC):
-    """One connection, used by one thread. Every failure comes out as a `ProviderError`."""
+class Dialect(ABC):
+    """How a database spells the parts of a query that differ. The defaults are SQLite's."""
 
     json_array: ClassVar[str]
     """The function that makes a JSON array of its arguments."""
@@ -30,7 +30,29 @@ class Connection(ABC):
     """The test that an indexed column is in a subquery, answered from that index."""
 
     cell_in_input: ClassVar[str] = "namespace = ? AND key IN (SELECT key FROM input)"
-    """The same for a cell, whose index has two columns."""
+    """The test that a cell's key is in `input`, answered from the index of the cells."""
+
+    @staticmethod
+    @abstractmethod
+    def input(columns: Columns) -> str:
+        """A SELECT of those columns from one parameter: a JSON array with an array per row."""
+
+    @staticmethod
+    def look_up(table: str, alias: str, condition: str, *, optional: bool = False) -> str:
+        """A join that looks the condition up in an index, once for each row to its left.
+
+        With `optional`, a row that finds nothing is kept, with nulls.
+        """
+        return f"{'LEFT' if optional else 'CROSS'} JOIN {table} {alias} ON ({condition})"
+
+    @staticmethod
+    def placeholders(sql: str) -> str:
+        """Spell each `?` of a finished statement as the database wants it."""
+        return sql
+
+
+class Connection(Dialect):
+    """One connection, used by one thread. Every failure comes out as a `ProviderError`."""
 
     @abstractmethod
     def prepare(self, namespace: str) -> int:
@@ -39,18 +61,9 @@ class Connection(ABC):
         Raises `Busy` if that needs a lock which is not to be had soon.
         """
 
-    @staticmethod
-    @abstractmethod
-    def input(columns: Columns) -> str:
-        """A SELECT of those columns from one parameter: a JSON array with an array per row."""
-
     @abstractmethod
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        """Run a statement whose placeholders are `?`, and return its rows, if it has any.
-
-        `CROSS JOIN table alias ON (condition)`, or `LEFT JOIN`, must look the condition up in
-        an index once for each row to its left.
-        """
+        """Run a statement in this dialect, and return its rows, if it has any."""
 
     def change(self, sql: str, parameters: Sequence[object] = ()) -> None:
         """Run a statement that has no rows. It may wait, and fail, with the next call."""

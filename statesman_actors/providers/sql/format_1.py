@@ -1,15 +1,22 @@
 """Reading tables of format 1, for a provider that may not migrate them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable
+from functools import lru_cache
 
-from .connection import Connection
-from .queries import SqlReader
+from .connection import Connection, Dialect
+from .queries import Query, build
+from .reader import SqlReader
 
 
 def stored_format(connection: Connection) -> int:
     """The format of tables that are known to exist, in the snapshot of the open transaction."""
     return int(connection.execute("SELECT MAX(version) FROM statesman_format")[0][0] or 0)
+
+
+@lru_cache(512)
+def _build_for_format_1(query: Query, dialect: type[Dialect], *variant: Hashable) -> str:
+    sql = build(query, dialect, *variant)
+    return sql.replace("last_session, since", "0, position").replace("r.skew", "0")
 
 
 class Format1Reader(SqlReader):
@@ -19,6 +26,4 @@ class Format1Reader(SqlReader):
     at once, even if its snapshot is older.
     """
 
-    def _execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        sql = sql.replace("last_session, since", "0, position").replace("r.skew", "0")
-        return super()._execute(sql, parameters)
+    _build = staticmethod(_build_for_format_1)

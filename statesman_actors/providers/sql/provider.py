@@ -14,8 +14,9 @@ from ..._model.records import Tip
 from ..protocol import KEEP_ALL, Provider, Reader, Writer
 from .connection import Connection
 from .format_1 import Format1Reader, stored_format
-from .queries import SqlReader, SqlWriter
+from .reader import SqlReader
 from .worker import Job, Worker
+from .writer import SqlWriter
 
 T = TypeVar("T")
 
@@ -47,8 +48,11 @@ class SqlProvider(Provider):
     def follower(self) -> Self:
         """A closed, read-only provider for the same namespace, with connections of its own."""
         twin = copy.copy(self)
-        twin.read_only, twin._ledger, twin._lanes = True, None, []
+        twin._become_follower()
         return twin
+
+    def _become_follower(self) -> None:
+        self.read_only, self._lanes = True, []
 
     async def open(self) -> None:
         if self._lanes:

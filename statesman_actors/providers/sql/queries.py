@@ -1,31 +1,30 @@
-"""The provider primitives in SQL that SQLite and PostgreSQL both run.
+"""The text of every query behind the provider protocol, for SQLite and PostgreSQL alike.
 
-Each takes a constant number of statements, with one JSON parameter in and one JSON row out,
-because a thread has to win the GIL back after every row. CROSS JOIN fixes the join order,
-and its ON clause holds what to look up in an index: see `Connection.execute`.
+A query is a function of the dialect, and `build` runs it once. Its placeholders are `?`.
+
+A thread has to win the GIL back after every row. So a batch goes in as one JSON parameter, which
+is the first, and is the table `input`. Many rows come out as one row of JSON.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 
-import msgspec
-from msgspec.structs import astuple, replace
+from ..._model.records import ERASED
+from ..protocol import Field
+from .connection import NAMESPACE_SPAN, Columns, Dialect
 
-from ..._model.errors import ProviderError
-from ..._model.records import ERASED, Address, Cell, Extent, Record, Stamp, Tip
-from ..protocol import PAGE_BYTES, Field, Pairs, Reader, Writer
-from . import damage
-from .connection import NAMESPACE_SPAN, Columns, Connection
+Query = Callable[..., str]
+"""It takes the dialect, and whatever else changes its text."""
 
-_INLINE_BYTES = 16 * 1024  # larger values are fetched as rows of their own
-_BULKY_BYTES = 64 * 1024  # a larger value costs more inside JSON than in a statement of its own
-_ROWS = 4096  # per statement, which bounds the size of its JSON
-_INPUT_BYTES = 64 * 1024 * 1024  # per statement, unless one row is larger
-_PAST_ALL = "\U0010ffff" * 257  # sorts after any text of 1,024 bytes
+INLINE_BYTES = 16 * 1024
+"""A larger value is left out of the JSON, and fetched by `large_values`."""
+
+SELECT_TIP = (
+    "SELECT position, committed_at, last_session, since, token, claimed "
+    "FROM statesman_namespaces WHERE id = ?"
+)
 
 _ADDRESS: Columns = (("root", str), ("path", str), ("partition", str))
 _PAIR: Columns = (*_ADDRESS, ("number", int))
@@ -47,360 +46,237 @@ _CONTENT: Columns = (  # the fields of Record, between `address` and `position`
 )
 _PLACE: Columns = (("position", int), ("rest", int), ("commit_id", int), ("skew", int))
 _RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE)
-_NAMES = ", ".join(name for name, _ in _CONTENT)
 
-
-def _qualified(table: str) -> str:
-    return ", ".join(f"{table}.{name}" for name, _ in _CONTENT)
-
-
+_CONTENT_NAMES = ", ".join(name for name, _ in _CONTENT)
 _POSITION = f"r.id % {NAMESPACE_SPAN}"
-_SMALL_VALUE = f"CASE WHEN r.size <= {_INLINE_BYTES} THEN r.value END AS value"
-_SELECT_RECORD = (
-    f"SELECT h.root, h.path, h.partition, {_qualified('r').replace('r.value', _SMALL_VALUE)}, "
-    f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew"
-)
-_SELECT_EXTENT = "SELECT h.root, h.path, h.partition, h.revision, r.earlier_bytes, r.size"
-_RECORD_OUT = f"{{address}}, {_NAMES}, position, rest, commit_id, skew"
-_EXTENT_OUT = "{address}, revision, earlier_bytes, size"
-_INPUT_HEADS = (
-    "FROM input i CROSS JOIN statesman_heads h "
-    "ON (h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition)"
-)
-_INSERT_RECORDS = (
-    f"INSERT INTO statesman_records (id, head, {_NAMES}, rest, commit_id, skew) "
-    f"SELECT ? + i.position, h.id, {_qualified('i')}, i.rest, i.commit_id, i.skew {_INPUT_HEADS}"
-)
 _FIELDS: dict[Field, str] = {
     "position": _POSITION,
     "commit_end": f"{_POSITION} + r.rest",
     "time": "r.committed_at",
     "offset": "r.earlier_bytes",
 }
-SELECT_TIP = (
-    "SELECT position, committed_at, last_session, since, token, claimed "
-    "FROM statesman_namespaces WHERE id = ?"
-)
-
-_records = damage.decoder(list[Record])
-_cells = damage.decoder(list[Cell])
-_extents = damage.decoder(list[Extent])
-_touches = damage.decoder(list[tuple[Extent, int]])
-_located = damage.decoder(list[tuple[Address, int]])
-_deadlines = damage.decoder(list[tuple[int, str]])
+_SELECT_EXTENT = "SELECT h.root, h.path, h.partition, h.revision, r.earlier_bytes, r.size"
 
 
-@cache
-def _as_json(dialect: type[Connection], columns: str, select: str) -> str:
-    array = dialect.json_array
-    row = columns.format(address=f"{array}(root, path, partition)", array=array)
-    rows = f"{dialect.json_aggregate}({array}({row}))"
+@lru_cache(512)
+def build(query: Query, d: type[Dialect], *variant: Hashable) -> str:
+    return d.placeholders(query(d, *variant))
+
+
+def tip(d: Dialect) -> str:
+    return SELECT_TIP
+
+
+def heads(d: Dialect) -> str:
+    # A head whose record is missing gives a row of nulls, which is reported as damage.
+    found = f"{_input_heads(d)} {revisions(d, optional=True)} WHERE h.revision <> i.number"
+    return _with_input(d, _PAIR, _records_as_json(d, found))
+
+
+def records(d: Dialect) -> str:
+    found = f"{_input_heads(d)} {revisions(d, '= i.number')}"
+    return _with_input(d, _PAIR, _records_as_json(d, found))
+
+
+def large_values(d: Dialect) -> str:
+    found = d.look_up("statesman_records", "r", "r.id = i.id")
+    return _with_input(d, (("id", int),), f"SELECT r.id, r.value FROM input i {found}")
+
+
+def log(d: Dialect, one_root: bool, path_count: int | None) -> str:
+    where = "r.id > ? AND r.id <= ?"
+    if one_root:
+        where += " AND h.root = ?"
+    if path_count is not None:
+        where += f" AND h.path IN ({', '.join('?' * path_count) or 'NULL'})"
+    found = f"FROM statesman_records r {_head(d, 'r.head')} WHERE {where} ORDER BY r.id LIMIT ?"
+    return _records_as_json(d, found)
+
+
+def stamp(d: Dialect) -> str:
+    return (
+        f"SELECT {_POSITION}, {_FIELDS['commit_end']}, r.committed_at, r.commit_id, r.skew "
+        "FROM statesman_records r WHERE r.id > ? AND r.id <= ? ORDER BY r.id LIMIT 1"
+    )
+
+
+def touched(d: Dialect) -> str:
+    select = (
+        # Grouping by the bare column would tempt a planner to walk the whole index on it.
+        f"{_SELECT_EXTENT}, t.latest FROM (SELECT head + 0 AS head, MAX(revision) AS latest "
+        "FROM statesman_records WHERE id > ? AND id <= ? GROUP BY 1) AS t "
+        f"{_head(d, 't.head')} {revisions(d)} WHERE h.root = ?"
+    )
+    return _as_json(d, f"{d.json_array}({_extent(d)}), latest", select)
+
+
+def locate(d: Dialect, field: Field) -> str:
+    """A binary search over the revisions of each head."""
+    middle = "(s.low + s.high + 1) / 2"
+    within = f"r.id IS NULL OR {_FIELDS[field]} <= s.number"
+    at_middle = f"r.head = s.head AND r.revision = {middle}"
+    search = (
+        f"SELECT h.id, i.number, CAST(0 AS BIGINT), h.revision {_input_heads(d)} UNION ALL "
+        f"SELECT s.head, s.number, CASE WHEN {within} THEN {middle} ELSE s.low END, "
+        f"CASE WHEN {within} THEN s.high ELSE {middle} - 1 END FROM search s "
+        f"{d.look_up('statesman_records', 'r', at_middle, optional=True)} WHERE s.low < s.high"
+    )
+    select = (
+        f"SELECT h.root, h.path, h.partition, s.low FROM search s {_head(d, 's.head')} "
+        "WHERE s.low = s.high"
+    )
+    found = _as_json(d, f"{_address(d)}, low", select)
+    return _with_input(d, _PAIR, f", search(head, number, low, high) AS ({search}) {found}")
+
+
+def partitions(d: Dialect) -> str:
+    select = (
+        f"{_SELECT_EXTENT} FROM statesman_heads h {revisions(d)} "
+        "WHERE h.namespace = ? AND h.root = ? AND h.path = ? "
+        "AND h.partition >= ? AND h.partition < ? ORDER BY h.partition LIMIT ?"
+    )
+    return _as_json(d, _extent(d), select)
+
+
+def due(d: Dialect) -> str:
+    select = (
+        "SELECT due, partition FROM statesman_heads "
+        "WHERE namespace = ? AND root = ? AND path = ? AND due IS NOT NULL "
+        "AND (due, partition) > (?, ?) ORDER BY due, partition LIMIT ?"
+    )
+    return _as_json(d, "due, partition", select)
+
+
+def cells(d: Dialect) -> str:
+    found = d.look_up("statesman_cells", "c", "c.namespace = ? AND c.key = i.key")
+    select = f"SELECT c.key, c.value, c.expires FROM input i {found}"
+    return _with_input(d, _CELL[:1], _as_json(d, "key, value, expires", select))
+
+
+def scan(d: Dialect) -> str:
+    select = (
+        "SELECT key, value, expires FROM statesman_cells "
+        "WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
+    )
+    return _as_json(d, "key, value, expires", select)
+
+
+def expired_cells(d: Dialect) -> str:
+    select = (
+        "SELECT key FROM statesman_cells WHERE namespace = ? AND expires IS NOT NULL "
+        "AND expires < ? ORDER BY expires LIMIT ?"
+    )
+    return _as_json(d, "key, NULL", select)
+
+
+def last_to_trim(d: Dialect) -> str:
+    select = f"SELECT MAX({_POSITION}) {_input_heads(d)} {revisions(d, '= i.number - 1')}"
+    return _with_input(d, _PAIR, select)
+
+
+def set_tip(d: Dialect) -> str:
+    return (
+        "UPDATE statesman_namespaces SET position = ?, committed_at = ?, last_session = ?, "
+        "since = ?, token = ?, claimed = ? WHERE id = ?"
+    )
+
+
+def put_heads(d: Dialect) -> str:
+    insert = (
+        "INSERT INTO statesman_heads (namespace, root, path, partition, revision, due) "
+        "SELECT ?, root, path, partition, revision, due FROM input WHERE TRUE "
+        "ON CONFLICT (namespace, root, path, partition) "
+        "DO UPDATE SET revision = excluded.revision, due = excluded.due"
+    )
+    return _with_input(d, _HEAD, insert)
+
+
+def insert_records(d: Dialect) -> str:
+    insert = (
+        f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew) "
+        f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew "
+    )
+    return _with_input(d, _RECORD, insert + _input_heads(d))
+
+
+def set_value(d: Dialect) -> str:
+    return "UPDATE statesman_records SET value = ? WHERE id = ?"
+
+
+def trim(d: Dialect) -> str:
+    old = f"SELECT r.id {_input_heads(d)} {revisions(d, '< i.number')}"
+    return _with_input(d, _PAIR, f"DELETE FROM statesman_records WHERE id {d.among.format(old)}")
+
+
+def blank_head(d: Dialect) -> str:
+    update = f"UPDATE statesman_heads SET due = NULL WHERE id = (SELECT h.id {_input_heads(d)})"
+    return _with_input(d, _ADDRESS, update)
+
+
+def blank_records(d: Dialect) -> str:
+    update = (
+        f"UPDATE statesman_records SET operation = {ERASED}, size = 0, value = NULL, "
+        "version = 1, fresh_until = NULL, due = NULL, flags = 0, error = NULL, "
+        f"metadata = NULL WHERE head = (SELECT h.id {_input_heads(d)})"
+    )
+    return _with_input(d, _ADDRESS, update)
+
+
+def put_cells(d: Dialect) -> str:
+    insert = (
+        "INSERT INTO statesman_cells (namespace, key, value, expires) "
+        "SELECT ?, key, value, expires FROM input WHERE TRUE ON CONFLICT (namespace, key) "
+        "DO UPDATE SET value = excluded.value, expires = excluded.expires"
+    )
+    return _with_input(d, _CELL, insert)
+
+
+def delete_cells(d: Dialect) -> str:
+    return _with_input(d, _CELL[:1], f"DELETE FROM statesman_cells WHERE {d.cell_in_input}")
+
+
+def revisions(d: Dialect, test: str = "= h.revision", *, optional: bool = False) -> str:
+    """Join those records `r` of the head `h` whose revision passes a test."""
+    condition = f"r.head = h.id AND r.revision {test}"
+    return d.look_up("statesman_records", "r", condition, optional=optional)
+
+
+def _head(d: Dialect, head_id: str) -> str:
+    return d.look_up("statesman_heads", "h", f"h.id = {head_id}")
+
+
+def _input_heads(d: Dialect) -> str:
+    """Each address `i` of the input with its head `h`. It takes the namespace."""
+    same = "h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition"
+    return f"FROM input i {d.look_up('statesman_heads', 'h', same)}"
+
+
+def _with_input(d: Dialect, columns: Columns, sql: str) -> str:
+    return f"WITH RECURSIVE input AS ({d.input(columns)}) {sql}"
+
+
+def _as_json(d: Dialect, columns: str, select: str) -> str:
+    rows = f"{d.json_aggregate}({d.json_array}({columns}))"
     return f"SELECT COALESCE(CAST({rows} AS TEXT), '[]') FROM ({select}) AS found"
 
 
-@cache
-def _with_input(dialect: type[Connection], columns: Columns, sql: str) -> str:
-    return f"WITH RECURSIVE input AS ({dialect.input(columns)}) {sql}"
+def _records_as_json(d: Dialect, found: str) -> str:
+    """`found` is the rest of a SELECT, from its FROM on, with records `r` and their heads `h`."""
+    small_value = f"CASE WHEN r.size <= {INLINE_BYTES} THEN r.value END AS value"
+    select = (
+        f"SELECT h.root, h.path, h.partition, {_content_of('r').replace('r.value', small_value)}, "
+        f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew {found}"
+    )
+    return _as_json(d, f"{_address(d)}, {_CONTENT_NAMES}, position, rest, commit_id, skew", select)
 
 
-def _revisions(test: str = "= h.revision", join: str = "CROSS") -> str:
-    """Join those records of the head `h` whose revision passes a test."""
-    return f"{join} JOIN statesman_records r ON (r.head = h.id AND r.revision {test})"
+def _content_of(table: str) -> str:
+    return ", ".join(f"{table}.{name}" for name, _ in _CONTENT)
 
 
-def _encoded(rows: Sequence[Any]) -> Iterator[str]:
-    for start in range(0, len(rows), _ROWS):
-        part = rows[start : start + _ROWS]
-        text = msgspec.json.encode(part)
-        if len(text) <= _INPUT_BYTES or len(part) == 1:
-            yield text.decode()
-        else:
-            del text
-            yield from _encoded(part[: len(part) // 2])
-            yield from _encoded(part[len(part) // 2 :])
+def _address(d: Dialect) -> str:
+    return f"{d.json_array}(root, path, partition)"
 
 
-def _flat(pairs: Pairs) -> list[tuple[str, str, str, int]]:
-    return [(*address, number) for address, number in pairs]
-
-
-class SqlReader(Reader):
-    def __init__(self, connection: Connection, namespace: int) -> None:
-        self._connection = connection
-        self._namespace = namespace
-        self._base = namespace * NAMESPACE_SPAN
-
-    def tip(self) -> Tip:
-        return damage.typed(self._execute(SELECT_TIP, (self._namespace,)), tuple[Tip])[0]
-
-    def heads(self, known: Pairs) -> list[Record]:
-        # A head whose record is missing gives a row of nulls, which does not decode.
-        return self._fetch(f"{_revisions(join='LEFT')} WHERE h.revision <> i.number", known)
-
-    def records(self, wanted: Pairs) -> list[Record]:
-        return self._fetch(_revisions("= i.number"), wanted)
-
-    def log(
-        self,
-        after: int,
-        upto: int,
-        limit: int,
-        root: str | None = None,
-        paths: Collection[str] | None = None,
-    ) -> list[Record]:
-        where, parameters = "", []
-        if root is not None:
-            where, parameters = " AND h.root = ?", [root]
-        if paths is not None:
-            where += f" AND h.path IN ({', '.join('?' * len(paths)) or 'NULL'})"
-            parameters += paths
-        select = (
-            f"{_SELECT_RECORD} FROM statesman_records r CROSS JOIN statesman_heads h "
-            f"ON (h.id = r.head) WHERE r.id > ? AND r.id <= ?{where} ORDER BY r.id LIMIT ?"
-        )
-        span = self._id(after), self._id(upto)
-        page = _records(self._json(_RECORD_OUT, select, *span, *parameters, limit))
-        page.sort(key=attrgetter("position"))
-        size = 0
-        for count, record in enumerate(page, 1):
-            size += record.size
-            if size >= PAGE_BYTES:
-                return self._with_large_values(page[:count])
-        return self._with_large_values(page)
-
-    def stamp(self, after: int) -> Stamp | None:
-        rows = self._execute(
-            f"SELECT {_POSITION}, {_FIELDS['commit_end']}, r.committed_at, r.commit_id, r.skew "
-            "FROM statesman_records r WHERE r.id > ? AND r.id <= ? ORDER BY r.id LIMIT 1",
-            (self._id(after), self._id(NAMESPACE_SPAN)),
-        )
-        return damage.typed(rows[0], Stamp) if rows else None
-
-    def touched(self, after: int, upto: int, root: str) -> list[tuple[Extent, int]]:
-        select = (
-            # Grouping by the bare column would tempt a planner to walk the whole index on it.
-            f"{_SELECT_EXTENT}, t.latest FROM (SELECT head + 0 AS head, MAX(revision) AS latest "
-            "FROM statesman_records WHERE id > ? AND id <= ? GROUP BY 1) AS t "
-            f"CROSS JOIN statesman_heads h ON (h.id = t.head) {_revisions()} WHERE h.root = ?"
-        )
-        out = f"{{array}}({_EXTENT_OUT}), latest"
-        return _touches(self._json(out, select, self._id(after), self._id(upto), root))
-
-    def locate(self, field: Field, limits: Pairs) -> dict[Address, int]:
-        middle = "(s.low + s.high + 1) / 2"
-        within = f"r.id IS NULL OR {_FIELDS[field]} <= s.number"
-        search = (
-            ", search(head, number, low, high) AS ("
-            "SELECT h.id, i.number, CAST(0 AS BIGINT), h.revision "
-            f"{_INPUT_HEADS} UNION ALL "
-            f"SELECT s.head, s.number, CASE WHEN {within} THEN {middle} ELSE s.low END, "
-            f"CASE WHEN {within} THEN s.high ELSE {middle} - 1 END FROM search s "
-            f"LEFT JOIN statesman_records r ON (r.head = s.head AND r.revision = {middle}) "
-            "WHERE s.low < s.high) "
-        )
-        select = (
-            "SELECT h.root, h.path, h.partition, s.low FROM search s CROSS JOIN statesman_heads h "
-            "ON (h.id = s.head) WHERE s.low = s.high"
-        )
-        sql = search + _as_json(type(self._connection), "{address}, low", select)
-        found = dict.fromkeys((address for address, _ in limits), 0)
-        for (text,) in self._over(_PAIR, _flat(limits), sql, self._namespace):
-            found.update(_located(text))
-        return found
-
-    def partitions(
-        self, root: str, path: str, prefix: str, after: str | None, limit: int
-    ) -> list[Extent]:
-        select = (
-            f"{_SELECT_EXTENT} FROM statesman_heads h {_revisions()} "
-            "WHERE h.namespace = ? AND h.root = ? AND h.path = ? "
-            "AND h.partition >= ? AND h.partition < ? ORDER BY h.partition LIMIT ?"
-        )
-        state = self._namespace, root, path
-        return sorted(
-            _extents(self._json(_EXTENT_OUT, select, *state, *_span(prefix, after), limit))
-        )
-
-    def due(
-        self, root: str, path: str, after: tuple[int, str], limit: int
-    ) -> list[tuple[int, str]]:
-        select = (
-            "SELECT due, partition FROM statesman_heads "
-            "WHERE namespace = ? AND root = ? AND path = ? AND due IS NOT NULL "
-            "AND (due, partition) > (?, ?) ORDER BY due, partition LIMIT ?"
-        )
-        state = self._namespace, root, path
-        return sorted(_deadlines(self._json("due, partition", select, *state, *after, limit)))
-
-    def cells(self, keys: Sequence[str]) -> list[Cell]:
-        select = (
-            "SELECT c.key, c.value, c.expires FROM input i CROSS JOIN statesman_cells c "
-            "ON (c.namespace = ? AND c.key = i.key)"
-        )
-        sql = _as_json(type(self._connection), "key, value, expires", select)
-        rows = self._over(_CELL[:1], [(key,) for key in keys], sql, self._namespace)
-        return [cell for (text,) in rows for cell in _cells(text)]
-
-    def scan(self, prefix: str, after: str | None, limit: int) -> list[Cell]:
-        select = (
-            "SELECT key, value, expires FROM statesman_cells "
-            "WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
-        )
-        bounds = _span(prefix, after)
-        return sorted(
-            _cells(self._json("key, value, expires", select, self._namespace, *bounds, limit))
-        )
-
-    def _execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        try:
-            return self._connection.execute(sql, parameters)
-        except ProviderError as error:
-            damage.explain(error)
-            raise
-
-    def _id(self, position: int) -> int:
-        return self._base + min(position, NAMESPACE_SPAN - 1)
-
-    def _json(self, columns: str, select: str, *parameters: object) -> str:
-        sql = _as_json(type(self._connection), columns, select)
-        text: str = self._execute(sql, parameters)[0][0]
-        return text
-
-    def _over(
-        self, columns: Columns, rows: Sequence[Any], sql: str, *parameters: object
-    ) -> list[Any]:
-        """Run `sql` with `rows` as the table `input`."""
-        sql, found = _with_input(type(self._connection), columns, sql), []
-        for text in _encoded(rows):
-            found += self._execute(sql, (text, *parameters))
-        return found
-
-    def _fetch(self, join: str, pairs: Pairs) -> list[Record]:
-        select = f"{_SELECT_RECORD} {_INPUT_HEADS} {join}"
-        sql = _as_json(type(self._connection), _RECORD_OUT, select)
-        rows = self._over(_PAIR, _flat(pairs), sql, self._namespace)
-        return self._with_large_values([record for (text,) in rows for record in _records(text)])
-
-    def _with_large_values(self, records: list[Record]) -> list[Record]:
-        ids = {(self._base + r.position,) for r in records if r.size > _INLINE_BYTES}
-        if ids:
-            sql = (
-                "SELECT r.id, r.value FROM input i CROSS JOIN statesman_records r ON (r.id = i.id)"
-            )
-            rows = self._over((("id", int),), list(ids), sql)
-            values = dict(damage.typed(rows, list[tuple[int, str | None]]))
-            for record in records:
-                record.value = values.get(self._base + record.position, record.value)
-        return records
-
-
-class SqlWriter(SqlReader, Writer):
-    def __init__(
-        self, connection: Connection, namespace: int, tip: Tip | None, *, may_keep_lock: bool
-    ) -> None:
-        super().__init__(connection, namespace)
-        self._tip = tip
-        self._may_keep_lock = may_keep_lock
-        self.lock_kept = self.wrote = self.blanked = False
-
-    def keep_lock(self) -> bool:
-        self.lock_kept = self._may_keep_lock
-        return self.lock_kept
-
-    def tip(self) -> Tip:
-        return super().tip() if self._tip is None else self._tip
-
-    def set_tip(self, tip: Tip) -> None:
-        self.wrote, self._tip = True, tip
-        self._connection.change(
-            "UPDATE statesman_namespaces SET position = ?, committed_at = ?, last_session = ?, "
-            "since = ?, token = ?, claimed = ? WHERE id = ?",
-            (*tip, self._namespace),
-        )
-
-    def append(self, records: Sequence[Record]) -> None:
-        heads = {record.address: record for record in records}
-        self._change(
-            _HEAD,
-            [(*address, head.revision, head.pending_due) for address, head in heads.items()],
-            "INSERT INTO statesman_heads (namespace, root, path, partition, revision, due) "
-            "SELECT ?, root, path, partition, revision, due FROM input WHERE TRUE "
-            "ON CONFLICT (namespace, root, path, partition) "
-            "DO UPDATE SET revision = excluded.revision, due = excluded.due",
-            self._namespace,
-        )
-        bulky = [record for record in records if record.size > _BULKY_BYTES]
-        if bulky:
-            records = [replace(r, value=None) if r.size > _BULKY_BYTES else r for r in records]
-        self._change(
-            _RECORD,
-            [record.address + astuple(record)[1:] for record in records],
-            _INSERT_RECORDS,
-            self._base,
-            self._namespace,
-        )
-        for record in bulky:
-            self._connection.change(
-                "UPDATE statesman_records SET value = ? WHERE id = ?",
-                (record.value, self._base + record.position),
-            )
-
-    def trim(self, first_kept: Pairs) -> int:
-        pairs = _flat(first_kept)
-        newest = f"SELECT MAX({_POSITION}) {_INPUT_HEADS} {_revisions('= i.number - 1')}"
-        highest = max(
-            (p or 0 for (p,) in self._over(_PAIR, pairs, newest, self._namespace)), default=0
-        )
-        if highest:
-            doomed = f"SELECT r.id {_INPUT_HEADS} {_revisions('< i.number')}"
-            sql = f"DELETE FROM statesman_records WHERE id {self._connection.among.format(doomed)}"
-            self._change(_PAIR, pairs, sql, self._namespace)
-        return highest
-
-    def blank(self, address: Address) -> None:
-        self.blanked = True
-        head = f"(SELECT h.id {_INPUT_HEADS})"
-        for sql in (
-            f"UPDATE statesman_heads SET due = NULL WHERE id = {head}",
-            f"UPDATE statesman_records SET operation = {ERASED}, size = 0, value = NULL, "
-            "version = 1, fresh_until = NULL, due = NULL, flags = 0, error = NULL, "
-            f"metadata = NULL WHERE head = {head}",
-        ):
-            self._change(_ADDRESS, [address], sql, self._namespace)
-
-    def put(self, cells: Sequence[Cell]) -> None:
-        self._change(
-            _CELL,
-            [cell for cell in cells if cell.value is not None],
-            "INSERT INTO statesman_cells (namespace, key, value, expires) "
-            "SELECT ?, key, value, expires FROM input WHERE TRUE ON CONFLICT (namespace, key) "
-            "DO UPDATE SET value = excluded.value, expires = excluded.expires",
-            self._namespace,
-        )
-        self._change(
-            _CELL[:1],
-            [(cell.key,) for cell in cells if cell.value is None],
-            f"DELETE FROM statesman_cells WHERE {self._connection.cell_in_input}",
-            self._namespace,
-        )
-
-    def expire(self, now: int, limit: int) -> int:
-        select = (
-            "SELECT key FROM statesman_cells WHERE namespace = ? AND expires IS NOT NULL "
-            "AND expires < ? ORDER BY expires LIMIT ?"
-        )
-        expired = _cells(self._json("key, NULL", select, self._namespace, now, limit))
-        self.put(expired)
-        return len(expired)
-
-    def _change(self, columns: Columns, rows: Sequence[Any], sql: str, *parameters: object) -> None:
-        for text in _encoded(rows):
-            self.wrote = True
-            self._connection.change(
-                _with_input(type(self._connection), columns, sql), (text, *parameters)
-            )
-
-
-def _span(prefix: str, after: str | None) -> tuple[str, str]:
-    """Bounds for the text that starts with `prefix` and sorts after `after`. None holds NUL."""
-    return prefix if after is None else max(prefix, after + "\x01"), prefix + _PAST_ALL
+def _extent(d: Dialect) -> str:
+    return f"{_address(d)}, revision, earlier_bytes, size"

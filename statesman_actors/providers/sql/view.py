@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from ..._model.keys import MANIFEST, SENSITIVE, SEPARATOR
 from ..._model.records import OPERATIONS
+from ..._model.status import fresh_until_sql, status_at_sql
 from ..._model.times import FOREVER
 from .connection import NAMESPACE_SPAN
-from .status import fresh_until, status
 
 _OPERATION = " ".join(f"WHEN {code} THEN '{name}'" for code, name in enumerate(OPERATIONS))
 
@@ -30,10 +30,10 @@ WITH policies AS MATERIALIZED (
 )
 SELECT n.name AS namespace, h.root, h.path, NULLIF(h.partition, '') AS partition, h.revision,
   r.id % {NAMESPACE_SPAN} AS position,
-  {status("p.fresh_for", now)} AS status,
+  {status_at_sql("p.fresh_for", now)} AS status,
   CASE r.operation {_OPERATION} END AS operation,
   {readable("r.committed_at")} AS committed_at,
-  {readable(fresh_until("p.fresh_for"))} AS fresh_until,
+  {readable(fresh_until_sql("p.fresh_for"))} AS fresh_until,
   CASE WHEN c.key IS NULL THEN r.value END AS value,
   CASE WHEN c.key IS NULL THEN r.error ELSE {fault} END AS error,
   r.metadata

@@ -9,7 +9,8 @@ import trio
 from ..._model.declarations import State
 from ..._model.errors import ConcurrencyError
 from ..._model.policies import Freshness, Refresh, Retention, Timer
-from ..._model.records import Operation, Status
+from ..._model.records import Operation
+from ..._model.status import Status
 from ..._runtime.opening import open_root
 from ..._runtime.writes.transaction import Transaction
 from ...providers import Provider, Tip

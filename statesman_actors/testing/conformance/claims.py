@@ -8,8 +8,9 @@ import pytest
 from ..._model.declarations import State
 from ..._model.errors import DeclarationError, HistoryNotRetainedError
 from ..._model.policies import Capabilities, Retention
-from ..._model.records import Operation, Status
+from ..._model.records import Operation
 from ..._model.snapshots import Snapshot
+from ..._model.status import Status
 from ..._runtime.handle import Handle
 from ..._runtime.opening import open_root
 from ...providers import Provider

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import trio
 
-from ..._ledger.ledger import PATIENCE
+from ..._ledger.retrying import PATIENCE
 from ..._model.errors import WriterChangedError
 from ..._runtime.opening import open_root
 from ...providers import Cell, Provider, Reader, Tip, Writer

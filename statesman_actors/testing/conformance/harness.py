@@ -14,7 +14,7 @@ import trio
 from msgspec.structs import replace
 from trio.testing import MockClock
 
-from ..._ledger.ledger import PATIENCE
+from ..._ledger.retrying import PATIENCE
 from ..._model.checks import MAX_NUMBER
 from ..._model.declarations import State
 from ..._model.records import SET, absent, successor

@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from ..._model.records import CLEARED, FAULTED, FIRED, OWN_LIFETIME, VOID
+from ..._model.flags import FIRED, OWN_LIFETIME, VOID
+from ..._model.records import CLEARED, FAULTED
 from ..._model.times import FOREVER
 from ...providers import PAGE_BYTES, Extent, Provider, Reader, Stamp, Tip, Writer, extent, tombstone
 from ...providers.protocol import Field

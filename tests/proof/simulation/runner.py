@@ -8,12 +8,12 @@ import zlib
 from unittest import mock
 
 import trio
+from statesman_actors._runtime.slot import Slot
 from trio._core import _run as scheduler
 from trio.testing import MockClock
 
 from statesman_actors._model import times
 from statesman_actors._runtime import clock as runtime_clock
-from statesman_actors._runtime.slot import Slot
 
 from .answers import Answers
 from .history import Violation, require
@@ -27,8 +27,8 @@ ORIGIN = 10**9
 MAX_ROUNDS = 400_000
 
 TIGHT_LIMITS = {
-    "_ledger.ledger.PATIENCE": 0.2,
-    "_ledger.ledger._LOOKUP_PATIENCE": 0.005,
+    "_ledger.retrying.PATIENCE": 0.2,
+    "_ledger.lookup.PATIENCE": 0.005,
     "_ledger.prune.STEP": 3,
     "_ledger.rewrite._PAGE": 2,
     "_ledger.rewrite._SPAN": 2,

@@ -10,8 +10,8 @@ import attrs
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.records import Address, describe
+from ..providers.inspection import Inspector
 from ..providers.protocol import Damaged, Provider, Reader
-from ..providers.sql.inspection import Inspector
 from .invariants import MAX_PROBLEMS, Audit
 from .latest import Last, Latest
 from .survey import PAGE, Check, cancellable, cell_pages, onlooker, record_pages

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from .._ledger import cursors, receipts
 from .._model import keys
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
 from .._model.records import ERASED, OPERATIONS, Address, Cell, Record, Tip, absent, describe
-from . import cursors, receipts
 from .latest import Last, Latest
+from .stored import UsableManifest
 
 MAX_PROBLEMS = 100
 
@@ -29,34 +30,6 @@ class Problem(NamedTuple):
 class _Fault(msgspec.Struct):
     type: str
     message: str
-
-
-class _Freshness(msgspec.Struct):
-    fresh_for: float | None
-
-
-class _Refresh(msgspec.Struct):
-    on_signals: list[str]
-
-
-class _State(msgspec.Struct):
-    path: str
-    partitioned: bool
-    sensitive: bool
-    loader: object
-    timer: object
-    commands: list[str]
-    freshness: _Freshness
-    refresh: _Refresh
-    retention: Retention
-
-
-class UsableManifest(msgspec.Struct):
-    """The part of a stored manifest that tools rely on."""
-
-    root: str
-    fingerprint: str
-    states: list[_State]
 
 
 _CELL_TYPES: dict[str, Any] = {

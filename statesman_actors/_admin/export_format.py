@@ -141,6 +141,8 @@ class LineReader:
         self._check = self._number = 0
         self.size = 0
         """Bytes read so far."""
+        self.line_size = 0
+        """Bytes of the line that was read last."""
         self.header = self._header()
 
     def __iter__(self) -> Iterator[Body]:
@@ -184,6 +186,7 @@ class LineReader:
         while True:
             self._number += 1
             data = self._readline(limit + 1)
+            self.line_size = len(data)
             self.size += len(data)
             if len(data) > limit:
                 raise self._refusal(f"is longer than the {limit:,} bytes that it can have")

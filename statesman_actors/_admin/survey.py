@@ -9,12 +9,12 @@ from typing import TypeVar
 
 import trio
 
+from .._ledger.ledger import Ledger
 from .._model.checks import MAX_NUMBER
 from .._model.records import Cell, Record
+from ..providers.inspection import cells_that_fit
 from ..providers.protocol import Provider, Reader
-from ..providers.sql.inspection import cells_that_fit
 from ..providers.sql.provider import SqlProvider
-from .ledger import Ledger
 
 T = TypeVar("T")
 Tx = TypeVar("Tx")

@@ -2,26 +2,46 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import attrs
+import msgspec
 
+from .._ledger import catalog
 from .._model import checks, keys
-from .._model.heads import Head
 from .._model.policies import Retention
-from .._model.records import Address, Record
+from .._model.records import Address
 from .._model.times import FOREVER, micros
-from .._model.values import Values
+from ..providers.inspection import Inspector
 from ..providers.protocol import Reader, walk_cells
-from ..providers.sql.inspection import Inspector
-from . import catalog
 
 
-class _Lifetime(NamedTuple):
-    """The part of a state's `Values` that decides until when a `Head` is fresh."""
+class _Freshness(msgspec.Struct):
+    fresh_for: float | None
 
-    fresh_for: int
-    expires: bool
+
+class _Refresh(msgspec.Struct):
+    on_signals: list[str]
+
+
+class _State(msgspec.Struct):
+    path: str
+    partitioned: bool
+    sensitive: bool
+    loader: object
+    timer: object
+    commands: list[str]
+    freshness: _Freshness
+    refresh: _Refresh
+    retention: Retention
+
+
+class UsableManifest(msgspec.Struct):
+    """The part of a stored manifest that tools rely on."""
+
+    root: str
+    fingerprint: str
+    states: list[_State]
 
 
 @attrs.frozen
@@ -43,9 +63,12 @@ class StoredState:
         name = "" if partition is None else checks.text(partition, "a partition")
         return self.root, self.path, name
 
-    def head(self, record: Record) -> Head:
-        """It can tell the record's freshness, but not decode its value."""
-        return Head(cast(Values, _Lifetime(self.fresh_for, self.fresh_for < FOREVER)), record)
+
+def usable_manifests(tx: Reader) -> dict[str, Any]:
+    """Each root's manifest. Raises `msgspec.DecodeError` if one lacks what tools rely on."""
+    for cell in walk_cells(tx, keys.key(keys.MANIFEST, "")):
+        msgspec.json.decode(cell.value or "", type=UsableManifest)
+    return catalog.manifests(tx)
 
 
 def states(tx: Reader) -> list[StoredState]:

@@ -15,10 +15,13 @@ from typing import IO
 import attrs
 import trio
 
+from .._ledger.draft import Draft
+from .._ledger.ledger import Ledger
 from .._model import keys
 from .._model.errors import ProviderError
 from .._model.records import Cell, Record, Tip
-from ..providers.protocol import PAGE_BYTES, Provider, Reader
+from ..providers.paging import pages
+from ..providers.protocol import Provider, Reader
 from .export_format import (
     FORMAT,
     VERSION,
@@ -31,7 +34,6 @@ from .export_format import (
     Trailer,
 )
 from .invariants import Audit, Problem
-from .ledger import Draft, Ledger
 from .survey import PAGE, Check, cancellable, cell_pages, onlooker, record_pages
 
 File = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
@@ -217,15 +219,7 @@ def _contents(page: list[Body]) -> tuple[list[Record], list[Cell]]:
 
 
 def _pages(reader: LineReader) -> Iterator[list[Body]]:
-    page: list[Body] = []
-    full_at = reader.size + PAGE_BYTES
-    for line in reader:
-        page.append(line)
-        if len(page) == PAGE or reader.size >= full_at:
-            yield page
-            page, full_at = [], reader.size + PAGE_BYTES
-    if page:
-        yield page
+    return pages(reader, PAGE, lambda _: reader.line_size)
 
 
 def _store(draft: Draft, page: list[Body]) -> None:
@@ -235,7 +229,4 @@ def _store(draft: Draft, page: list[Body]) -> None:
         draft.tx.append(records)
     draft.tx.put([cell for cell in cells if not cell.key.startswith(_LEASES)])
     if isinstance(end := page[-1], Trailer):
-        token = max(end.token, draft.start.token)
-        # A root that is still open knows the log by its session, and must find its commits there.
-        session = end.session or draft.session
-        draft.tip = Tip(end.position, end.time, session, since=end.position, token=token)
+        draft.adopt(end.position, end.time, end.session, end.token)

@@ -1,0 +1,1 @@
+"""Export, restore, verify and surveys. They work from what is stored, with no application code."""

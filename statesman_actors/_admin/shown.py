@@ -1,0 +1,104 @@
+"""Records as plain data for an operator to see. This is where sensitive content is left out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from .._ledger import past
+from .._model.records import OPERATIONS, Address, Record, absent
+from .._model.snapshots import HIDDEN
+from .._model.status import fresh_until, status_at
+from .._model.times import FOREVER, to_datetime
+from ..providers.protocol import Reader
+from .stored import StoredState, states
+
+Shown = dict[str, Any]
+
+_PAGE = 500
+_NOTHING = object()
+_decode = msgspec.json.Decoder(float_hook=msgspec.Raw).decode  # numbers keep their digits
+
+
+def moment(time: int | None) -> str | None:
+    if time is None or time >= FOREVER:
+        return None
+    return to_datetime(time).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def show(state: StoredState, record: Record, now: int | None = None) -> Shown:
+    """With `now`, the status is what a reader gets then; without, what was committed."""
+    stored = record.revision > 0
+    error = None if record.error is None else msgspec.json.decode(record.error)
+    if error is not None and state.sensitive:
+        error = {"type": error["type"], "message": HIDDEN}
+    return {
+        "root": state.root,
+        "path": state.path,
+        "partition": record.address[2] or None,
+        "status": record.status if now is None else status_at(record, state.fresh_for, now),
+        "revision": record.revision,
+        "position": record.position,
+        "operation": dict(enumerate(OPERATIONS)).get(record.operation) if stored else None,
+        "committed_at": moment(record.time) if stored else None,
+        "fresh_until": moment(fresh_until(record, state.fresh_for)),
+        "timer_due": None if state.sensitive else moment(record.pending_due),
+        "error": error,
+        "metadata": msgspec.json.decode(record.metadata or "{}"),
+        "sensitive": state.sensitive,
+        "has_value": record.value is not None,
+        "value": None if state.sensitive or record.value is None else _raw(record.value),
+    }
+
+
+def _raw(text: str) -> msgspec.Raw:
+    """The JSON on one line, even if a custom codec indented it."""
+    return msgspec.Raw(msgspec.json.format(text, indent=-1))
+
+
+def log_page(tx: Reader, after: int, upto: int) -> list[Shown]:
+    """The next records of the log. Each page asks anew what is sensitive, since that may change."""
+    page = tx.log(after, upto, _PAGE)
+    known = {(state.root, state.path): state for state in states(tx)} if page else {}
+    return [
+        show(known.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)
+        for r in page
+    ]
+
+
+def history_page(
+    tx: Reader, state: StoredState, address: Address, before: int | None, limit: int, *, diff: bool
+) -> tuple[list[Shown], bool]:
+    """Revisions below `before`, newest first, and whether there are older ones."""
+    found = past.preceding(tx, address, before, min(limit, _PAGE))
+    by_revision = {record.revision: record for record in (*found, absent(address))}
+    more = len(found) > 1  # the oldest then belongs to the next page
+    page = [show(state, record) for record in (found[:-1] if more else found)]
+    if diff:
+        for shown, record in zip(page, found, strict=False):
+            shown["changes"] = _changes(state, by_revision.get(record.revision - 1), record)
+    return page, more
+
+
+def _changes(state: StoredState, before: Record | None, after: Record) -> list[Shown] | None:
+    """The fields that differ. `None` if the state is sensitive, or `before` has been pruned."""
+    if state.sensitive or before is None:
+        return None
+    old, new = (_NOTHING if r.value is None else _decode(r.value) for r in (before, after))
+    return list(_differences("$", old, new))
+
+
+def _differences(field: str, old: Any, new: Any) -> Iterator[Shown]:
+    if isinstance(old, list) and isinstance(new, list):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            step = (
+                f".{key}" if str(key).isidentifier() else f"[{msgspec.json.encode(key).decode()}]"
+            )
+            yield from _differences(field + step, old.get(key, _NOTHING), new.get(key, _NOTHING))
+    elif type(old) is not type(new) or old != new:
+        sides = {"before": old, "after": new}
+        yield {"field": field} | {k: side for k, side in sides.items() if side is not _NOTHING}

@@ -1,0 +1,65 @@
+"""A write transaction in progress: it gives records their positions, and moves the tip."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._model.records import Address, Record, Tip, place
+from ..providers.protocol import Writer
+from . import lineage, skew
+
+
+class Appended(NamedTuple):
+    """A record without its content."""
+
+    address: Address
+    operation: int
+    revision: int
+    position: int
+
+
+class Draft:
+    """What work gets under the write lock. When the work returns, `tip` is stored."""
+
+    def __init__(self, tx: Writer, tip: Tip, session: int, commit_id: int, now: int) -> None:
+        self.tx = tx
+        self.start = self.tip = tip
+        self.session = session
+        self.commit_id = commit_id
+        self.now = now  # by the writer's own clock, under the lock
+        self.unseen: list[Appended] = []  # what `append_unseen` stored
+
+    def stamp(self, records: Sequence[Record]) -> None:
+        """Give records their positions. Those of one atomic commit must share one time."""
+        tip, since = self.tip, self.tip.since
+        if tip.session != self.session:
+            lineage.hand_over(self.tx, tip, self.now)
+            since = tip.position
+        skew.note(self.tx, tip, self.now)
+        position, time = place(records, tip, self.commit_id, self.now)
+        self.tip = Tip(position, time, self.session, since, tip.token, tip.claimed)
+
+    def append_unseen(self, records: Sequence[Record]) -> None:
+        """Append records that no actor built, and have even this session's actors reread."""
+        if records:
+            self.stamp(records)
+            self.tip = self.tip._replace(since=self.tip.position)
+            self.tx.append(records)
+            self.unseen += [
+                Appended(r.address, r.operation, r.revision, r.position) for r in records
+            ]
+
+    def claim(self, claim_id: int) -> tuple[int, int]:
+        """Become the single writer. A rewound log hands a token out again, hence the random id."""
+        self.tip = self.tip._replace(token=self.tip.token + 1, claimed=claim_id)
+        return self.tip.token, claim_id
+
+    def release_claim(self) -> int | None:
+        """End whichever claim stands, and return its token."""
+        self.tip = self.tip._replace(claimed=0)
+        return self.tip.token if self.start.claimed else None
+
+    def adopt(self, position: int, time: int, session: int, token: int) -> None:
+        """End the log where a restored one ended. Its writer's claim is not restored."""
+        # A root that is still open recognises the log by that session.
+        session, token = session or self.session, max(token, self.start.token)
+        self.tip = Tip(position, time, session, since=position, token=token)

@@ -1,0 +1,53 @@
+"""Finding out whether a commit happened, after its answer was lost."""
+
+import itertools
+
+import trio
+
+from .._model import keys
+from .._model.errors import CommitUnknownError, ProviderError
+from .._model.records import Cell
+from .._model.times import backoff
+from ..providers.protocol import Busy, Provider, Uncertain, Writer
+from . import lineage
+from .draft import Draft
+
+PATIENCE = 10
+"""Seconds for the look-up. They count from the commit, since other writes wait from then on."""
+
+
+async def confirm(provider: Provider, draft: Draft, lost: Uncertain, waited: float) -> None:
+    """Return if the commit, which was sent `waited` seconds ago, did happen. Otherwise raise."""
+    if draft.tip.position == draft.start.position:
+        raise Busy(str(lost)) from lost  # work that appends nothing can be done twice
+
+    def look(tx: Writer) -> bool:
+        # Only under the write lock is it certain that the commit cannot still land. The look-up
+        # has to commit too. That waits for a synchronous standby, which may not have the commit
+        # yet, and it overwrites a commit whose sync failed, which may still lie in the WAL.
+        force_commit(tx)
+        return lineage.missing(tx, tx.tip(), {draft.tip.session: draft.tip.position}) is None
+
+    landed: bool | None = None
+    give_up = trio.current_time() + PATIENCE - waited
+    for failures in itertools.count(1):
+        try:
+            landed = await provider.write(look)
+            break
+        except ProviderError:
+            if trio.current_time() >= give_up:
+                break
+            await trio.sleep(backoff(failures, 0.01, 0.5))
+    if landed is None:
+        raise CommitUnknownError(
+            f"The answer to a commit was lost ({lost}), and a look-up proved nothing. "
+            "Read the state before you retry, or retry with an idempotency key."
+        ) from lost
+    if not landed:
+        raise ProviderError(f"The commit did not happen ({lost}). Try again.") from lost
+
+
+def force_commit(tx: Writer) -> None:
+    """Make the transaction write to storage, and change nothing."""
+    tx.put([Cell(keys.SCRATCH, "0")])
+    tx.put([Cell(keys.SCRATCH, None)])

@@ -1,0 +1,83 @@
+"""The protocol's `Writer` on a SQL connection that holds the write lock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import astuple, replace
+
+from ..._model.records import Address, Cell, Record, Tip
+from ..protocol import Pairs, Writer
+from . import queries
+from .batches import as_input, flat
+from .connection import Connection
+from .queries import Query
+from .reader import SqlReader, decode_cells
+
+_BULKY_BYTES = 64 * 1024  # a larger value costs more inside JSON than in a statement of its own
+
+
+class SqlWriter(SqlReader, Writer):
+    def __init__(
+        self, connection: Connection, namespace: int, tip: Tip | None, *, may_keep_lock: bool
+    ) -> None:
+        super().__init__(connection, namespace)
+        self._tip = tip
+        self._may_keep_lock = may_keep_lock
+        self.lock_kept = self.wrote = self.blanked = False
+
+    def keep_lock(self) -> bool:
+        self.lock_kept = self._may_keep_lock
+        return self.lock_kept
+
+    def tip(self) -> Tip:
+        return super().tip() if self._tip is None else self._tip
+
+    def set_tip(self, tip: Tip) -> None:
+        self._tip = tip
+        self._change(queries.set_tip, *tip, self.namespace)
+
+    def append(self, records: Sequence[Record]) -> None:
+        heads = {record.address: record for record in records}
+        rows = [(*address, head.revision, head.pending_due) for address, head in heads.items()]
+        self._change_over(rows, queries.put_heads, self.namespace)
+        bulky = [record for record in records if record.size > _BULKY_BYTES]
+        if bulky:
+            records = [replace(r, value=None) if r.size > _BULKY_BYTES else r for r in records]
+        fields = [record.address + astuple(record)[1:] for record in records]
+        self._change_over(fields, queries.insert_records, self._base, self.namespace)
+        for record in bulky:
+            self._change(queries.set_value, record.value, self._base + record.position)
+
+    def trim(self, first_kept: Pairs) -> int:
+        pairs = flat(first_kept)
+        found = self._over(pairs, queries.last_to_trim, self.namespace)
+        highest = max((position or 0 for (position,) in found), default=0)
+        if highest:
+            self._change_over(pairs, queries.trim, self.namespace)
+        return highest
+
+    def blank(self, address: Address) -> None:
+        self.blanked = True
+        self._change_over([address], queries.blank_head, self.namespace)
+        self._change_over([address], queries.blank_records, self.namespace)
+
+    def put(self, cells: Sequence[Cell]) -> None:
+        stored = [cell for cell in cells if cell.value is not None]
+        deleted = [(cell.key,) for cell in cells if cell.value is None]
+        self._change_over(stored, queries.put_cells, self.namespace)
+        self._change_over(deleted, queries.delete_cells, self.namespace)
+
+    def expire(self, now: int, limit: int) -> int:
+        expired = decode_cells(self._json(queries.expired_cells, self.namespace, now, limit))
+        self.put(expired)
+        return len(expired)
+
+    def _change(self, query: Query, *parameters: object) -> None:
+        self.wrote = True
+        self._connection.change(self._build(query, self.dialect), parameters)
+
+    def _change_over(self, batch: Sequence[Any], query: Query, *rest: object) -> None:
+        for text in as_input(batch):
+            self._change(query, text, *rest)
