@@ -34,7 +34,7 @@ from .export_format import (
     Trailer,
 )
 from .invariants import Audit, Problem
-from .survey import PAGE, Check, cancellable, cell_pages, onlooker, record_pages
+from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
 
 File = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
 Progress = Callable[[float], object]
@@ -52,21 +52,21 @@ class Backup:
     cells: int
 
 
-def _unwatched(share: float) -> None:
+def _no_progress(share: float) -> None:
     pass
 
 
-async def export(provider: Provider, file: File, *, progress: Progress = _unwatched) -> Backup:
+async def export(provider: Provider, file: File, *, progress: Progress = _no_progress) -> Backup:
     """Write one snapshot of the provider's namespace to a path or a binary file.
 
     Writers may run meanwhile. A path is replaced only by a whole export, which only its owner can
     read. `progress` gets the share that is done, from 0 to 1, possibly on another thread.
     """
-    async with onlooker(provider) as ledger, _destination(file) as output:
+    async with visit_for_long_read(provider) as ledger, _destination(file) as output:
         return await cancellable(ledger.read, _Export(provider, output, progress).run)
 
 
-async def restore(provider: Provider, file: File, *, progress: Progress = _unwatched) -> Backup:
+async def restore(provider: Provider, file: File, *, progress: Progress = _no_progress) -> Backup:
     """Fill the provider's empty namespace from an export, in one commit.
 
     The whole file is checked before storage is opened. A file that is cut off or altered, or a
@@ -85,7 +85,7 @@ async def restore_into(
             pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
             await trio.to_thread.run_sync(_copy, pipe, source, abandon_on_cancel=True)
         start = source.tell()
-        backup, size = await trio.to_thread.run_sync(_rehearse, source)
+        backup, size = await trio.to_thread.run_sync(_check_file, source)
         provider = choose(backup.namespace)
 
         def fill(draft: Draft, check: Check) -> None:
@@ -168,7 +168,7 @@ async def _destination(file: File) -> AsyncIterator[IO[bytes]]:
 
 
 def _sync_folder(folder: Path) -> None:
-    """Until then, a power cut may undo a rename in it."""
+    """Make a rename in the folder survive a power cut."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
     except PermissionError:  # Windows opens no folder, and one may be writable but not readable
@@ -189,7 +189,7 @@ def _copy(pipe: IO[bytes], spool: IO[bytes]) -> None:
     spool.seek(0)
 
 
-def _rehearse(source: IO[bytes]) -> tuple[Backup, int]:
+def _check_file(source: IO[bytes]) -> tuple[Backup, int]:
     """Read it all and store nothing. Returns what it holds, and its size in bytes."""
     start = source.tell()
     reader = LineReader(source)
@@ -205,14 +205,14 @@ def _rehearse(source: IO[bytes]) -> tuple[Backup, int]:
 
 
 def _problems(audit: Audit, page: list[Body]) -> Iterator[Problem]:
-    records, cells = _contents(page)
+    records, cells = _records_and_cells(page)
     yield from audit.records(records)
     yield from audit.cells(cells)
     if isinstance(end := page[-1], Trailer):
         yield from audit.end(Tip(end.position, end.time, token=end.token, claimed=end.claimed))
 
 
-def _contents(page: list[Body]) -> tuple[list[Record], list[Cell]]:
+def _records_and_cells(page: list[Body]) -> tuple[list[Record], list[Cell]]:
     records = [line.record() for line in page if isinstance(line, RecordLine)]
     cells = [Cell(line.key, line.value, line.expires) for line in page if type(line) is CellLine]
     return records, cells
@@ -224,7 +224,7 @@ def _pages(reader: LineReader) -> Iterator[list[Body]]:
 
 def _store(draft: Draft, page: list[Body]) -> None:
     """Claims and leases belong to processes that use the old storage, so they stay behind."""
-    records, cells = _contents(page)
+    records, cells = _records_and_cells(page)
     if records:
         draft.tx.append(records)
     draft.tx.put([cell for cell in cells if not cell.key.startswith(_LEASES)])

@@ -36,7 +36,7 @@ class Latest:
         self._file: sqlite3.Connection | None = None
 
     def covering(self, addresses: Iterable[Address]) -> dict[Address, Last]:
-        """Has each of these addresses that was seen. Changes count until the next call."""
+        """A table with all that is known of these addresses. Update it before the next call."""
         if len(self._recent) >= IN_MEMORY:
             self._run(_SAVE, {_key(address): last for address, last in self._recent.items()})
             self._recent = {}

@@ -29,8 +29,8 @@ class _Stopped(Exception):
     pass
 
 
-def onlooker(provider: Provider) -> contextlib.AbstractAsyncContextManager[Ledger]:
-    """A ledger for a long read. On SQL it creates nothing, and holds up no root's reads."""
+def visit_for_long_read(provider: Provider) -> contextlib.AbstractAsyncContextManager[Ledger]:
+    """On SQL this opens connections of its own, so it creates nothing and holds up no root."""
     return Ledger.visit(provider.follower() if isinstance(provider, SqlProvider) else provider)
 
 
@@ -62,7 +62,7 @@ async def cancellable(
             waiting.cancel()
 
     async def relay_cancellation() -> None:
-        """In the caller's task, which is also where a `KeyboardInterrupt` arrives."""
+        """Stop the work and wait for it. This runs in the caller's task, to get Ctrl-C too."""
         try:
             await trio.sleep_forever()
         finally:

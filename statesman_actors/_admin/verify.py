@@ -14,7 +14,7 @@ from ..providers.inspection import Inspector
 from ..providers.protocol import Damaged, Provider, Reader
 from .invariants import MAX_PROBLEMS, Audit
 from .latest import Last, Latest
-from .survey import PAGE, Check, cancellable, cell_pages, onlooker, record_pages
+from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
 
 _UNSEEN: Last = 0, 0, False, None
 
@@ -35,7 +35,7 @@ class Verification:
 
 async def verify(provider: Provider) -> Verification:
     """Check one snapshot of the provider's namespace. Writers may run meanwhile."""
-    async with onlooker(provider) as ledger:
+    async with visit_for_long_read(provider) as ledger:
         return await cancellable(ledger.read, _verify)
 
 
@@ -83,7 +83,7 @@ def _last_readable(tx: Reader, after: int) -> int:
 
 
 def _timers(tx: Reader, check: Check, latest: Latest, root: str, path: str) -> Iterator[str]:
-    """Ticks off each timer that the index has, so that `_heads` finds those which it lacks."""
+    """Check the timer index. Its timers leave `latest`, where `_heads` finds the missing ones."""
     after = -MAX_NUMBER, ""
     while page := tx.due(root, path, after, PAGE):
         check()

@@ -22,8 +22,8 @@ _UNLIMITED = 100_000  # columns, so that a pipe gets each row on one line
 
 
 def check_streams() -> None:
-    """Refuse to work with nowhere to put the result. Remarks can do without a place."""
-    # A file or socket would otherwise get a closed stream's number, and what libraries print there.
+    """Refuse to run if standard output is closed. A closed standard error does no harm."""
+    # Fill closed standard descriptors, or a file opened later would get one and be printed into.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)

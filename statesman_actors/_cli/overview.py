@@ -9,7 +9,7 @@ from .._admin.summary import STATUSES
 from . import output
 
 
-def print_(info: Shown) -> None:
+def print_summary(info: Shown) -> None:
     claim = info["writer_claim"]
     output.fields(
         [

@@ -42,7 +42,7 @@ async def info(store: Store, root: str | None, as_json: bool) -> None:
         found = await ledger.read(
             lambda tx: summary.gather(tx, provider.namespace, roots(tx, root), system_time())
         )
-    (output.json if as_json else overview.print_)(found)
+    (output.json if as_json else overview.print_summary)(found)
 
 
 @command("ls")

@@ -24,11 +24,11 @@ class Lease:
         self._claims = itertools.count(1)
 
     def held(self, found: Cell | None) -> bool:
-        """Even past its expiry, as long as nobody has taken it."""
+        """Whether it is ours. It still is after its expiry, until another takes it."""
         return found is not None and (found.value or "").startswith(self._owner)
 
     def claim(self, expires: int | None) -> Cell:
-        """Each claim differs from the last, so that others see a sign of life with no clock."""
+        """Each renewal has new content, so that others can see it without trusting a clock."""
         return Cell(self.key, f'{self._owner}{next(self._claims)}"', expires)
 
     def release(self) -> Cell:

@@ -51,7 +51,7 @@ def missing(tx: Reader, tip: Tip, marks: Marks) -> int | None:
 
 
 def advanced(marks: Marks, checked: Marks, tip: Tip) -> Marks:
-    """`marks`, with a tip in the place of those that it was found to hold."""
+    """The marks to check from now on. The tip replaces the `checked` ones, which its log holds."""
     if marks is checked:
         return {tip.session: tip.position} if tip.position else {}
     kept = {session: p for session, p in marks.items() if checked.get(session) != p}

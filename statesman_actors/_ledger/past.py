@@ -96,7 +96,7 @@ class Past:
         return self.records([heads.get(address, Extent(address, 0, 0, 0)) for address in addresses])
 
     def records(self, heads: Sequence[Extent], among: Collection[Extent] = ()) -> list[Record]:
-        """If `heads` is one page of a question, `among` is all of it, for a refusal to go by."""
+        """`heads` may be one page of `among`. A refusal names the range that suits all of it."""
         tx, among = self._tx, among or heads
         if self._position is not None:
             revisions = tx.locate("commit_end", [(head.address, self._position) for head in heads])
@@ -119,7 +119,7 @@ class Past:
             raise self._outside(path, subject, among)
 
     def _check_clocks(self, time: int, following: Pairs, among: Collection[Extent]) -> None:
-        """Refuse if a revision that is left out may have been committed by then."""
+        """Refuse if clock skew leaves open whether the next revisions were committed by `time`."""
         records = self._tx.records(following)
         doubtful = skew.spans(self._tx, self._tip, self._now) if records else []
         for record in records:

@@ -67,7 +67,7 @@ def step(
         return Progress(more, wake_at)
     start, end = min((sweep.cursor, sweep.horizon) for sweep in behind)
     if end - start > STEP and (first := tx.stamp(start)) is not None:
-        end = min(end, first.position - 1 + STEP)  # a stretch that is already empty costs no step
+        end = min(end, first.position - 1 + STEP)  # skip positions that are already pruned
     moving = [sweep for sweep in behind if sweep.cursor == start]
     touched = tx.touched(start, end, root)
     cuts: dict[Address, int] = {}
@@ -110,7 +110,7 @@ def _sweeps(
                 floor = window.floor(tx, retention, now, end)
                 floors[retention] = window.last_within(tx, "commit_end", floor, floor).position
                 if retention.seconds and (following := tx.stamp(floor)) is not None:
-                    wake_at = min(wake_at, _comes_of_age(following, retention.seconds, now))
+                    wake_at = min(wake_at, _old_enough_at(following, retention.seconds, now))
             horizons[_FLOOR] = min(limit, floors[retention])
         for kind, horizon in horizons.items():
             key = keys.key(keys.SWEEP, root, path, kind, _limits(retention))
@@ -119,8 +119,8 @@ def _sweeps(
     return [sweep._replace(cursor=reached.get(sweep.key, 0)) for sweep in sweeps], wake_at
 
 
-def _comes_of_age(stamp: Stamp, seconds: float, now: int) -> int:
-    """A commit time in the future is false, so the record is at least as old as if made now."""
+def _old_enough_at(stamp: Stamp, seconds: float, now: int) -> int:
+    """When the record will be `seconds` old. A commit time in the future counts as now."""
     return min(stamp.time, now) + micros(seconds)
 
 

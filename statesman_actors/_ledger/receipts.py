@@ -79,7 +79,7 @@ def if_live(cell: Cell | None, now: int) -> Receipt | None:
 
 
 def sweep_at(tx: Reader) -> int:
-    """When one of the stored receipts will have expired. Sweeping then, each time, removes all."""
+    """When to sweep next: at the expiry of any one receipt. Repeated, that removes them all."""
     for cell in tx.scan(keys.key(keys.RECEIPT, ""), None, 1):
         assert cell.expires is not None
         return min(cell.expires + 1, FOREVER)

@@ -40,6 +40,7 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
         for head, then in zip(page, past.records(page, changed.values()), strict=True):
             rest -= 1
             base = Record(head.address, head.revision, ERASED, 0, head.offset, head.size)
+            # The old value may not come back fresher than it was.
             until = fresh_until(then, declared[head.address[1]]._values.fresh_for)
             record = successor(base, REVERTED, now, then)
             records.append(replace(record, error=then.error, rest=rest, fresh_until=or_none(until)))

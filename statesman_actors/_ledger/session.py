@@ -58,6 +58,9 @@ class _Rehearsed(Exception):
     """Rolls a rehearsal back."""
 
 
+_RAISED_BY_WORK = StatesmanError, ValueError, _Rehearsed
+
+
 class Session:
     """It writes one commit at a time, and has no tasks of its own."""
 
@@ -230,8 +233,13 @@ class Session:
         elif isinstance(error, WriterChangedError):
             self.writable, self.write_trouble = False, None
         elif isinstance(error, ProviderError | CommitUnknownError):
-            since = self.now() if self.write_trouble is None else self.write_trouble.since
-            self.write_trouble = Trouble(type(error)(*error.args), since)
+            self._note_trouble(type(error)(*error.args))
+        elif isinstance(error, Exception) and not isinstance(error, _RAISED_BY_WORK):
+            self._note_trouble(ProviderError(f"{self.provider!r} failed: {error!r}"))
+
+    def _note_trouble(self, error: StatesmanError) -> None:
+        since = self.now() if self.write_trouble is None else self.write_trouble.since
+        self.write_trouble = Trouble(error, since)
 
     def _claim_allows(self, tip: Tip) -> bool:
         return (tip.token, tip.claimed) == self._claim if self._claim else not tip.claimed

@@ -39,12 +39,13 @@ class Head:
         self.cause = cause  # the exception behind a fault, in the process where it was raised
         self._value = value
         self.snapshot: Snapshot[Any] | None = None
-        # This is `record.status is READY`, spelled out because a call would slow every write.
+        # Two short cuts past `status.py`, since a call would slow every write. A test holds them
+        # to it. `ready` is `record.status is READY`.
         self.ready = record.value is not None and record.error is None and not record.flags & VOID
-        if values.expires or record.fresh_until is not None:
+        if values.expires:
             self.until = fresh_until(record, values.fresh_for)
         else:
-            self.until = FOREVER
+            self.until = FOREVER if record.fresh_until is None else record.fresh_until
 
     def amended(self, cause: BaseException | None = None, **fields: Any) -> Head:
         """The same value, in a record with these fields changed."""

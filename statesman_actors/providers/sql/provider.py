@@ -135,7 +135,7 @@ class _Lane(Worker):
             result = work(writer)
             self._locked = writer.lock_kept
             if writer.lock_kept:
-                self.when_idle = self._unlock
+                self.when_idle(self._unlock)
             elif writer.wrote:
                 connection.commit(scrub=writer.blanked)
             else:

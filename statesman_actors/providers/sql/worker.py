@@ -18,6 +18,8 @@ from typing import Any, TypeVar
 import trio
 from trio.testing import MockClock
 
+from ..._model.withdrawal import Withdrawable
+
 T = TypeVar("T")
 
 _SLIVER = 0.00025  # seconds for which the loop is held at a time
@@ -30,7 +32,7 @@ class Withdrawn(Exception):
     """The job's caller was cancelled before the job passed its point of no return."""
 
 
-class Job:
+class Job(Withdrawable):
     """One call on the thread."""
 
     def __init__(self, function: Callable[[Job], Any]) -> None:
@@ -40,18 +42,15 @@ class Job:
         self._wake: Callable[[], object] | None = None
         self._value: Any = None
         self._error: BaseException | None = None
-        self._binding = self._withdrawn = False
 
     def bind(self) -> None:
-        """On the thread: from here on the caller waits for the result, cancelled or not.
-
-        Each side sets its own flag before it reads the other's, so one always sees the other.
-        """
-        self._binding = True
-        self.check()
+        """On the thread: from here on the caller waits for the result, cancelled or not."""
+        if not self.take():
+            raise Withdrawn
 
     def check(self) -> None:
-        if self._withdrawn:
+        """On the thread: stop if the caller has left. It can still leave afterwards."""
+        if self.withdrawn:
             raise Withdrawn
 
     def run(self) -> None:
@@ -68,8 +67,7 @@ class Job:
         try:
             await self._finished()
         except BaseException as interruption:
-            self._withdrawn = True
-            if not self._binding:
+            if self.withdraw():
                 raise
             with trio.CancelScope(shield=True):
                 await self._finished()
@@ -104,8 +102,7 @@ class Worker:
     """Runs jobs one at a time, in order."""
 
     def __init__(self, name: str) -> None:
-        self.when_idle: Callable[[], object] | None = None
-        """A job may set this. It runs once, unless another job comes within 50 ms."""
+        self._when_idle: Callable[[], object] | None = None
         self._chore: Callable[[], object] | None = None
         self._interval = self._chore_at = 0.0
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
@@ -118,6 +115,10 @@ class Worker:
         self._jobs.put(job)
         result: T = await job.result()
         return result
+
+    def when_idle(self, chore: Callable[[], object]) -> None:
+        """For a job to call: run a chore once, unless another job comes within 50 ms."""
+        self._when_idle = chore
 
     async def finish(self, chore: Callable[[], object]) -> None:
         """Run a chore after the jobs already queued, whether or not the caller is cancelled."""
@@ -149,7 +150,7 @@ class Worker:
             pass
 
     def _serve_one(self) -> bool:
-        when_idle, self.when_idle = self.when_idle, None
+        when_idle, self._when_idle = self._when_idle, None
         try:
             job = self._jobs.get(timeout=_IDLE_AFTER if when_idle else self._run_chore_if_due())
         except queue.Empty:
