@@ -9,6 +9,15 @@ import statesman_actors
 
 PACKAGE = Path(statesman_actors.__file__).parent
 TASK_PRIMITIVES = {"reschedule", "wait_task_rescheduled", "current_task"}
+LIBRARY_FIELDS = (
+    "error.args",
+    "record.exc_text",
+    "scope.shield",
+    "task.name",
+    "task.context",
+    "pq.notice_handler",
+)
+"""Fields of Python's, Trio's and psycopg's classes that are there to be assigned."""
 
 
 def assignments(tree):
@@ -31,13 +40,13 @@ def fields(cls):
 
 
 def foreign_assignments(tree):
-    """Python's own attributes, such as `__cause__`, belong to no class of the package."""
     classes = (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
     own = {name for cls in classes for name in fields(cls)}
     return [
         node
         for node in assignments(tree)
-        if not (on_self(node) or node.attr in own or node.attr.endswith("__"))
+        if not (on_self(node) or node.attr in own)
+        and not ast.unparse(node).endswith(("__", *LIBRARY_FIELDS))
     ]
 
 
