@@ -7,7 +7,9 @@ import trio
 import statesman_actors as sa
 from statesman_actors import Read, Status
 
-from .history import NEVER, ran_out_of_patience, require
+from .clocks import AGREEING, ORIGIN
+from .declarations import check_hidden
+from .history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
 from .plan import NOTE, RATE, Refused, dislikes
 from .snapshots import agrees, check_stored, check_visible, value_of
 
@@ -28,13 +30,18 @@ class Answers:
             if check is not None:
                 check(call)
             if call.kind in ("as_of", "capture") and call.terms.get("position") is not None:
-                require(not self._outside(call, call.start), "answered outside the window", call)
+                outside = self._outside(call, call.start, call.client.secrets)
+                require(not outside, "answered outside the window", call)
         if call.deadline < NEVER and not self.plan.failures:
             prompt = call.ended - call.deadline <= 500_000  # 0.25 s, and storage's own delays
             require(prompt, "cancellation took too long", call)
 
     def get(self, call):
         self._read(call, call.place, call.result)
+
+    def health(self, call):
+        if tells_of_a_rewind(call.result):
+            require(self._rewound(call), "a false alarm of a rewind", call)
 
     def get_many(self, call):
         for place in call.places:
@@ -115,7 +122,7 @@ class Answers:
         version = self._version(call, call.place, call.result)
         check_stored(call, call.result, version)
         later = self.model.versions[call.place][version.revision + 1 :]
-        missed = [v for v in later if v.time <= call.terms["time"] and v.start < call.start]
+        missed = [v for v in later if v.start < call.start and _known_to_precede(v, call)]
         require(version.time <= call.terms["time"] and not missed, "as-of is wrong", call, *missed)
 
     def history(self, call):
@@ -172,6 +179,16 @@ class Answers:
             require(self._is_unstored(call, place, snapshot), "a read is wrong", call, version)
         elif mode is not None:
             check_visible(call, snapshot, version, self.plan, self._can_load(call, place))
+            check_hidden(call, snapshot)
+            if mode is Read.CURRENT and snapshot.status is Status.FAULTED:
+                self._check_backoff(call, snapshot, version)
+
+    def _check_backoff(self, call, snapshot, version):
+        """A read that has no value to serve meanwhile loads again once the backoff is over."""
+        if self._can_load(call, version.place) and not snapshot.has_value:
+            failed = max([version.moment, *(x.ended for x in self._loads(call, version.place))])
+            in_time = call.began <= failed + self.plan.refresh.max_backoff * 1e6
+            require(in_time, "a fault is not retried", call, version)
 
     def _is_unstored(self, call, place, snapshot):
         """A read that is overtaken twice takes the second load's result, which is not stored."""
@@ -191,8 +208,10 @@ class Answers:
         return place[0] == RATE and not call.client.read_only and not self._displaced(call)
 
     def _displaced(self, call):
-        claims = [client for tick, client in self.world.database.claims if tick < call.end]
-        return bool(claims) and claims[-1] is not call.client
+        return self.model.displaced(call.client, call.end)
+
+    def _rewound(self, call):
+        return call.client.exposed and self.world.database.rewound < call.end
 
     def _version(self, call, place, snapshot):
         versions = self.model.versions[place]
@@ -228,11 +247,18 @@ class Answers:
         for version in self.model.made[call]:
             for other in self._keyed(call, version.place):
                 if other.revision < version.revision:
-                    expired = version.time > other.cause.began + window
+                    expired = self._latest_time(version) > other.cause.earliest + window
                     require(expired, "a key was used twice", call, other.cause)
 
+    def _latest_time(self, version):
+        """Any process may have removed a receipt, by its own clock."""
+        if not self.plan.skewed:
+            return version.time
+        clocks = [process.clock for process in self.world.processes]
+        return version.moment + max(max(clock.offsets(0, version.start)) for clock in clocks)
+
     def _replays(self, call, snapshot, version):
-        withheld = self.plan.sensitive and version.place[0] == NOTE and not snapshot.has_value
+        withheld = version.place[0] in self.plan.secrets and not snapshot.has_value
         if version.erased < call.start:
             return not value_of(snapshot)
         return withheld or version.erased < call.end or agrees(snapshot, version)
@@ -248,6 +274,8 @@ class Answers:
             require(self._replays(call, snapshots[place], version), "a replay differs", call)
 
     def _justified(self, call, error):
+        if tells_of_a_rewind(error):
+            return self._rewound(call)
         if self.plan.tight and ran_out_of_patience(error):
             return (
                 self.plan.processes > 1
@@ -259,7 +287,7 @@ class Answers:
             case trio.ClosedResourceError():
                 return self.world.closing[call.client] < call.end
             case sa.ProviderError() | sa.CommitUnknownError():
-                since = call.began - self.world.origin - 1e6
+                since = call.began - ORIGIN - 1e6
                 return not _is_bug(error) and any(t * 1e6 >= since for t in call.client.troubles)
             case sa.ReadOnlyError():
                 return call.client.read_only
@@ -276,7 +304,12 @@ class Answers:
                 return any(_intent(version.cause) != _intent(call) for version in others)
             case sa.HistoryNotRetainedError():
                 if call.kind in ("as_of", "capture") and "position" in call.terms:
-                    return self.plan.retention.seconds or self._outside(call, call.end)
+                    outside = self._outside(call, call.end, self.plan.secrets)
+                    return self.plan.retention.seconds or outside
+                if self.plan.skewed and "time" in call.terms:
+                    heads = self.model.during(call, call.place)
+                    if heads[-1].time > call.terms["time"]:
+                        return True
                 paths = [path for path, _ in call.places]
                 return not call.kind.startswith("consume") and self.plan.prunes(*paths)
             case sa.StateUnavailableError():
@@ -285,12 +318,12 @@ class Answers:
                 return self._refused(call, error.args[0])
         return False
 
-    def _outside(self, call, tick):
+    def _outside(self, call, tick, secrets):
         """Whether the call's position lies outside the counted limits of retention at a tick."""
         model, position, kept = self.model, call.terms["position"], self.plan.retention
         end = model.position_at(tick)
         for place in call.places:
-            revisions = 1 if place[0] == NOTE and self.plan.sensitive else kept.revisions or NEVER
+            revisions = 1 if place[0] in secrets else kept.revisions or NEVER
             then, now = max(model.at(place, position).revision, 1), model.at(place, end).revision
             if now - then >= revisions:
                 return True
@@ -316,8 +349,15 @@ class Answers:
         if self._can_load(call, place):
             return False
         if "mode" in call.terms:
-            return any(v.status is not Status.READY or v.until < call.ended for v in heads)
+            return any(v.status is not Status.READY or v.until < call.latest for v in heads)
         return any(version.shown is None for version in heads)
+
+
+def _known_to_precede(version, call):
+    """By its commit time, by its writer's clock, or as a past commit whose time is still ahead."""
+    time = call.terms["time"]
+    ahead = version.time > call.latest + AGREEING and version.moment + max(call.offsets) <= time
+    return version.time <= time or version.written_at <= time or ahead
 
 
 def _is_bug(error):

@@ -1,30 +1,35 @@
 """The random calls. Each notes what it asks for on its `Call`, and returns what it got."""
 
+import types
+
 import trio
 
 import statesman_actors as sa
-from statesman_actors._model.times import to_datetime
 
-from .plan import ALARM, NOTE, RATE, Push, Refused, dislikes, mixed, push, pushed
+from .plan import ALARM, NOTE, RATE, Push, Refused, dislikes, mixed, push, pushed, to_datetime
 
 MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Read]
 
 
 class Calls:
-    """One method for each kind of call that `WEIGHTS` names."""
+    """One method for each kind of call that `WEIGHTS` names, and for `cached`."""
 
     def __init__(self, world, process, call):
         self.world, self.call, self.terms = world, call, call.terms
         self.rng, self.plan, self.root = world.rng, world.plan, process.root
-        self.process = process
+        self.process, self.states = process, call.client.states
+        self.paths = list(self.states)
 
     async def get(self):
         return await self._handle().get(**self._read_terms())
 
+    async def cached(self):
+        return self._handle().cached
+
     async def get_many(self):
-        path = self.rng.choice(self.plan.paths)
+        path = self.rng.choice(self.paths)
         self.call.places = tuple((path, partition) for partition in self.plan.partitions)
-        state = self.world.states[path]
+        state = self.states[path]
         return await self.root.get_many(state, self.plan.partitions, **self._read_terms())
 
     async def set(self):
@@ -64,7 +69,7 @@ class Calls:
 
     async def dispatch_many(self):
         """Each command is judged as a call of its own."""
-        path, parts = self.rng.choice(self.plan.paths), []
+        path, parts = self.rng.choice(self.paths), []
         for _ in range(self.rng.randint(2, 4)):
             part = self.world.begin(self.call.client, "dispatch")
             part.places = ((path, self.rng.choice(self.plan.partitions)),)
@@ -74,7 +79,7 @@ class Calls:
         pairs = [(part.place[1], Push(part.id, part.terms["picky"])) for part in parts]
         results = [sa.StatesmanError()] * len(parts)
         try:
-            results = await self.root.dispatch_many(self.world.states[path], pairs)
+            results = await self.root.dispatch_many(self.states[path], pairs)
         finally:
             for part, result in zip(parts, results, strict=True):
                 if type(result) is sa.StatesmanError:
@@ -122,7 +127,7 @@ class Calls:
         if self.rng.random() < 0.7:
             self.terms["position"] = self._position()
             return await self._handle().as_of(position=self.terms["position"])
-        self.terms["time"] = self.world.now() - self.rng.choice([0, 1000, 20_000, 100_000])
+        self.terms["time"] = self.process.clock() - self.rng.choice([0, 1000, 20_000, 100_000])
         return await self._handle().as_of(time=to_datetime(self.terms["time"]))
 
     async def history(self):
@@ -150,7 +155,7 @@ class Calls:
         await self.root.prune()
 
     async def health(self):
-        await self.root.health()
+        return await self.root.health()
 
     async def wait_for(self):
         handle = self._handle()
@@ -186,15 +191,24 @@ class Calls:
             if self.rng.random() < 0.03 and not self.world.database.healthy:
                 raise RuntimeError("the handler failed")
             self.call.seen.append((self.world.tick(), change.current, change.previous))
+            self.world.deliveries.append((self.world.tick(), self.call, change))
 
-        await self.root.consume("outbox", handle, *self.world.consumed)
+        def started():
+            self.terms["entered"] = self.world.tick()
+
+        status = types.SimpleNamespace(started=started)
+        await self.root.consume("outbox", handle, *self._consumed(), task_status=status)
 
     async def consume_until_forgotten(self):
         def handle(change):
             self.call.seen.append((self.world.tick(), change.current, change.previous))
 
-        if self.world.consumed:
-            await self.root.consume("passing", handle, *self.world.consumed, start="now")
+        if self._consumed():
+            await self.root.consume("passing", handle, *self._consumed(), start="now")
+
+    def _consumed(self):
+        self.terms["paths"] = self.call.client.consumed
+        return [self.states[path] for path in self.terms["paths"]]
 
     async def _next(self, changes):
         """A wait that is cancelled loses nothing."""
@@ -209,17 +223,17 @@ class Calls:
         await self.world.pause(self.plan.pause)
 
     def _state(self):
-        path = self.rng.choice(self.plan.paths)
+        path = self.rng.choice(self.paths)
         self.call.places = ((path, None),)
-        return self.world.states[path]
+        return self.states[path]
 
     def _handle(self, path=None):
-        place = path or self.rng.choice(self.plan.paths), self.rng.choice(self.plan.partitions)
+        place = path or self.rng.choice(self.paths), self.rng.choice(self.plan.partitions)
         self.call.places = (place,)
         return self.process.handle(place)
 
     def _handles(self):
-        places = self.world.places
+        places = [place for place in self.world.places if place[0] in self.states]
         self.call.places = tuple(self.rng.sample(places, min(len(places), self.rng.randint(1, 3))))
         return [self.process.handle(place) for place in self.call.places]
 
@@ -263,7 +277,7 @@ class Calls:
         return max(0, self.world.database.tip().position - self.rng.choice([0, 1, 2, 3, 5, 9]))
 
     def _deadline(self):
-        return (self.world.now() // 20_000 + self.rng.choice([0, 1, 1, 3])) * 20_000
+        return (self.process.clock() // 20_000 + self.rng.choice([0, 1, 1, 3])) * 20_000
 
 
 WEIGHTS = {

@@ -25,9 +25,30 @@ def ran_out_of_patience(error):
     return isinstance(error, sa.ProviderError) and "the write lock is taken" in str(error)
 
 
+def tells_of_a_rewind(outcome):
+    return isinstance(outcome, sa.ProviderError | sa.Health) and "lost commits" in str(outcome)
+
+
+class Span:
+    """`start` and `end` are ticks. `began` and `ended` are true times."""
+
+    @property
+    def offsets(self):
+        return self.client.clock.offsets(self.start, self.end)
+
+    @property
+    def earliest(self):
+        """The lowest time that its process's clock can have shown meanwhile."""
+        return self.began + min(self.offsets)
+
+    @property
+    def latest(self):
+        return self.ended + max(self.offsets)
+
+
 @attrs.define(eq=False)
-class Call:
-    """One use of the public API. `start` and `end` are ticks; `began` and `ended` are times."""
+class Call(Span):
+    """One use of the public API."""
 
     id: int
     client: object
@@ -65,7 +86,7 @@ class Call:
 
 
 @attrs.define(eq=False)
-class Load:
+class Load(Span):
     """One run of the loader. Its value, or its error's message, is its id."""
 
     id: int
@@ -74,9 +95,11 @@ class Load:
     start: int
     began: int
     lifetime: float
+    previous: sa.Snapshot
     end: float = NEVER
     ended: float = NEVER
     succeeded: bool = False
+    cancelled: bool = False
     overran: bool = False  # it took all of its timeout, so a value that it returned may be dropped
 
     @property

@@ -1,9 +1,14 @@
 """What must happen in the end: subscribers reach the head, timers fire, and work drains."""
 
+from functools import partial
+
+import trio
+
 from statesman_actors import Status
 
-from .history import NEVER
+from .history import NEVER, require
 from .plan import ALARM, RATE
+from .storage import change_id
 
 
 def lagging(world, position, time):
@@ -28,6 +33,25 @@ def lagging(world, position, time):
         ):
             behind.append((process.client, counts))
     return behind
+
+
+async def check_ageing(world):
+    """With the clocks right again, a record goes once the next one is older than the retention."""
+    claims = [client for _, client in world.database.timeline.claims]
+    process = next((p for p in world.processes if p.client in claims[-1:]), world.processes[0])
+    client, calls = process.client, []
+    place = world.places[0]
+    for _ in range(2):
+        if client not in world.closing:
+            calls.append(call := world.begin(client, "clear"))
+            call.places, handle = (place,), process.handle(place)
+            await world.make(call, partial(handle.clear, metadata={"call": str(call.id)}))
+    await trio.sleep(4 * world.plan.retention.seconds)
+    if client not in world.closing:
+        calls.append(await process.ask("prune"))
+        if all(call.returned for call in calls):
+            gone = calls[0].result.position in world.database.timeline.pruned
+            require(gone, "age retention has stopped", *calls)
 
 
 def _reached(call):
@@ -60,9 +84,7 @@ def _awaits_reload(world, call):
 
 
 def _unconsumed(world, records):
-    paths = [state.path for state in world.consumed]
-    consumers = [call for call in world.calls.values() if call.kind == "consume"]
-    reached = max(map(_reached, consumers))
-    return [("unconsumed", r) for r in records if r.address[1] in paths and r.position > reached][
-        :1
-    ]
+    """A record that was pruned before its turn is the concern of the check of the order."""
+    pruned, handled = world.database.timeline.pruned, {c.id for _, _, c in world.deliveries}
+    owed = [r for r in records if r.address[1] in world.consumed and r.position not in pruned]
+    return [("unconsumed", record) for record in owed if change_id(record) not in handled][:1]

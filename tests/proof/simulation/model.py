@@ -13,6 +13,7 @@ from statesman_actors import Operation, Status
 
 from .history import NEVER, require
 from .plan import ALARM, FIRED, LOG, RATE, SIDE, dislikes, mixed, pushed
+from .storage import change_id
 
 OPERATIONS = list(Operation)
 
@@ -33,6 +34,11 @@ class Version:
     start: int = 0
     end: float = NEVER
     erased: float = NEVER  # the tick
+    pruned: float = NEVER  # the tick
+    written_at: int = 0  # by the writer's clock
+    moment: int = 0  # the true time of its commit
+    writer: object = None
+    id: str = attrs.field(default="", repr=False)
     fired: bool = False
     cause: object = attrs.field(default=None, repr=False)
 
@@ -42,14 +48,15 @@ class Version:
 
 
 class Model:
-    def __init__(self, world):
-        self.world, self.plan = world, world.plan
+    def __init__(self, world, timeline):
+        self.world, self.plan, self.timeline = world, world.plan, timeline
+        self.lost = timeline is not world.database.timeline
         self.versions = {place: [Version(place)] for place in (*world.places, SIDE)}
         self.log = []
         self.made = defaultdict(list)  # by each call and load
         self.sweeps = {}  # the tick of each group invalidation's first commit
         self._before = {}  # the heads that each transaction found
-        for commit in world.database.journal:
+        for commit in timeline.journal:
             self._replay(commit)
 
     def head(self, place):
@@ -65,11 +72,20 @@ class Model:
     def position_at(self, tick):
         return sum(version.start < tick for version in self.log)
 
+    def displaced(self, client, tick):
+        claims = [claimant for claimed, claimant in self.timeline.claims if claimed < tick]
+        return bool(claims) and claims[-1] is not client
+
+    def _may_have_written(self, call):
+        """A write may fail because it is looked up after the rewind that lost it."""
+        undone = self.lost and call.end > self.world.database.rewound and call.error
+        return call.may_have_written or undone
+
     def _replay(self, commit):
         call, first = commit.call, len(self.log)
-        claims = [client for tick, client in self.world.database.claims if tick < commit.tick]
-        if claims and commit.records:
-            require(claims[-1] is commit.client, "a displaced writer wrote", commit)
+        if commit.records:
+            displaced = self.displaced(commit.client, commit.tick)
+            require(not displaced, "a displaced writer wrote", commit)
         for record in commit.records:
             self._append(commit, record)
         for version in self.log[first:]:
@@ -93,6 +109,11 @@ class Model:
             record.position,
             record.commit_end,
             commit.tick,
+            pruned=self.timeline.pruned.get(record.position, NEVER),
+            written_at=record.written_at,
+            moment=commit.moment,
+            writer=commit.client,
+            id=change_id(record),
         )
         require(new.revision == base.revision + 1, "revisions do not run 1, 2, 3", base, new)
         require(new.position == len(self.log) + 1, "positions do not run 1, 2, 3", new)
@@ -127,7 +148,7 @@ class Model:
         require(call.start < commit.tick < call.end, "stored outside its call", call, new)
         paged = "prefix" in call.terms and self.plan.tight  # it may fail between two commits
         require(
-            call.may_have_written or (paged and call.error),
+            self._may_have_written(call) or (paged and call.error),
             "a write that was cancelled or failed is stored",
             *(call, new),
         )
@@ -144,7 +165,7 @@ class Model:
             if (call.kind, call.client, call.places) == (kind, commit.client, (new.place,))
             and call.start < commit.tick < call.end
             and not self.made[call]
-            and call.may_have_written
+            and self._may_have_written(call)
             and (call.result is None or call.result.revision == new.revision)
             and call.terms.get("expected") in (None, new.revision - 1)
         ]
@@ -157,7 +178,8 @@ class Model:
         require(expected in (None, base.revision), "expected_revision was ignored", call, base)
         match call.kind:
             case "set":
-                self._check_lifetime(new, new.time + self.plan.freshness.fresh_for * 1e6)
+                written = min(new.time, new.moment + max(call.offsets))
+                self._check_lifetime(new, written + self.plan.freshness.fresh_for * 1e6)
                 return call.terms["value"], Status.READY
             case "update" | "dispatch" | "transact":
                 return self._derived(call, base, new), Status.READY
@@ -181,7 +203,7 @@ class Model:
         require(not (call.terms["picky"] and dislikes(*values)), "a refusal was missed", call, base)
         for version in bases:
             if version.place[0] == RATE:
-                fresh = version.until >= call.began or version.start > call.start
+                fresh = version.until >= call.earliest or version.start > call.start
                 usable = version.status is Status.READY and fresh
                 require(usable, "a write started from a value that is not fresh", call, version)
         self._check_lifetime(new, base.until)
@@ -191,7 +213,8 @@ class Model:
 
     def _fired(self, base, new):
         armed = new.place[0] == ALARM and base.value is not None and not base.fired
-        require(armed and base.value[0] <= new.time, "a timer fired early or twice", base, new)
+        now = min(new.time, new.moment + max(new.writer.clock.offsets(0, new.start)))
+        require(armed and base.value[0] <= now, "a timer fired early or twice", base, new)
         new.fired = True
         return pushed(base.value, FIRED), Status.READY
 
@@ -204,18 +227,34 @@ class Model:
         require(loads, "a record has no cause", new)
         load = new.cause = loads[-1]
         require(not self.made[load], "a load is stored twice", load, new)
-        require(base.start < load.start, "an overtaken load is stored", load, base, new)
-        for call, tick in self.sweeps.items():
-            matches = call.place[0] == RATE and new.place[1].startswith(call.terms["prefix"])
-            require(not matches or tick < load.start, "an overtaken load is stored", load, new)
+        status = self._status_after(load, base, new)
         possible = load.succeeded if error is None else load.may_fault
         require(possible, "a load's outcome changed", load, new)
         if error is None:
-            self._check_lifetime(new, load.ended + load.lifetime * 1e6)
-            return (load.id,), Status.READY
+            self._check_lifetime(new, load.latest + load.lifetime * 1e6)
+            return (load.id,), status
         require(base.status is not Status.FAULTED, "an outage appends records", base, new)
         self._check_lifetime(new, base.until)
         return base.value, Status.FAULTED
+
+    def _status_after(self, load, base, new):
+        """Only invalidations may come between, and only if the load cannot be repeated."""
+        sweeps = [
+            tick
+            for call, tick in self.sweeps.items()
+            if call.place[0] == RATE and new.place[1].startswith(call.terms["prefix"])
+        ]
+        began_on, *between = self.versions[new.place][min(load.previous.revision, base.revision) :]
+        overtaken = between or base.start > load.start or max(sweeps, default=0) > load.start
+        if not self.plan.single_use:
+            require(not overtaken, "an overtaken load is stored", load, base, new)
+            return Status.READY
+        only_invalidated = all(v.operation is Operation.INVALIDATED for v in between)
+        require(only_invalidated, "an overtaken load is stored", load, base, new)
+        # A sweep may also fall between the load's look at storage and the loader's start.
+        swept = max(sweeps, default=0) >= max(began_on.start, 1)
+        void = overtaken or (swept and new.status is Status.INVALIDATED)
+        return Status.INVALIDATED if void else Status.READY
 
     def _check_lifetime(self, new, longest):
         if new.place[0] == RATE and new.value is not None:

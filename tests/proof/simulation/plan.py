@@ -4,14 +4,26 @@ Every value is a short sequence of numbers. A write pushes a number that names i
 value says which write made it and what that write was built on.
 """
 
+from datetime import UTC, datetime, timedelta
+
 import attrs
 
 import statesman_actors as sa
-from statesman_actors._model.times import to_datetime
 
 LOG, NOTE, RATE, ALARM = PATHS = "log", "note", "rate", "alarm"
 SIDE = "side", "a"  # the one place of a root that shares a provider object with a main one
 FIRED = -1  # what a timer pushes
+TWISTS = "mixed", "skewed", "rewinds", "single_use"
+
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+def to_datetime(time):
+    return _EPOCH + time * _MICROSECOND
+
+
+def from_datetime(moment):
+    return (moment - _EPOCH) // _MICROSECOND
 
 
 @attrs.frozen
@@ -50,7 +62,7 @@ def mixed(number, values):
 class Plan:
     """Each seed turns on a few features and troubles, so that each gets runs to itself."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, twists):
         pick = rng.choice
 
         def sometimes(chance):
@@ -100,24 +112,58 @@ class Plan:
             across_processes=sometimes(0.4),
         )
         self.tight = sometimes(0.35)
-        self.sensitive, self.skip_unchanged = sometimes(0.3), sometimes(0.4)
+        self.secrets, self.skip_unchanged = [NOTE] * sometimes(0.3), sometimes(0.4)
+        self.consumes = sometimes(0.25)
+        self._twist(twists)
+
+    def _twist(self, rng):
+        """About half of the seeds get one or more of these, and what each needs to bite."""
+        pick = rng.choice
+        self.mixed, self.skewed, self.rewinds, self.single_use = (
+            rng.random() < 0.16 for _ in TWISTS
+        )
+        self.jumps = 0
+        if self.mixed:  # processes declare, consume and hide different states
+            self.processes = max(self.processes, 2)
+            self.paths = pick([PATHS, (LOG, NOTE), rng.sample(PATHS, 3)])
+            self.consumes = pick([True, True, False])
+            self.secrets = pick([[], [NOTE]])
+        if self.skewed:  # each process has a clock of its own
+            self.jumps = pick([0, 1, 3] if self.processes > 1 else [1, 3])
+            self.retention = pick([self.retention, self.retention, sa.Retention(seconds=0.05)])
+        if self.rewinds:  # storage goes back to a copy from before one of its first commits
+            self.copied_before = rng.randint(1, 12)
+            self.consumes |= pick([True, False, False])
+        if self.single_use:  # loads cannot be repeated
+            self.paths = self.paths if RATE in self.paths else (*self.paths, RATE)
+            if pick([True, True]):
+                self.secrets = [*self.secrets, RATE]
+            else:
+                self.refresh = attrs.evolve(self.refresh, repeatable=False)
+        self.shared |= self.mixed or self.rewinds
 
     def __repr__(self):
         return " ".join(f"{name}={value}" for name, value in vars(self).items())
 
     def prunes(self, *paths):
-        return bool(self.retention) or (self.sensitive and NOTE in paths)
+        return bool(self.retention) or any(path in self.secrets for path in paths)
 
-    def states(self, loader):
+    def states(self, loader, paths, secrets):
         numbers, common = tuple[int, ...], {"partitioned": True, "reducers": {Push: push}}
         timer = sa.Timer(lambda value: to_datetime(value[0]), lambda value: pushed(value, FIRED))
         options = {
             LOG: {"initial": ()},
-            NOTE: {"sensitive": self.sensitive, "skip_unchanged": self.skip_unchanged},
+            NOTE: {"skip_unchanged": self.skip_unchanged},
             RATE: {"loader": loader, "freshness": self.freshness, "refresh": self.refresh},
             ALARM: {"timer": timer},
         }
         return {
-            path: sa.State(path, list[int] if path == NOTE else numbers, **common, **options[path])
-            for path in self.paths
+            path: sa.State(
+                path,
+                list[int] if path == NOTE else numbers,
+                sensitive=path in secrets,
+                **common,
+                **options[path],
+            )
+            for path in paths
         }

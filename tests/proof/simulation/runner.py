@@ -5,6 +5,7 @@ import gc
 import itertools
 import logging
 import zlib
+from functools import partial
 from unittest import mock
 
 import trio
@@ -16,13 +17,14 @@ from statesman_actors._runtime import clock as runtime_clock
 from statesman_actors._runtime.slot import Slot
 
 from .answers import Answers
+from .clocks import check_written_at, current_clock, true_time
+from .declarations import check_declarations
 from .history import Violation, require
+from .loads import check_load, check_overlaps
 from .model import OPERATIONS, Model
-from .streams import check_streams
+from .rewinds import check_rewind, judge
+from .streams import check_consumer, check_stream
 from .world import CATCH_UP, PATIENCE, World
-
-ORIGIN = 10**9
-"""Where the simulated wall clock starts, in microseconds."""
 
 MAX_ROUNDS = 400_000
 
@@ -76,7 +78,8 @@ def replayable(seed):
             (scheduler.CancelStatus, "__hash__", serial),
             (scheduler.CancelScope, "__hash__", serial),
             (Slot, "__hash__", lambda slot: zlib.crc32(repr(slot.address).encode())),
-            (runtime_clock, "time_ns", lambda: ORIGIN * 1000),
+            (runtime_clock, "wall_clock", lambda: current_clock.get(true_time)),
+            (__import__("statesman_actors._runtime.runtime").__dict__["_runtime"].runtime, "wall_clock", lambda: current_clock.get(true_time)),  # OLD
         ]:
             stack.enter_context(mock.patch.object(target, name, value))
         stack.enter_context(mock.patch.object(scheduler, "id", serial, create=True))  # breaks ties
@@ -88,7 +91,6 @@ def replayable(seed):
 
 
 async def _main(world):
-    world.origin = ORIGIN
     trio.lowlevel.spawn_system_task(trio.sleep, 3 * (PATIENCE + CATCH_UP))  # wakes the watchdog
     await world.run()
 
@@ -98,6 +100,8 @@ def play(world, seed):
     with replayable(seed), contextlib.ExitStack() as stack:
         for name, limit in TIGHT_LIMITS.items() if world.plan.tight else ():
             stack.enter_context(mock.patch(f"statesman_actors.{name}", limit))
+        if world.plan.skewed:  # the runtime looks out for jumps only when it sees no mock clock
+            stack.enter_context(mock.patch.object(runtime_clock, "MockClock", type(None)))
         try:
             trio.run(_main, world, clock=clock, instruments=[Watchdog(clock)])
         except (BaseExceptionGroup, trio.TrioInternalError) as error:
@@ -115,12 +119,7 @@ def simulate(seed):
     world = World(seed)
     try:
         play(world, seed)
-        model = Model(world)
-        answers = Answers(model)
-        for call in world.calls.values():
-            answers.check(call)
-        check_streams(model)
-        require(world.verification.ok, "verify finds problems", *world.verification.problems)
+        _check(world)
     except Exception as error:
         error.world = world
         error.add_note(f"Replay: python -m tests.proof.simulation --first {seed} --seeds 1 --trace")
@@ -128,9 +127,28 @@ def simulate(seed):
     return world
 
 
+def _check(world):
+    models = [Model(world, timeline) for timeline in world.database.timelines]
+    for things, checks in [
+        (world.calls, [Answers(model).check for model in models]),
+        (world.calls, [partial(check_stream, model) for model in models]),
+        (world.loads, [partial(check_load, model) for model in models]),
+    ]:
+        for thing in things.values():
+            judge(thing, checks)
+    check_overlaps(world)
+    for model in models:
+        check_consumer(model)
+        check_declarations(model)
+        check_written_at(model)
+        if model.lost:
+            check_rewind(model)
+    require(world.verification.ok, "verify finds problems", *world.verification.problems)
+
+
 def _show(record):
-    fields = "revision", "position", "rest", "value", "time", "fresh_until", "error", "metadata"
-    shown = " ".join(f"{name}={v}" for name in fields if (v := getattr(record, name)))
+    fields = "revision", "position", "rest", "value", "time", "skew", "fresh_until", "error"
+    shown = " ".join(f"{name}={v}" for name in (*fields, "metadata") if (v := getattr(record, name)))
     return f"{record.address[1:]} {OPERATIONS[record.operation]} {record.status} {shown}"
 
 
@@ -139,7 +157,14 @@ def trace(world):
     events = [(call.start, repr(call)) for call in world.calls.values()]
     events += [(load.start, repr(load)) for load in world.loads.values()]
     events += [(tick, f"{client} closes") for client, tick in world.closing.items()]
-    for commit in world.database.journal:
+    events += [(t, f"{call.client} handles {c.current.position}") for t, call, c in world.deliveries]
+    for process in world.processes:
+        settings = process.clock.settings[1:]
+        events += [(tick, f"the clock of {process.name} is {n} ahead") for tick, n in settings]
+    database = world.database
+    if len(database.timelines) > 1:
+        events.append((database.rewound, f"storage goes back to position {database.copied_at}"))
+    for commit in {c.tick: c for line in database.timelines for c in line.journal}.values():
         events += [(commit.tick, f"    {commit.client} stores {_show(r)}") for r in commit.records]
     events.sort(key=lambda event: event[0])
     return [repr(world.plan), *(f"{tick:5} {line}" for tick, line in events)]

@@ -1,10 +1,9 @@
 """Whether a snapshot shows a version of the model, and may be shown at that time."""
 
 from statesman_actors import Operation, Read, Status
-from statesman_actors._model.times import from_datetime
 
 from .history import NEVER, require
-from .plan import RATE
+from .plan import RATE, from_datetime
 
 OBSERVED_WITHIN = 1_000_000
 """A load's waiters observe it when it ended, if it is stored within so many microseconds."""
@@ -53,9 +52,10 @@ def check_visible(call, snapshot, version, plan, can_load):
     until = NEVER if snapshot.fresh_until is None else from_datetime(snapshot.fresh_until)
     require(until <= version.until, "a value is fresh for too long", call, version)
     waited = can_load or plan.single_writer
-    seen_at = call.began
+    seen_at = call.earliest
     if waited and mode is not Read.CACHED and (version.start > call.start or snapshot.error):
-        seen_at = min(seen_at, max(version.time, call.began) - OBSERVED_WITHIN)
+        stored_at = seen_at if plan.skewed else max(version.time, seen_at)
+        seen_at = min(seen_at, stored_at - OBSERVED_WITHIN)
     revalidating = windows.stale_while_revalidate * 1e6
     if status is Status.READY:
         require(seen_at <= until, "a read is outside its window", call, version)

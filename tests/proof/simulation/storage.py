@@ -3,7 +3,9 @@
 import contextvars
 import copy
 import itertools
+import json
 import math
+import pickle
 
 import attrs
 import trio
@@ -12,10 +14,18 @@ from statesman_actors import ProviderError
 from statesman_actors.providers.memory import MemoryStore
 from statesman_actors.providers.protocol import Busy, Provider, Uncertain
 
+from .clocks import true_time
+from .history import NEVER
+
 LOCK_WAIT = 0.02
 LOCK_KEPT = 0.005
+MANIFEST = "manifest\tsim"  # the key of its cell
 
 current_call = contextvars.ContextVar("current_call", default=None)
+
+
+def change_id(record):
+    return f"{record.position}-{record.commit_id:x}"
 
 
 @attrs.define
@@ -24,6 +34,20 @@ class Commit:
     client: "Client"
     call: object  # the call in whose own task it was made, if any
     records: list
+    moment: int  # the true time
+
+
+@attrs.define
+class Timeline:
+    """All that storage committed on its way to one state."""
+
+    journal: list = attrs.Factory(list)
+    claims: list = attrs.Factory(list)  # (tick, client)
+    manifests: list = attrs.Factory(list)  # (client, whether each stored state is sensitive)
+    pruned: dict = attrs.Factory(dict)  # the tick at which each position was removed
+
+    def copy(self):
+        return Timeline(*map(copy.copy, attrs.astuple(self, recurse=False)))
 
 
 class Database(MemoryStore):
@@ -33,11 +57,31 @@ class Database(MemoryStore):
         super().__init__()
         self.rng, self.plan = rng, plan
         self.tick = itertools.count(1).__next__
-        self.journal = []
-        self.claims = []  # (tick, client)
+        self.timelines = [Timeline()]  # the last one stands
+        self.copied_at = self.rewound = NEVER  # a position, and a tick
+        self._copy, self._copied = None, trio.Event()
+        self._trimmed = []
         self.healthy = False
         self.locked_by, self.locked_until = None, 0
         self.appended, self.keeping, self.cells_put = [], False, False
+
+    @property
+    def timeline(self):
+        return self.timelines[-1]
+
+    @property
+    def journal(self):
+        return self.timeline.journal
+
+    @property
+    def doomed(self):
+        """Whether it holds commits that a rewind would lose."""
+        return self._copy is not None
+
+    def manifest(self):
+        """Whether each stored state is sensitive."""
+        states = [s for cell in self.cells([MANIFEST]) for s in json.loads(cell.value)["states"]]
+        return {state["path"]: state["sensitive"] for state in states}
 
     def append(self, records):
         stored = [copy.copy(record) for record in records]
@@ -48,19 +92,53 @@ class Database(MemoryStore):
         self.cells_put = True
         super().put(cells)
 
+    def trim(self, first_kept):
+        older = [(address, n) for address, kept in first_kept for n in range(1, kept)]
+        self._trimmed += [record.position for record in self.records(older)]
+        return super().trim(first_kept)
+
     def keep_lock(self):
         self.keeping = self.plan.keeps_lock
         return self.keeping
 
     def commit(self, client, work):
         self.appended, self.keeping, self.cells_put = [], False, False
-        token, call = self.tip().token, current_call.get()
+        self._trimmed = []
+        tip, manifest, call = self.tip(), self.cells([MANIFEST]), current_call.get()
+        backup = self._backup()
         result = self.atomically(work)
+        if backup and self.appended:
+            self._copy, self.copied_at = backup, tip.position
+            self._copied.set()
+        timeline, tick = self.timeline, self.tick()
         if self.appended or (call and (self.cells_put or call.kind == "revert")):
-            self.journal.append(Commit(self.tick(), client, call, self.appended))
-        if self.tip().token != token:
-            self.claims.append((self.tick(), client))
+            timeline.journal.append(Commit(tick, client, call, self.appended, true_time()))
+        if self.tip().token != tip.token:
+            timeline.claims.append((tick, client))
+        if self.cells([MANIFEST]) != manifest:
+            timeline.manifests.append((client, self.manifest()))
+        timeline.pruned.update(dict.fromkeys(self._trimmed, tick))
         return result
+
+    def _backup(self):
+        plan = self.plan
+        if plan.rewinds and self.copied_at == NEVER and len(self.journal) + 1 >= plan.copied_before:
+            tables = {name: getattr(self, name) for name in vars(MemoryStore())}
+            return pickle.dumps(tables), self.timeline.copy()
+        return None
+
+    async def rewind(self, processes):
+        """A failover to a replica that lagged. One client may be slow to find the new server."""
+        await self._copied.wait()
+        await trio.sleep(self.rng.choice([0, 0.003, 0.03, 0.1]) * self.rng.random())
+        if not self.healthy:
+            (tables, timeline), self._copy = self._copy, None
+            vars(self).update(pickle.loads(tables))
+            self.timelines.append(timeline)
+            self.rewound = self.tick()
+            late = self.rng.choice(processes).client
+            if late is not None:
+                late.away_until = trio.current_time() + self.rng.choice([0, 0.05, 0.15])
 
     async def hog(self):
         """Another program holds the write lock for a while."""
@@ -80,10 +158,17 @@ class Database(MemoryStore):
 class Client(Provider):
     """What one process holds. It is slow, fails and loses answers as the plan says."""
 
-    def __init__(self, database, name, **options):
+    def __init__(self, database, name, clock=None, **options):
         super().__init__(retention=database.plan.retention, **options)
         self.shared = database.plan.shared
-        self.name, self.database = name, database
+        self.name, self.database, self.clock = name, database, clock
+        self.states, self.consumed = {}, []  # what its root declares
+        self.secrets = set()  # the paths that its root must treat as sensitive
+        self.exposed = False  # it was shown storage between the copy and the rewind
+        self.noticed = NEVER  # the tick at which its root first told of a rewind
+        self.retired = trio.Event()  # its root is to close
+        self.closing_took = 0
+        self.away_until = 0
         self.troubles = []  # when it failed on purpose
         self._rng, self._plan = database.rng, database.plan
         self._down_until = 0
@@ -102,15 +187,17 @@ class Client(Provider):
 
     def peek(self):
         down = trio.current_time() < self._down_until and not self.database.healthy
-        if down or self._rng.random() >= self._plan.peeks:
+        if down or self._rng.random() >= self._plan.peeks or trio.current_time() < self.away_until:
             return None
+        self.exposed |= self.database.doomed
         return self.database.tip()
 
     async def read(self, work):
         assert self._open, "read from a closed provider"
-        await self._travel()
+        await self._connect()
         if self._fails():
             raise ProviderError("a read failed")
+        self.exposed |= self.database.doomed
         result = work(self.database)
         await self._travel()
         return result
@@ -120,7 +207,7 @@ class Client(Provider):
         assert not self._writing, "writes overlap"
         database, self._writing = self.database, True
         try:
-            await self._travel()
+            await self._connect()
             await self._lock()
             kept = False
             with trio.CancelScope(shield=True):
@@ -130,9 +217,15 @@ class Client(Provider):
                     kept = database.keeping
                     return result
                 finally:
+                    self.exposed |= database.doomed
                     await self._answer(kept)
         finally:
             self._writing = False
+
+    async def _connect(self):
+        await self._travel()
+        if trio.current_time() < self.away_until:
+            await trio.sleep_until(self.away_until)
 
     async def _lock(self):
         database = self.database

@@ -1,23 +1,17 @@
-"""What subscribers, consumers and loaders saw, in the order that they saw it."""
+"""What subscribers and consumers saw, in the order that they saw it."""
 
-import itertools
-
-from .history import require
+from .history import NEVER, require
 from .snapshots import agrees, check_stored
 
 
-def check_streams(model):
-    calls = model.world.calls.values()
-    for call in calls:
-        if call.kind == "watch" and call.seen:
-            _check_watch(model, call)
-        elif call.kind in ("watch_all", "feed") and call.seen:
-            _check_log(model, call)
-        elif call.kind == "consume_until_forgotten":
-            for tick, current, previous in call.seen:
-                _check_previous(model, call, tick, previous, _version(model, call, tick, current))
-    _check_consumers(model, [call for call in calls if call.kind == "consume"])
-    _check_loads(model)
+def check_stream(model, call):
+    if call.kind == "watch" and call.seen:
+        _check_watch(model, call)
+    elif call.kind in ("watch_all", "feed") and call.seen:
+        _check_log(model, call)
+    elif call.kind.startswith("consume"):
+        for tick, current, previous in call.seen:
+            _check_previous(model, call, tick, previous, _version(model, call, tick, current))
 
 
 def _version(model, call, tick, snapshot):
@@ -46,10 +40,13 @@ def _check_log(model, call):
     seen = [_version(model, call, tick, snapshot) for tick, snapshot, _ in call.seen]
     log = [version for version in model.log if version.place[0] == call.place[0]]
     if call.kind == "feed":
-        after = call.terms["after"]
-        exact = call.terms["position"] is not None or not model.plan.prunes(call.place[0])
-        require(not exact or after == (call.terms["position"] or 0), "a feed began late", call)
-        wanted = [version for version in log if version.position > after][: len(seen)]
+        after = call.terms["position"]
+        require(after in (None, call.terms["after"]), "a feed began late", call)
+        if after is None:  # the beginning is every record that is still stored
+            wanted = [v for v in log if v.pruned > call.terms["entered"] or v in seen]
+        else:
+            wanted = [version for version in log if version.position > after]
+        wanted = wanted[: len(seen)]
         for (tick, _, previous), version in zip(call.seen, seen, strict=True):
             _check_previous(model, call, tick, previous, version)
     else:
@@ -71,25 +68,25 @@ def _check_previous(model, call, tick, previous, version):
         require(before is model.versions[version.place][version.revision - 1], "bad previous", call)
 
 
-def _check_consumers(model, calls):
-    """At least once and in order: no change is handled before the one ahead of it."""
-    paths = [state.path for state in model.world.consumed]
-    log = [version for version in model.log if version.place[0] in paths]
-    deliveries = sorted((tick, call.id, *change) for call in calls for tick, *change in call.seen)
-    handled = None if model.plan.retention else 0
-    for tick, call_id, current, previous in deliveries:
-        call = model.world.calls[call_id]
-        version = _version(model, call, tick, current)
-        _check_previous(model, call, tick, previous, version)
-        index = log.index(version)
-        require(handled is None or index <= handled, "a consumer skipped a commit", call, version)
-        handled = max(handled or 0, index + 1)
+def check_consumer(model):
+    """At least once and in order: no change is handled before the one ahead of it.
 
-
-def _check_loads(model):
-    """One load at a time in a process; with a lease that has not run out, among all of them."""
-    plan = model.plan
-    leased = plan.refresh.across_processes and not (plan.outages or plan.tight)
-    for one, other in itertools.combinations(model.world.loads.values(), 2):
-        if one.place == other.place and other.start < one.end:
-            require(one.client is not other.client and not leased, "loads overlap", one, other)
+    Where processes list different states, the order is that within each state. The consumer
+    misses only what was pruned before it began, or while no process may have been asking for it.
+    """
+    world, plan = model.world, model.plan
+    calls = [call for call in world.calls.values() if call.kind == "consume"]
+    began = min((call.terms.get("entered", NEVER) for call in calls), default=NEVER)
+    owed = [version for version in model.log if version.place[0] in world.consumed]
+    for tick, call, change in world.deliveries:
+        version = next((version for version in owed if version.id == change.id), None)
+        if version is not None:  # otherwise it is a repeat, or of the other timeline
+            owed.remove(version)
+            skipped = [
+                other
+                for other in owed
+                if other.position < version.position
+                and (other.place[0] == version.place[0] or not plan.mixed)
+                and other.pruned > (tick if plan.mixed or plan.rewinds else began)
+            ]
+            require(not skipped, "a consumer skipped a commit", call, version, *skipped[:1])

@@ -1,20 +1,20 @@
-"""One run: processes that open and close roots, callers, subscribers and the loader."""
+"""One run: its processes, callers, subscribers and the loader."""
 
 import contextlib
 import gc
 import itertools
 import random
-from functools import partial
 
 import trio
 
 import statesman_actors as sa
-from statesman_actors._runtime.clock import wall_clock
 
-from .calls import SUBSCRIPTIONS, Calls, cancel_soon, menu
-from .history import NEVER, Call, Load, ran_out_of_patience, require
-from .liveness import lagging
-from .plan import NOTE, RATE, SIDE, Plan
+from .calls import Calls, cancel_soon, menu
+from .clocks import true_time
+from .history import NEVER, Call, Load, require, tells_of_a_rewind
+from .liveness import check_ageing, lagging
+from .plan import RATE, Plan
+from .process import Process
 from .storage import Client, Database, current_call
 
 PATIENCE = 120
@@ -27,120 +27,41 @@ PAST_ACTORS = {"revert", "invalidate_all", "signal"}
 """The calls that write from the caller's own task, which actors see as foreign commits."""
 
 
-class Process:
-    """Each time it starts it has a new provider and a new root, of the same name as all others."""
-
-    def __init__(self, world, name, read_only):
-        self.world, self.name, self.read_only = world, name, read_only
-        self.root = self.client = None
-        self.up = trio.Event()
-        self.held = {}
-
-    def handle(self, place):
-        handle = self.root.handle(self.world.states[place[0]], place[1])
-        if self.world.rng.random() < 0.3:  # a held handle keeps its observation past eviction
-            self.held[place] = handle
-        if place[0] == NOTE and (snapshot := handle.cached).has_value:
-            snapshot.value.append(0)  # a reader's copy is its own to spoil
-        return handle
-
-    async def run(self):
-        world, plan = self.world, self.world.plan
-        restarts = plan.restarts
-        for life in itertools.count():
-            client = Client(
-                world.database,
-                f"{self.name}{life}",
-                read_only=self.read_only,
-                single_writer=plan.single_writer and not self.read_only,
-            )
-            try:
-                with trio.CancelScope() as scope:
-                    if restarts and world.rng.random() < 0.2:
-                        world.nursery.start_soon(cancel_soon, scope, world.rng.randrange(30))
-                    async with self._open(client) as root:
-                        self._serve(client, root)
-                        if not restarts:
-                            await world.over.wait()
-                            return
-                        restarts -= 1
-                        await trio.sleep(world.rng.choice([0.002, 0.02, 0.1]) * world.rng.random())
-                        if world.rng.random() < 0.5:
-                            scope.cancel()
-            except (sa.ProviderError, sa.CommitUnknownError) as error:
-                excused = client.troubles or (plan.tight and ran_out_of_patience(error))
-                require(excused, "a root failed to open on healthy storage", client, error)
-                await trio.sleep(0.05)
-            finally:
-                world.closing.setdefault(client, world.tick())
-
-    @contextlib.asynccontextmanager
-    async def _open(self, client):
-        world = self.world
-        names = "idle_timeout", "max_active", "mailbox_size", "idempotency_window"
-        options = {name: getattr(world.plan, name) for name in names}
-        states = world.states.values()
-        async with sa.open_root("sim", states, client, deps=client, **options) as root:
-            try:
-                yield root
-            finally:
-                world.closing[client] = world.tick()
-                self.up = trio.Event() if self.up.is_set() else self.up
-
-    def _serve(self, client, root):
-        world = self.world
-        self.root, self.client, self.held = root, client, {}
-        self.up.set()
-        kinds = world.rng.sample(SUBSCRIPTIONS, world.rng.choice([0, 0, 1, 2]))
-        if world.consumed and not self.read_only:
-            kinds.append("consume")
-        for kind in kinds:
-            world.nursery.start_soon(world.subscribe, self, kind)
-        if world.plan.neighbours and not self.read_only:
-            world.nursery.start_soon(self._neighbour, client)
-
-    async def _neighbour(self, client):
-        """A root of another name on the same provider object, with a lifetime of its own."""
-        world, state = self.world, sa.State(SIDE[0], tuple[int, ...], partitioned=True)
-        with contextlib.suppress(sa.ProviderError, sa.CommitUnknownError):
-            async with sa.open_root("side", [state], client) as root:
-                for _ in range(6):
-                    await world.pause(world.plan.pause)
-                    call = world.begin(client, "set")
-                    call.places, call.terms["value"] = (SIDE,), (call.id,)
-                    write = partial(root.handle(state, SIDE[1]).set, (call.id,))
-                    await world.make(call, partial(write, metadata={"call": str(call.id)}))
-
-
 class World:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.plan = plan = Plan(rng)
+        self.plan = plan = Plan(rng, random.Random(f"twists {seed}"))
         self.database = Database(rng, plan)
         self.tick = self.database.tick
-        self.states = plan.states(self._load)
         self.places = list(itertools.product(plan.paths, plan.partitions))
-        kept = [s for path, s in self.states.items() if path != NOTE or not plan.sensitive]
-        self.consumed = kept if rng.random() < 0.25 else []
+        self.consumed = [path for path in plan.paths if plan.consumes and path not in plan.secrets]
         self.processes = [
             Process(self, name, plan.follower and name == "C") for name in "ABC"[: plan.processes]
         ]
         self.calls, self.loads, self.closing = {}, {}, {}
-        self.over = trio.Event()
+        self.deliveries = []  # (tick, call, change) of the consumer that all processes share
+        self.over = False
         self._menu = menu(rng, plan)
         self._ids = itertools.count(1)
 
     async def run(self):
-        self.now = wall_clock()
         with trio.move_on_after(PATIENCE + CATCH_UP) as scope:
             async with trio.open_nursery() as self.nursery:
                 for process in self.processes:
                     self.nursery.start_soon(process.run)
+                    if self.plan.jumps:
+                        self.nursery.start_soon(process.clock.jump, self)
                 if self.plan.hogs:
                     self.nursery.start_soon(self.database.hog)
-                await self._work()
+                async with trio.open_nursery() as failover:
+                    if self.plan.rewinds:
+                        failover.start_soon(self.database.rewind, self.processes)
+                    await self._work()
+                    failover.cancel_scope.cancel()
                 await self._wind_down()
-                self.over.set()
+                self.over = True
+                for process in self.processes:
+                    process.client.retired.set()
         require(not scope.cancelled_caught, "a root did not close, or a subscriber outlived it")
         self.verification = await sa.verify(Client(self.database, "auditor", read_only=True))
 
@@ -155,17 +76,25 @@ class World:
 
     async def _wind_down(self):
         """With storage healthy, all that runs by itself catches up, and nothing stays pending."""
-        self.database.healthy = True
+        plan, self.database.healthy = self.plan, True
+        for process in self.processes if plan.skewed else ():
+            process.clock.set(0)
+        if self.database.rewound < NEVER:
+            await trio.sleep(0.3)  # for the answers that were on their way
         for process in self.processes:
-            await process.up.wait()
-        mark, deadline = (self.database.tip().position, self.now()), trio.current_time() + CATCH_UP
+            await process.settle()
+        if plan.mixed or plan.rewinds:
+            await trio.sleep(0.02)  # for the subscribers of the roots that have just opened
+        mark, deadline = (self.database.tip().position, true_time()), trio.current_time() + CATCH_UP
         pause = 0.02
         while behind := lagging(self, *mark):
             require(trio.current_time() < deadline, "something never caught up", *behind)
             await trio.sleep(pause := min(pause * 2, 1))
-        plan, kinds = self.plan, {call.kind for call in self.calls.values()}
+        kinds = {call.kind for call in self.calls.values()}
         if plan.processes == 1 and not (plan.restarts or plan.failures or kinds & PAST_ACTORS):
             require(not process.root.statistics().conflicts, "local writers conflicted")
+        if plan.skewed and plan.retention.seconds and not self.consumed:
+            await check_ageing(self)
 
     async def _caller(self):
         rng = self.rng
@@ -173,11 +102,14 @@ class World:
             await self.pause(self.plan.pause)
             process = rng.choice(self.processes)
             await process.up.wait()
-            call = self.begin(process.client, rng.choice(self._menu))
+            kind = rng.choice(self._menu)
+            if kind in ("refresh", "signal") and RATE not in process.client.states:
+                kind = "get"
+            call = self.begin(process.client, kind)
             scope = trio.CancelScope()
             if rng.random() < self.plan.cancellations:
                 delay = rng.choice([0, 0, 0.001, 0.004, 0.02])
-                call.deadline = self.now() + round(delay * 1e6)
+                call.deadline = true_time() + round(delay * 1e6)
                 if delay:
                     scope.relative_deadline = delay
                 else:
@@ -208,12 +140,18 @@ class World:
         self.finish(call)
 
     def begin(self, client, kind):
-        call = Call(next(self._ids), client, self.tick(), self.now(), kind)
+        call = Call(next(self._ids), client, self.tick(), true_time(), kind)
         self.calls[call.id] = call
         return call
 
     def finish(self, call):
-        call.end, call.ended = self.tick(), self.now()
+        call.end, call.ended = self.tick(), true_time()
+        client = call.client
+        if client.noticed == NEVER and tells_of_a_rewind(call.error or call.result):
+            client.noticed = call.end
+            for process in self.processes:
+                if process.client is client:
+                    self.nursery.start_soon(process.recover, client)
 
     async def pause(self, longest):
         if longest and self.rng.random() < 0.6:
@@ -221,17 +159,17 @@ class World:
         else:
             await trio.lowlevel.checkpoint()
 
-    async def _load(self, context):
+    async def load(self, context):
         rng, plan = self.rng, self.plan
         own = rng.choice([None, None, None, 0, 0.02])
         lifetime = plan.freshness.fresh_for if own is None else own
-        place = RATE, context.partition
-        load = Load(next(self._ids), context.deps, place, self.tick(), self.now(), lifetime)
+        client, place, previous = context.deps, (RATE, context.partition), context.previous
+        load = Load(next(self._ids), client, place, self.tick(), true_time(), lifetime, previous)
         self.loads[load.id] = load
         try:
             await self.pause(0.02)
             if rng.random() < plan.nested_loads:
-                other = context.root.handle(self.states[RATE], rng.choice(plan.partitions))
+                other = context.root.handle(client.states[RATE], rng.choice(plan.partitions))
                 with contextlib.suppress(sa.LoaderCycleError, sa.StateUnavailableError):
                     await other.get(rng.choice([sa.Read.CURRENT, sa.Read.FRESH]))
             if rng.random() < plan.loader_faults:
@@ -239,7 +177,10 @@ class World:
                     await trio.sleep_forever()
                 raise LookupError(load.id)
             load.succeeded = True
-            load.overran = self.now() - load.began >= self.plan.refresh.timeout * 1e6 - 1
             return (load.id,) if own is None else sa.Loaded((load.id,), own)
+        except trio.Cancelled:
+            load.cancelled = True
+            raise
         finally:
-            load.end, load.ended = self.tick(), self.now()
+            load.end, load.ended = self.tick(), true_time()
+            load.overran = load.ended - load.began >= plan.refresh.timeout * 1e6 - 1

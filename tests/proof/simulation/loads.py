@@ -1,0 +1,51 @@
+"""What loaders saw, and what became of their values.
+
+Where loads cannot be repeated, the source is one of single-use tokens: a load spends the stored
+value, and the one that it returns is the only one that the source will take next.
+"""
+
+import itertools
+
+from statesman_actors import Operation
+
+from .clocks import AGREEING
+from .history import NEVER, require
+
+WINNERS = Operation.SET, Operation.CLEARED, Operation.ERASED, Operation.REVERTED
+"""A new login or a logout, after which nobody needs the token that a load under way returns."""
+
+
+def check_overlaps(world):
+    """One load at a time in a process; with a lease that has not run out, among all of them."""
+    plan = world.plan
+    offsets = {offset for process in world.processes for offset in process.clock.offsets()}
+    agreeing = max(offsets) - min(offsets) < AGREEING
+    leased = plan.single_use or (plan.refresh.across_processes and agreeing)
+    for one, other in itertools.combinations(world.loads.values(), 2):
+        if one.place == other.place and other.start < one.end:
+            exclusive = leased and not _may_lose_its_lease(world, one)
+            require(one.client is not other.client and not exclusive, "loads overlap", one, other)
+
+
+def check_load(model, load):
+    versions = model.versions[load.place]
+    require(load.previous.revision < len(versions), "a load began on no stored head", load)
+    base, *later = versions[load.previous.revision :]
+    given = tuple(load.previous.value) if load.previous.has_value else None
+    require(given == base.value, "a loader was not given the stored value", load, base)
+    if not model.plan.single_use or _may_lose_its_lease(model.world, load):
+        return
+    require(load.overran or not load.cancelled, "a load that spent a token was cut short", load)
+    if load.succeeded and not load.overran and not model.made[load]:
+        ending = next((v for v in later if v.operation is not Operation.INVALIDATED), None)
+        replaced = ending is not None and ending.operation in WINNERS
+        client = load.client
+        gave_up = client.closing_took >= model.plan.refresh.timeout * 1e6 - 1
+        excused = replaced or gave_up or model.displaced(client, NEVER)
+        require(excused, "a single-use token was lost", load, ending)
+
+
+def _may_lose_its_lease(world, load):
+    """A holder may be cut off from storage for the length of its lease, or the lease be undone."""
+    undone = load.client.exposed and world.database.rewound < NEVER
+    return world.plan.outages or world.plan.tight or undone
