@@ -314,6 +314,8 @@ class Answers:
                 return not call.kind.startswith("consume") and self.plan.prunes(*paths)
             case sa.StateUnavailableError():
                 return self._unavailable(call, error.snapshot)
+            case ValueError() if "is in the future" in str(error):  # its clock went back meanwhile
+                return call.earliest < call.terms["time"] and len(call.offsets) > 1
             case Refused():
                 return self._refused(call, error.args[0])
         return False

@@ -148,9 +148,10 @@ class Process:
         world, state = self.world, sa.State(SIDE[0], tuple[int, ...], partitioned=True)
         with contextlib.suppress(sa.ProviderError, sa.CommitUnknownError):
             async with sa.open_root("side", [state], client) as root:
+                handle = root.handle(state, SIDE[1])
                 for _ in range(6):
                     await world.pause(world.plan.pause)
                     call = world.begin(client, "set")
                     call.places, call.terms["value"] = (SIDE,), (call.id,)
-                    write = partial(root.handle(state, SIDE[1]).set, (call.id,))
-                    await world.make(call, partial(write, metadata={"call": str(call.id)}))
+                    write = partial(handle.set, (call.id,), metadata={"call": str(call.id)})
+                    await world.make(call, write)

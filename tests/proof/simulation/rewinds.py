@@ -7,13 +7,14 @@ stands, and a call that spans it must agree as a whole with either.
 
 import statesman_actors as sa
 
-from .history import NEVER, Call, Violation, require
+from .history import NEVER, Load, Violation, require
 
 
 def judge(call, checks):
     """Check a call or a load. `checks` has one for each timeline, in order."""
     rewound = call.client.database.rewound
-    unaware = isinstance(call, Call) and call.terms.get("mode") is sa.Read.CACHED
+    # A loader starts some time after its look at storage, and a cached read takes no look.
+    unaware = isinstance(call, Load) or call.terms.get("mode") is sa.Read.CACHED
     if call.end < rewound or rewound == NEVER:
         checks[0](call)
     elif call.client.exposed and (call.start < rewound or unaware):

@@ -79,7 +79,6 @@ def replayable(seed):
             (scheduler.CancelScope, "__hash__", serial),
             (Slot, "__hash__", lambda slot: zlib.crc32(repr(slot.address).encode())),
             (runtime_clock, "wall_clock", lambda: current_clock.get(true_time)),
-            (__import__("statesman_actors._runtime.runtime").__dict__["_runtime"].runtime, "wall_clock", lambda: current_clock.get(true_time)),  # OLD
         ]:
             stack.enter_context(mock.patch.object(target, name, value))
         stack.enter_context(mock.patch.object(scheduler, "id", serial, create=True))  # breaks ties

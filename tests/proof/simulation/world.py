@@ -122,7 +122,7 @@ class World:
         await self.pause(0.01)
         client = process.client
         for lifetime in (self.rng.choice([0.003, 0.03, NEVER, NEVER]), NEVER):
-            if client not in self.closing:
+            if client not in self.closing and (kind != "consume" or client.consumed):
                 call = self.begin(client, kind)
                 run = getattr(Calls(self, process, call), kind)
                 await self.make(call, run, trio.move_on_after(lifetime))
