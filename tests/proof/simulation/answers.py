@@ -191,13 +191,16 @@ class Answers:
             require(in_time, "a fault is not retried", call, version)
 
     def _is_unstored(self, call, place, snapshot):
-        """A read that is overtaken twice takes the second load's result, which is not stored."""
+        """A read that is overtaken twice takes the second load's result, which is no fresh head."""
         if call.terms.get("mode") not in (Read.CURRENT, Read.REFRESH_IF_STALE):
             return False
-        loads = [x for x in self._loads(call, place) if not self.model.made[x]]
+        loads = [x for x in self._loads(call, place) if not self._counted(x)]
         if snapshot.status is Status.FAULTED:
             return any(load.may_fault for load in loads)
         return snapshot.status is Status.STALE and any(value_of(snapshot) == (x.id,) for x in loads)
+
+    def _counted(self, load):
+        return any(version.status is not Status.INVALIDATED for version in self.model.made[load])
 
     def _loads(self, call, place):
         own = [x for x in self.world.loads.values() if (x.client, x.place) == (call.client, place)]
@@ -345,21 +348,34 @@ class Answers:
             return False
         heads = self.model.during(call, place)
         if place[0] == RATE and not call.client.read_only:
-            failed = any(load.may_fault for load in self._loads(call, place))
+            failed = any(x.may_fault or _aged_by_a_jump(x, call) for x in self._loads(call, place))
             if failed or call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1:
                 return True
         if self._can_load(call, place):
             return False
         if "mode" in call.terms:
-            return any(v.status is not Status.READY or v.until < call.latest for v in heads)
+            return any(v.status is not Status.READY or self._until(v) < call.latest for v in heads)
         return any(version.shown is None for version in heads)
+
+    def _until(self, version):
+        """A value is also no fresher than the clock of its last writer allows."""
+        if self.plan.skewed and version.place[0] == RATE:
+            return min(version.until, version.written_at + self.plan.freshness.fresh_for * 1e6)
+        return version.until
+
+
+def _aged_by_a_jump(load, call):
+    """Whether the process's own clock jumped while a loaded value was on its way to storage."""
+    offsets = call.client.clock.offsets(load.end, call.end)
+    return load.end < call.end and max(offsets) - min(offsets) > AGREEING
 
 
 def _known_to_precede(version, call):
-    """By its commit time, by its writer's clock, or as a past commit whose time is still ahead."""
+    """By its commit time, by the caller's own clock, or as a past commit whose time is still ahead."""
     time = call.terms["time"]
     ahead = version.time > call.latest + AGREEING and version.moment + max(call.offsets) <= time
-    return version.time <= time or version.written_at <= time or ahead
+    own = version.writer.clock is call.client.clock and version.written_at <= time
+    return version.time <= time or own or ahead
 
 
 def _is_bug(error):

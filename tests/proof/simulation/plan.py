@@ -136,7 +136,7 @@ class Plan:
             self.consumes |= pick([True, False, False])
         if self.single_use:  # loads cannot be repeated
             self.paths = self.paths if RATE in self.paths else (*self.paths, RATE)
-            if pick([True, True]):
+            if pick([True, False]):
                 self.secrets = [*self.secrets, RATE]
             else:
                 self.refresh = attrs.evolve(self.refresh, repeatable=False)

@@ -19,7 +19,7 @@ from .history import NEVER
 
 LOCK_WAIT = 0.02
 LOCK_KEPT = 0.005
-MANIFEST = "manifest\tsim"  # the key of its cell
+MANIFEST, EPOCH = "manifest\tsim", "epoch\t"  # keys of cells, as the storage format has them
 
 current_call = contextvars.ContextVar("current_call", default=None)
 
@@ -63,7 +63,7 @@ class Database(MemoryStore):
         self._trimmed = []
         self.healthy = False
         self.locked_by, self.locked_until = None, 0
-        self.appended, self.keeping, self.cells_put = [], False, False
+        self.appended, self.keeping, self.swept = [], False, False
 
     @property
     def timeline(self):
@@ -89,7 +89,7 @@ class Database(MemoryStore):
         super().append(stored)
 
     def put(self, cells):
-        self.cells_put = True
+        self.swept |= any(cell.key.startswith(EPOCH) for cell in cells)
         super().put(cells)
 
     def trim(self, first_kept):
@@ -102,7 +102,7 @@ class Database(MemoryStore):
         return self.keeping
 
     def commit(self, client, work):
-        self.appended, self.keeping, self.cells_put = [], False, False
+        self.appended, self.keeping, self.swept = [], False, False
         self._trimmed = []
         tip, manifest, call = self.tip(), self.cells([MANIFEST]), current_call.get()
         backup = self._backup()
@@ -111,7 +111,7 @@ class Database(MemoryStore):
             self._copy, self.copied_at = backup, tip.position
             self._copied.set()
         timeline, tick = self.timeline, self.tick()
-        if self.appended or (call and (self.cells_put or call.kind == "revert")):
+        if self.appended or (call and (self.swept or call.kind == "revert")):
             timeline.journal.append(Commit(tick, client, call, self.appended, true_time()))
         if self.tip().token != tip.token:
             timeline.claims.append((tick, client))

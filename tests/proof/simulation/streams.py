@@ -87,6 +87,13 @@ def check_consumer(model):
                 for other in owed
                 if other.position < version.position
                 and (other.place[0] == version.place[0] or not plan.mixed)
-                and other.pruned > (tick if plan.mixed or plan.rewinds else began)
+                and _pruned(model, other) > (tick if plan.mixed or plan.rewinds else began)
             ]
             require(not skipped, "a consumer skipped a commit", call, version, *skipped[:1])
+
+
+def _pruned(model, version):
+    """A record from before the copy is on both timelines, and either may have pruned it."""
+    database = model.world.database
+    timelines = database.timelines if version.position <= database.copied_at else [model.timeline]
+    return min(timeline.pruned.get(version.position, NEVER) for timeline in timelines)
