@@ -9,14 +9,16 @@ import threading
 
 import trio
 
-from statesman_actors._ledger import claims, commit, prune, receipts
+from statesman_actors._ledger import catalog, claims, commit, cursors, lineage, prune, receipts
 from statesman_actors._model.heads import Head
+from statesman_actors._model.records import Record
 from statesman_actors._runtime.actor import Actor
 from statesman_actors._runtime.checker import Checker
 from statesman_actors._runtime.committer import Committer
 from statesman_actors._runtime.directory import Directory
 from statesman_actors._runtime.feed import Feed
 from statesman_actors._runtime.flight import Flight
+from statesman_actors._runtime.lease import Holder
 from statesman_actors._runtime.load import Load
 from statesman_actors._runtime.storing import Store
 from statesman_actors._runtime.timers import Timers
@@ -27,8 +29,8 @@ def _after(patch, cls, name, then):
     """Follow a method with `then(self, *arguments)`."""
     original = getattr(cls, name)
 
-    def method(self, *arguments):
-        result = original(self, *arguments)
+    def method(self, *arguments, **options):
+        result = original(self, *arguments, **options)
         then(self, *arguments)
         return result
 
@@ -95,7 +97,43 @@ def stay_fresh_for_ever(patch):
 
 
 def ignore_leases(patch):
-    patch.setattr(claims.Lease, "available", lambda *_: True)
+    original = Holder.take
+
+    async def take(self, seen):
+        self.lease.held = lambda found: True
+        return await original(self, seen)
+
+    patch.setattr(Holder, "take", take)
+
+
+def overlook_a_rewind(patch):
+    patch.setattr(lineage, "advanced", lambda *_: {})
+
+
+def go_by_the_fastest_clock(patch):
+    patch.setattr(Record, "written_at", property(lambda record: record.time))
+
+
+def keep_one_position_for_all_consumed_states(patch):
+    original = cursors.Cursor.wanting
+
+    def wanting(self, paths, unwanted=()):
+        cursor = original(self, paths, unwanted)
+        cursor.positions.update(dict.fromkeys(paths, max(cursor.positions.values())))
+        return cursor
+
+    patch.setattr(cursors.Cursor, "wanting", wanting)
+
+
+def let_the_last_opener_say_what_is_sensitive(patch):
+    def declared(_, manifest):
+        return frozenset(state.path for state in manifest.states if state.sensitive)
+
+    patch.setattr(catalog, "sensitive_paths", declared)
+
+
+def repeat_any_load(patch):
+    patch.setattr("statesman_actors._runtime.slot.repeatable", lambda state: True)
 
 
 def skip_in_a_feed(patch):

@@ -10,18 +10,25 @@ import pytest
 from statesman_actors import Operation
 from tests.proof import sabotage
 from tests.proof.simulation.calls import SUBSCRIPTIONS, WEIGHTS
-from tests.proof.simulation.history import Violation
+from tests.proof.simulation.history import NEVER, Violation
+from tests.proof.simulation.plan import TWISTS
 from tests.proof.simulation.runner import simulate, trace
+from tests.proof.simulation.world import World
 
 
 def test_random_histories_agree_with_the_model_and_cover_the_api():
     kinds, errors, operations = set(), Counter(), set()
+    twists = Counter()
     for seed in range(200):
         world = simulate(seed)
         kinds |= {call.kind for call in world.calls.values() if call.returned}
         errors.update(type(call.error).__name__ for call in world.calls.values())
         operations |= {r.operation for commit in world.database.journal for r in commit.records}
+        twists.update([twist for twist in TWISTS if getattr(world.plan, twist)] or ["none"])
+        twists["noticed"] += any(client.noticed < NEVER for client in world.closing)
     assert kinds == {*WEIGHTS, *SUBSCRIPTIONS, "consume"}
+    assert min(twists[twist] for twist in (*TWISTS, "noticed")) >= 20
+    assert twists["none"] >= 80
     assert len(operations) == len(Operation)
     assert errors["NoneType"] > errors.total() / 2
     assert errors.keys() >= {
@@ -65,7 +72,29 @@ def test_a_seed_replays_exactly_in_another_process(request):
 )
 def test_a_broken_runtime_is_noticed_and_the_seed_is_named(monkeypatch, breakage, complaint):
     breakage(monkeypatch)
-    for seed in range(1000):
+    _expect(complaint, range(1000))
+
+
+@pytest.mark.parametrize(
+    ("breakage", "twist", "complaint"),
+    [
+        (sabotage.keep_one_position_for_all_consumed_states, "mixed", "skipped a|'unconsumed'"),
+        (sabotage.let_the_last_opener_say_what_is_sensitive, "mixed", "sensitive"),
+        (sabotage.go_by_the_fastest_clock, "skewed", "(?s)not justified.*has no fresh value"),
+        (sabotage.overlook_a_rewind, "rewinds", "a root wrote on a log that lost"),
+        (sabotage.repeat_any_load, "single_use", "a single-use token was lost"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_runtime_that_is_broken_only_under_a_twist_is_noticed(
+    monkeypatch, breakage, twist, complaint
+):
+    breakage(monkeypatch)
+    _expect(complaint, (seed for seed in range(1000) if getattr(World(seed).plan, twist)))
+
+
+def _expect(complaint, seeds):
+    for seed in seeds:
         try:
             simulate(seed)
         except Violation as violation:

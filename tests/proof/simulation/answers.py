@@ -371,7 +371,7 @@ def _aged_by_a_jump(load, call):
 
 
 def _known_to_precede(version, call):
-    """By its commit time, by the caller's own clock, or as a past commit whose time is still ahead."""
+    """By its commit time, by the caller's own clock, or as a past commit that is dated ahead."""
     time = call.terms["time"]
     ahead = version.time > call.latest + AGREEING and version.moment + max(call.offsets) <= time
     own = version.writer.clock is call.client.clock and version.written_at <= time

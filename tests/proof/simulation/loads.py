@@ -33,12 +33,13 @@ def check_load(model, load):
     base, *later = versions[load.previous.revision :]
     given = tuple(load.previous.value) if load.previous.has_value else None
     require(given == base.value, "a loader was not given the stored value", load, base)
-    if not model.plan.single_use or _may_lose_its_lease(model.world, load):
+    if not model.plan.single_use or _undone(model.world, load):
         return
     require(load.overran or not load.cancelled, "a load that spent a token was cut short", load)
     if load.succeeded and not load.overran and not model.made[load]:
         ending = next((v for v in later if v.operation is not Operation.INVALIDATED), None)
-        replaced = ending is not None and ending.operation in WINNERS
+        lapsed = _may_lose_its_lease(model.world, load)
+        replaced = ending is not None and (ending.operation in WINNERS or lapsed)
         client = load.client
         gave_up = client.closing_took >= model.plan.refresh.timeout * 1e6 - 1
         excused = replaced or gave_up or model.displaced(client, NEVER)
@@ -47,5 +48,8 @@ def check_load(model, load):
 
 def _may_lose_its_lease(world, load):
     """A holder may be cut off from storage for the length of its lease, or the lease be undone."""
-    undone = load.client.exposed and world.database.rewound < NEVER
-    return world.plan.outages or world.plan.tight or undone
+    return load.client.cut_off or world.plan.tight or _undone(world, load)
+
+
+def _undone(world, load):
+    return load.client.exposed and world.database.rewound < NEVER

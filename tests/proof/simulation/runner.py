@@ -147,7 +147,9 @@ def _check(world):
 
 def _show(record):
     fields = "revision", "position", "rest", "value", "time", "skew", "fresh_until", "error"
-    shown = " ".join(f"{name}={v}" for name in (*fields, "metadata") if (v := getattr(record, name)))
+    shown = " ".join(
+        f"{name}={v}" for name in (*fields, "metadata") if (v := getattr(record, name))
+    )
     return f"{record.address[1:]} {OPERATIONS[record.operation]} {record.status} {shown}"
 
 
@@ -156,7 +158,9 @@ def trace(world):
     events = [(call.start, repr(call)) for call in world.calls.values()]
     events += [(load.start, repr(load)) for load in world.loads.values()]
     events += [(tick, f"{client} closes") for client, tick in world.closing.items()]
-    events += [(t, f"{call.client} handles {c.current.position}") for t, call, c in world.deliveries]
+    events += [
+        (t, f"{call.client} handles {c.current.position}") for t, call, c in world.deliveries
+    ]
     for process in world.processes:
         settings = process.clock.settings[1:]
         events += [(tick, f"the clock of {process.name} is {n} ahead") for tick, n in settings]

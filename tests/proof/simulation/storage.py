@@ -167,6 +167,7 @@ class Client(Provider):
         self.exposed = False  # it was shown storage between the copy and the rewind
         self.noticed = NEVER  # the tick at which its root first told of a rewind
         self.retired = trio.Event()  # its root is to close
+        self.cut_off = False  # it met an outage that outlasts a lease
         self.closing_took = 0
         self.away_until = 0
         self.troubles = []  # when it failed on purpose
@@ -251,6 +252,7 @@ class Client(Provider):
         how = "early" if down else self._rng.choice(["early", "late", "lost", "landed", "landed"])
         if self._rng.random() < self._plan.outages:
             self._down_until = max(self._down_until, self._outage_end(down))
+            self.cut_off |= self._down_until > trio.current_time() + 1
         if how == "early":
             raise ProviderError("a write failed")
         if how == "landed":
