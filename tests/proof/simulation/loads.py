@@ -42,7 +42,8 @@ def check_load(model, load):
         replaced = ending is not None and (ending.operation in WINNERS or lapsed)
         client = load.client
         gave_up = client.closing_took >= model.plan.refresh.timeout * 1e6 - 1
-        excused = replaced or gave_up or model.displaced(client, NEVER)
+        pending = model.lost and ending is None  # it may be stored after the rewind
+        excused = replaced or pending or gave_up or model.displaced(client, NEVER)
         require(excused, "a single-use token was lost", load, ending)
 
 

@@ -26,16 +26,17 @@ def judge(call, checks):
         checks[1](call)
 
 
-def check_rewind(lost):
-    """`lost` is the model of the timeline that storage went back on."""
+def check_rewind(lost, standing):
+    """A root that has seen what is lost takes no more writes, and says why."""
     world = lost.world
     database, knows = world.database, {}
     for call in world.calls.values():
         if call.returned and _saw_what_is_lost(lost, call):
             knows[call.client] = min(knows.get(call.client, NEVER), max(call.end, database.rewound))
-    for commit in database.journal:
-        blind = commit.records and commit.tick > knows.get(commit.client, NEVER)
-        require(not blind, "a root wrote on a log that lost what it had seen", commit)
+    for version in standing.log:
+        # A write that was already on its way to storage was built on what the root saw earlier.
+        blind = version.cause and version.cause.start > knows.get(version.writer, NEVER)
+        require(not blind, "a root wrote on a log that lost what it had seen", version)
     for call in world.calls.values():
         noticed = call.start > call.client.noticed
         if call.kind == "health" and call.returned:

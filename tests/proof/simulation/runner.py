@@ -141,7 +141,7 @@ def _check(world):
         check_declarations(model)
         check_written_at(model)
         if model.lost:
-            check_rewind(model)
+            check_rewind(model, models[-1])
     require(world.verification.ok, "verify finds problems", *world.verification.problems)
 
 

@@ -43,7 +43,10 @@ def _check_log(model, call):
         after = call.terms["position"]
         require(after in (None, call.terms["after"]), "a feed began late", call)
         if after is None:  # the beginning is every record that is still stored
-            wanted = [v for v in log if v.pruned > call.terms["entered"] or v in seen]
+            # The part of the log that had gaps when it began may get more before it is read.
+            entered, last = call.terms["entered"], call.seen[-1][0]
+            gaps = max((v.position for v in log if v.pruned < entered), default=0)
+            wanted = [v for v in log if v.position > gaps or v.pruned > last or v in seen]
         else:
             wanted = [version for version in log if version.position > after]
         wanted = wanted[: len(seen)]
