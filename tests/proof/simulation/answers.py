@@ -64,7 +64,13 @@ class Answers:
         if "key" in call.terms and snapshot.status is not Status.FAULTED:
             first = self._refreshed.setdefault((call.place, call.terms["key"]), call)
             require(first is call or self.plan.idempotency_window < 1, "a key was used twice", call)
-        if expected is not None:
+        if expected is None:
+            return
+        version = self._version(call, call.place, snapshot)
+        if version.operation is sa.Operation.REFRESHED and version.status is Status.INVALIDATED:
+            began_on = version.cause.previous.revision  # it is stored over later invalidations
+            require(began_on == expected, "a refresh ignored its terms", call)
+        else:
             own = snapshot.revision == expected + 1 or snapshot.status is Status.FAULTED
             require(own and snapshot.revision <= expected + 1, "a refresh ignored its terms", call)
 
