@@ -54,7 +54,10 @@ def check_visible(call, snapshot, version, plan, can_load):
     waited = can_load or plan.single_writer
     seen_at = call.earliest
     if waited and mode is not Read.CACHED and (version.start > call.start or snapshot.error):
-        stored_at = seen_at if plan.skewed else max(version.time, seen_at)
+        stored_at = max(version.time, seen_at)
+        if plan.skewed:  # its clock may have jumped since the load that it joined began
+            since = min(call.start, version.cause.start if version.cause else NEVER)
+            stored_at = call.began + min(call.client.clock.offsets(since, call.end))
         seen_at = min(seen_at, stored_at - OBSERVED_WITHIN)
     revalidating = windows.stale_while_revalidate * 1e6
     if status is Status.READY:
