@@ -117,8 +117,8 @@ def go_by_the_fastest_clock(patch):
 def keep_one_position_for_all_consumed_states(patch):
     original = cursors.Cursor.wanting
 
-    def wanting(self, paths, unwanted=()):
-        cursor = original(self, paths, unwanted)
+    def wanting(self, paths):
+        cursor = original(self, paths)
         cursor.positions.update(dict.fromkeys(paths, max(cursor.positions.values())))
         return cursor
 
