@@ -76,6 +76,10 @@ class Record:
     frozen: bool
     fields: tuple[Field, ...] = ()
 
+    def define(self, fields: Iterable[Field]) -> None:
+        """The fields come last, because they may refer to the record itself."""
+        self.fields = tuple(fields)
+
 
 @attrs.frozen
 class Unsupported:
@@ -90,6 +94,14 @@ class Alias:
     name: str
     target: Node = Union(())
     recursive: bool = False
+
+    def define(self, target: Node) -> None:
+        self.target = target
+
+    def recur(self) -> Alias:
+        """For a mention of the alias inside its own target."""
+        self.recursive = True
+        return self
 
 
 Member: TypeAlias = Scalar | Choice | Array | Row | Table | Record | Unsupported

@@ -153,10 +153,9 @@ class _Parser:
 
     def _expand(self, key: object, name: str, target: object, scope: _Scope) -> Node:
         if alias := scope.open_aliases.get(key):
-            alias.recursive = True
-            return alias
+            return alias.recur()
         alias = scope.open_aliases[key] = Alias(name)
-        alias.target = self.parse(target, scope)
+        alias.define(self.parse(target, scope))
         if alias.recursive:
             return alias
         return scope.open_aliases.pop(key).target
@@ -168,7 +167,7 @@ class _Parser:
         self._records[cls, arguments] = record
         if declared := declared_fields(cls):
             scopes = self._scopes(cls, arguments, record)
-            record.fields = tuple(self._field(field, record, scopes) for field in declared)
+            record.define(self._field(field, record, scopes) for field in declared)
         return record
 
     def _scopes(self, cls: type, arguments: tuple[Node, ...], record: Record) -> dict[type, _Scope]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from .._model.errors import HistoryNotRetainedError
 from .._model.policies import Retention
 from .._model.records import Address, Extent, Record, absent, describe
 from .._model.times import micros, to_datetime
 from ..providers.paging import PAGE_BYTES
-from ..providers.protocol import Pairs, Provider, Reader, extent, head_of
+from ..providers.protocol import Provider, Reader, extent, head_of
 from . import skew, window
 from .catalog import stored_retention
 
@@ -110,7 +111,7 @@ class Past:
             if cut or not self._floor(address[1])[1]:
                 raise self._outside(address[1], describe(address), among)
         if self._time is not None:
-            self._check_clocks(self._time, [(a, n + 1) for a, n in revisions.items()], among)
+            self._check_clocks(self._time, revisions, among)
         return [found.get(head.address) or absent(head.address) for head in heads]
 
     def check(self, path: str, subject: str, among: Collection[Extent] = ()) -> None:
@@ -118,11 +119,12 @@ class Past:
         if not self._floor(path)[1]:
             raise self._outside(path, subject, among)
 
-    def _check_clocks(self, time: int, following: Pairs, among: Collection[Extent]) -> None:
-        """Refuse if clock skew leaves open whether the next revisions were committed by `time`."""
-        records = self._tx.records(following)
-        doubtful = skew.spans(self._tx, self._tip, self._now) if records else []
-        for record in records:
+    def _check_clocks(
+        self, time: int, revisions: Mapping[Address, int], among: Collection[Extent]
+    ) -> None:
+        """Refuse if clock skew leaves open whether later revisions were committed by `time`."""
+        doubtful = skew.spans(self._tx, self._tip, self._now)
+        for record in self._soon_after(time, revisions):
             if skew.may_precede(record, time, doubtful):
                 raise HistoryNotRetainedError(
                     f"{describe(record.address)} as of {to_datetime(time).isoformat()} is not "
@@ -130,6 +132,13 @@ class Past:
                     "outside-window",
                     range(self._start(record.address[1], among), self._tip.position + 1),
                 )
+
+    def _soon_after(self, time: int, revisions: Mapping[Address, int]) -> Iterator[Record]:
+        """The later revisions, up to the first that is further from `time` than clocks may be."""
+        near = self._tx.locate("time", [(a, time + skew.TOLERANCE) for a in revisions])
+        later = ((a, m) for a, n in revisions.items() for m in range(n + 1, near[a] + 2))
+        while page := list(itertools.islice(later, max(len(revisions), _PAGE))):
+            yield from self._tx.records(page)
 
     def _first_kept(self, heads: Collection[Extent]) -> dict[Address, int]:
         kept: dict[Address, int] = {}

@@ -48,7 +48,7 @@ def _last_written_by(tx: Reader, moment: int, now: int, end: int) -> int:
         stamp = tx.stamp(middle)
         if stamp is None or stamp.position > high:
             high = middle
-        elif not stamp.skew:
+        elif not stamp.skew or stamp.time - stamp.skew > now:  # that writer was ahead too
             low = stamp.position
         elif stamp.time - stamp.skew <= moment:
             low = stamp.position

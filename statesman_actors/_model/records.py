@@ -124,7 +124,6 @@ def place(records: Iterable[Record], after: Tip, commit_id: int, now: int) -> tu
     Commit times never fall, so if the tip is ahead of the writer's clock they record by how much.
     """
     position, time = after.position, after.time
-    behind = time > now
     for record in records:
         record.position = position = position + 1
         record.commit_id = commit_id
@@ -132,7 +131,7 @@ def place(records: Iterable[Record], after: Tip, commit_id: int, now: int) -> tu
             record.time = time
         else:
             time = record.time
-        if behind:
+        if time > now:
             record.skew = time - now
     return position, time
 

@@ -70,7 +70,7 @@ class Bulk:
     async def dispatch_many(
         self, state: OpenState, pairs: Iterable[tuple[str | None, object]]
     ) -> list[Snapshot[Any] | Exception]:
-        """Cancellation, or closing the root, raises only if no command has an outcome yet."""
+        """Cancellation, or a root that stops, raises only if no command has an outcome yet."""
         await checkpoint_if_cancelled()
         prepare = self._writer.prepare_dispatch
         pending = [prepare(state.partition(name), command) for name, command in pairs]
@@ -80,7 +80,7 @@ class Bulk:
             by_partition.setdefault(write.partition, deque()).append(write)
         try:
             await for_each(by_partition.values(), partial(self._dispatch_in_order, results))
-        except (trio.Cancelled, trio.ClosedResourceError):
+        except (trio.Cancelled, trio.ClosedResourceError, StatesmanError):
             if not results:
                 raise
         return [results[w] if w in results else self._unwritten(w.partition) for w in pending]

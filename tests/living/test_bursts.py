@@ -3,6 +3,7 @@
 import pytest
 import trio
 
+from statesman_actors import MemoryProvider
 from tests.living.domain import Add, account, opened
 from tests.living.machines import client
 
@@ -52,6 +53,30 @@ async def test_a_burst_that_lands_while_the_watcher_passes_one_on_arrives_whole(
         await root.dispatch_many(account, [("a", Add(1))] * 1100)
         await trio.sleep(0.01)
         assert (await anext(changes)).value == 2
+
+
+@pytest.mark.parametrize("watch", WATCHES)
+async def test_a_watcher_keeps_up_with_many_steady_writers(autojump_clock, watch):
+    writers, each, seen = 256, 100, []
+
+    async def write():
+        for _ in range(each):
+            await root.handle(account, "a").dispatch(Add(1))
+
+    async with (
+        opened(MemoryProvider(), account) as root,
+        WATCHES[watch](root) as changes,
+        trio.open_nursery() as nursery,
+    ):
+        await root.handle(account, "a").set(0)
+        await anext(changes)
+        for _ in range(writers):
+            nursery.start_soon(write)
+        async for snapshot in changes:
+            seen += [snapshot.value] if snapshot.value else []
+            if snapshot.value == writers * each:
+                break
+    assert seen == list(range(1, writers * each + 1))
 
 
 @pytest.mark.parametrize("watch", WATCHES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import trio
 
@@ -12,6 +12,7 @@ from ..._ledger.receipts import Receipt
 from ..._model import writes
 from ..._model.errors import ConcurrencyError, ProviderError, StatesmanError
 from ..._model.heads import Head
+from ..._model.records import Cell
 from ..._model.times import backoff
 from ..._model.writes import Fetched
 from ..actors.directory import Directory
@@ -19,6 +20,7 @@ from ..commits.request import Turn
 from ..heads import HeadChecker
 from ..partition import Partition
 from ..storage import Storage
+from ..writes.lease import Holder
 from ..writes.write import Terms
 from .fetch import Fetcher
 from .load import Load, Outcome, Overtaken, Phase, Stored
@@ -27,6 +29,7 @@ from .queue import LoadQueue
 from .storing import LoadWrite
 
 LEASE_POLL = 0.025
+_FAILED_POLLS = 8
 
 _OBSERVED_WITHIN = 1_000_000  # a value counts as just loaded if it is committed within a second
 
@@ -76,7 +79,7 @@ class LoadRunner:
         keys = [key for key in (epoch_key, holder.lease.key if holder else "", receipt_key) if key]
         started = trio.current_time()
         while True:
-            cells = (await self._checker.check_one(partition, keys)).cells
+            cells = await self._read_cells(partition, keys, holder)
             self._check_allowed(load, trio.current_time() - started)
             if load.phase is Phase.BEHIND_EDIT:
                 load.move_to(Phase.PREPARING)
@@ -94,6 +97,16 @@ class LoadRunner:
                 return claims.epoch(cells.get(epoch_key))
             if not await holder.take(cells.get(holder.lease.key)):
                 await trio.sleep(LEASE_POLL)
+
+    async def _read_cells(
+        self, partition: Partition, keys: list[str], holder: Holder | None
+    ) -> Mapping[str, Cell]:
+        """A failure would start the watch of a dead holder's lease again, so a few are retried."""
+        for _ in range(_FAILED_POLLS if holder is not None and holder.watching else 0):
+            with contextlib.suppress(ProviderError):
+                return (await self._checker.check_one(partition, keys)).cells
+            await trio.sleep(LEASE_POLL)
+        return (await self._checker.check_one(partition, keys)).cells
 
     def _check_allowed(self, load: Load, waited: float) -> None:
         self._storage.check_writable(load.partition.address)

@@ -85,7 +85,7 @@ class UnrepeatableRunner(LoadRunner):
     async def _outwait(self, partition: Partition, holder: Holder) -> None:
         key, started, answer = holder.lease.key, trio.current_time(), self._outwaiting[partition]
         try:
-            while lease := (await self._checker.check_one(partition, [key])).cells.get(key):
+            while lease := (await self._read_cells(partition, [key], holder)).get(key):
                 if await holder.take(lease):
                     await holder.release()
                     break

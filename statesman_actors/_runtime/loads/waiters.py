@@ -86,7 +86,8 @@ class Waiters:
     async def refresh(self, partition: Partition, terms: Terms) -> Snapshot[Any]:
         await checkpoint_if_cancelled()
         expected, metadata, key = terms
-        if partition in self._scheduler.queues:  # a load to share looked at storage before now
+        # A load that this call may share looked at storage before the call began.
+        if expected is not None or partition in self._scheduler.queues:
             await self._checker.make_current(partition)
         if key and (receipt := await key.stored(self._checker, partition, self._now)):
             return key.replay(partition, receipt)

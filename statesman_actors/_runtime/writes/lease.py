@@ -51,6 +51,11 @@ class Holder:
             self.holds = await put_if(self._committer, [unchanged], self._claim())
         return self.holds
 
+    @property
+    def watching(self) -> bool:
+        """Whether it has been counting how long another's lease goes without renewal."""
+        return self._seen is not None and not self.holds
+
     async def release(self) -> None:
         """If this fails, the lease runs out by itself."""
         if self.holds:

@@ -66,8 +66,10 @@ class Log:
     def add(self, address: Address, value: str | None = "10", **fields: object) -> Record:
         position = len(self.records) + 1
         record = successor(self.heads.get(address) or absent(address), SET, EPOCH + position)
-        record.value, record.size = value, len((value or "").encode())
-        record.position, record.commit_id = position, 2**46 + position
+        size = len((value or "").encode())
+        record = replace(
+            record, value=value, size=size, position=position, commit_id=2**46 + position
+        )
         self.heads[address] = record = replace(record, **fields)
         self.records.append(record)
         return record
