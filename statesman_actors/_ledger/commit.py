@@ -23,12 +23,13 @@ class Verdict(enum.Enum):
 
 
 class Condition:
-    """A guard on a cell."""
+    """A guard on a cell. `likely` is what that cell is expected to be."""
 
-    __slots__ = ("_test", "key")
+    __slots__ = ("_test", "key", "likely")
 
     def __init__(self, key: str, test: Callable[[Cell | None], bool]) -> None:
         self.key, self._test = key, test
+        self.likely: Cell | None = None
 
     def holds(self, found: Cell | None) -> bool:
         """`found` is `None` if there is no such cell."""

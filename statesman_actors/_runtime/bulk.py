@@ -48,19 +48,23 @@ class Bulk:
             await checkpoint()
             now = self._now()
             return {
-                p.address[2]: decodable(p.head.observe(now, last_known=last_known))
-                for p in partitions
+                p.address[2]: decodable(p.observe(now, last_known=last_known)) for p in partitions
             }
-        heads, now = (await self._checker.check(partitions, exact=True)).heads, self._now()
+        checked = await self._checker.check(partitions, exact=True)
+        heads, now = checked.heads, self._now()
         found: dict[Partition, Snapshot[Any]] = {}
         for partition in partitions[-self._directory.max_active :]:
             self._directory.touch(partition)
         for partition in partitions:
-            if not self._waiters.can_load(partition) or heads[partition].fresh(now):
+            if heads[partition].fresh(now) or not self._waiters.can_load(partition):
                 found[partition] = reads.answer(heads[partition], mode, now, last_known)
 
+        served = len(found)
+
         async def load(partition: Partition) -> None:
-            found[partition] = await self._waiters.read(partition, mode, last_known)
+            # Only the first loads start right after the check.
+            recent = checked if len(found) == served else None
+            found[partition] = await self._waiters.read(partition, mode, last_known, recent)
 
         if len(found) < len(partitions):
             await for_each([partition for partition in partitions if partition not in found], load)

@@ -58,7 +58,7 @@ class Handle(PartitionHandle[T]):
             and (head.until == FOREVER or supervisor.now() <= head.until)
         ):
             return snapshot
-        return head.observe(supervisor.now())
+        return self._partition.observe(supervisor.now())
 
     async def get(
         self, mode: Read = Read.CURRENT, *, allow_last_known_on_fault: bool = False
@@ -67,17 +67,12 @@ class Handle(PartitionHandle[T]):
         partition, supervisor = self._partition, self._supervisor
         if mode is _CACHED or not isinstance(mode, Read):
             return await self._get_cached(mode, allow_last_known_on_fault)
-        await supervisor.checker.make_current(partition)
+        checked = await supervisor.checker.make_current(partition)
         supervisor.directory.touch(partition)
         head = partition.head
-        snapshot = head.snapshot
-        if (
-            snapshot is not None
-            and head.ready
-            and (head.until == FOREVER or supervisor.now() <= head.until)
-        ):
-            return snapshot
-        return await supervisor.waiters.read(partition, mode, allow_last_known_on_fault)
+        if head.ready and (head.until == FOREVER or supervisor.now() <= head.until):
+            return head.snapshot or decodable(head.stored())
+        return await supervisor.waiters.read(partition, mode, allow_last_known_on_fault, checked)
 
     async def set(
         self,
@@ -210,9 +205,7 @@ class Handle(PartitionHandle[T]):
         check_mode(mode)
         await checkpoint()
         self._supervisor.lifetime.check_open()
-        return decodable(
-            self._partition.head.observe(self._supervisor.now(), last_known=last_known)
-        )
+        return decodable(self._partition.observe(self._supervisor.now(), last_known=last_known))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Handle) and other._partition is self._partition

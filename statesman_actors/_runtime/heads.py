@@ -6,19 +6,25 @@ then is current, so most checks read nothing but the tip.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import trio
+
+from .._ledger import claims
 from .._model.checks import MAX_NUMBER
-from .._model.errors import StatesmanError
 from .._model.heads import Head
-from .._model.records import Address, Cell, Record, Tip, describe
+from .._model.records import Address, Cell, Record, Tip, absent, describe
 from ..providers.protocol import Damaged, Provider, Reader, sound_heads
 from .lifetime import Lifetime
 from .partition import Partition
 from .storage import Storage
 from .telemetry import Telemetry
 from .waiting import Announcer, Shared, Wakeup, checkpoint, own_copy
+
+_LEAST_ROUND = 128  # partitions
+_ANSWER_SECONDS = 10e-6  # about what the event loop spends on a read of a cold partition
 
 
 class HeadCheck(NamedTuple):
@@ -29,6 +35,9 @@ class HeadCheck(NamedTuple):
     heads: dict[Partition, Head]  # of this very snapshot, for those who asked for `exact` ones
     cells: dict[str, Cell]
     damaged: dict[Address, Damaged]  # the heads that cannot be read
+    epochs: dict[
+        str, Cell
+    ]  # by path, of the loaded states whose heads it read; empty if there is none
 
 
 class _Round(Shared[HeadCheck]):
@@ -36,7 +45,7 @@ class _Round(Shared[HeadCheck]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.partitions: set[Partition] = set()
+        self.partitions: dict[Partition, None] = {}
         self.exact: set[Partition] = set()
         self.keys: set[str] = set()
 
@@ -46,14 +55,18 @@ class HeadChecker:
         self._storage, self._ledger = storage, storage.ledger
         self._lifetime, self._telemetry = lifetime, telemetry
         self.position_seen = Announcer[int]()
-        self._next: _Round | None = None
+        self._rounds: deque[_Round] = deque()
+        self._round_size = _LEAST_ROUND
         self._wanted = Wakeup()
         self._can_peek = type(storage.provider).peek is not Provider.peek
         self._peeks = 0
         self._foreign = self._position = 0  # as of the last peek
 
-    async def make_current(self, partition: Partition) -> None:
-        """Make the partition's head reflect every commit acknowledged before this call."""
+    async def make_current(self, partition: Partition) -> HeadCheck | None:
+        """Make the partition's head reflect every commit acknowledged before this call.
+
+        Returns what storage showed, if it had to be read.
+        """
         if self._can_peek and partition.checked >= 0:
             peeks = self._peeks
             await checkpoint()
@@ -63,8 +76,8 @@ class HeadChecker:
             if partition.checked >= self._foreign and not (
                 partition.committing and self._position > self._ledger.position
             ):
-                return
-        await self.check_one(partition)
+                return None
+        return await self.check_one(partition)
 
     async def end_of_log(self) -> tuple[int, int]:
         """The namespace's position, and where the last commit by anyone else ended."""
@@ -76,10 +89,17 @@ class HeadChecker:
 
     async def check_one(self, partition: Partition, keys: Sequence[str] = ()) -> HeadCheck:
         """`check`, with errors that name the partition."""
-        try:
-            return await self.check((partition,), keys=keys)
-        except StatesmanError as error:
-            raise error._about(describe(partition.address)) from error.__cause__
+        round_ = self._open_round()
+        round_.partitions[partition] = None
+        if keys:
+            round_.keys.update(keys)
+        await round_.done.wait()
+        found = round_.value
+        if found is None or (found.damaged and partition.address in found.damaged):
+            error = round_.error if found is None else found.damaged[partition.address]
+            assert error is not None
+            raise own_copy(error, describe(partition.address))
+        return found
 
     async def check(
         self, partitions: Collection[Partition], *, exact: bool = False, keys: Sequence[str] = ()
@@ -95,34 +115,43 @@ class HeadChecker:
         self, partitions: Collection[Partition], *, exact: bool = False, keys: Sequence[str] = ()
     ) -> HeadCheck:
         """`check`, except that a partition with a damaged head is left as it is."""
-        self._lifetime.check_open()
-        round_ = self._next
-        if round_ is None:
-            round_ = self._next = _Round()
-            self._wanted.set()
-        round_.partitions.update(partitions)
+        round_ = self._open_round()
+        round_.partitions.update(dict.fromkeys(partitions))
         if exact:
             round_.exact.update(partitions)
-        if keys:
-            round_.keys.update(keys)
+        round_.keys.update(keys)
         return await round_.wait()
 
     async def run(self) -> None:
         round_ = None
         try:
             while True:
-                await self._wanted.wait()
-                round_, self._next = self._next, None
-                assert round_ is not None
+                if not self._rounds:
+                    self._wanted.clear()
+                    await self._wanted.wait()
+                round_, started = self._rounds.popleft(), trio.current_time()
                 try:
                     round_.resolve(await self._read(round_))
                 except Exception as error:
                     round_.fail(self._storage.failed(error))
+                # A crowd is split over rounds, so that storage reads one while the loop answers
+                # another. On slow storage a round takes them all.
+                seconds = trio.current_time() - started
+                self._round_size = max(_LEAST_ROUND, int(seconds / _ANSWER_SECONDS / 2))
                 round_ = None
         finally:
-            for unfinished in (round_, self._next):
+            for unfinished in (round_, *self._rounds):
                 if unfinished is not None:
                     unfinished.fail(self._lifetime.closed_error())
+
+    def _open_round(self) -> _Round:
+        if self._lifetime.closed:
+            raise self._lifetime.closed_error()
+        rounds = self._rounds
+        if not rounds or len(rounds[-1].partitions) >= self._round_size:
+            rounds.append(_Round())
+            self._wanted.set()
+        return rounds[-1]
 
     def _peek(self) -> bool:
         """Learn the tip without a read, if the provider can tell it at once."""
@@ -137,27 +166,44 @@ class HeadChecker:
         return True
 
     async def _read(self, round_: _Round) -> HeadCheck:
-        ledger, exact, keys = self._ledger, round_.exact, list(round_.keys)
+        ledger, exact = self._ledger, round_.exact
         heads = {partition: partition.head for partition in round_.partitions}
-        checked = {p: -1 if p.committing or p in exact else p.checked for p in heads}
+        checked = [(p, -1 if p.committing or p in exact else p.checked) for p in heads]
         damaged: dict[Address, Damaged] = {}
 
-        def read(tx: Reader, tip: Tip) -> tuple[Tip, int, list[Record], list[Cell]]:
+        def read(tx: Reader, tip: Tip) -> _Found:
             foreign = ledger.foreign(tip)
-            known = [
-                (p.address, max(h.revision, 0)) for p, h in heads.items() if checked[p] < foreign
-            ]
-            return tip, foreign, sound_heads(tx, known, damaged), tx.cells(keys)
+            behind = [partition for partition, position in checked if position < foreign]
+            known = [(p.address, n if (n := heads[p].revision) > 0 else 0) for p in behind]
+            # A load may follow, which then needs no read of its own.
+            loaded = {p.address[:2] for p in behind if p.state.loader is not None}
+            epochs = {path: claims.epoch_key(root, path) for root, path in loaded}
+            records = sound_heads(tx, known, damaged)
+            cells = tx.cells(list(round_.keys.union(epochs.values())))
+            return _Found(tip, foreign, behind, records, {cell.key: cell for cell in cells}, epochs)
 
         self._telemetry.checked_heads()
-        tip, foreign, records, cells = await ledger.read_at_tip(read)
-        newer = {record.address: record for record in records}
-        for partition, head in heads.items():
-            if checked[partition] < foreign and partition.address not in damaged:
-                if partition.address in newer or head.revision < 0:
-                    record = newer.get(partition.address, head.record)
-                    heads[partition] = Head(partition.values, record)
-                    partition.publish(heads[partition])
-                partition.confirm(tip.position)
-        self.position_seen.announce(tip.position)
-        return HeadCheck(tip.position, foreign, heads, {cell.key: cell for cell in cells}, damaged)
+        tip, foreign, behind, records, cells, keys = await ledger.read_at_tip(read)
+        newer, position = {record.address: record for record in records}, tip.position
+        for partition in behind:
+            record = newer.get(partition.address)
+            if record is None and damaged and partition.address in damaged:
+                continue
+            if record is not None or heads[partition].revision < 0:
+                heads[partition] = head = Head(
+                    partition.values, record or absent(partition.address)
+                )
+                partition.publish(head)
+            partition.confirm(position)
+        self.position_seen.announce(position)
+        epochs = {path: cells.get(key) or Cell(key, None) for path, key in keys.items()}
+        return HeadCheck(position, foreign, heads, cells, damaged, epochs)
+
+
+class _Found(NamedTuple):
+    tip: Tip
+    foreign: int
+    behind: list[Partition]  # those whose heads had to be looked up
+    records: list[Record]
+    cells: dict[str, Cell]
+    epoch_keys: dict[str, str]

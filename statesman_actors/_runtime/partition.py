@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .._model.heads import Head, Unread
 from .._model.records import Address, absent
-from .._model.values import Values
+from .._model.snapshots import Snapshot
 
 T = TypeVar("T")
 
@@ -26,14 +26,21 @@ class Partition:
         "values",
     )
 
-    def __init__(self, address: Address, values: Values) -> None:
-        self.address, self.values, self.state = address, values, values.state
-        self.head: Head = Unread(values, absent(address))
+    def __init__(self, address: Address, unread: Unread) -> None:
+        self.address, self.values, self.state = address, unread.values, unread.values.state
+        self.head: Head = unread  # one for all of its state, so it has no address of its own
         self.checked = -1
         """`head` reflects every other writer's commits up to this position; -1 if it is unread."""
         self.committing = 0
         """How many commits of this root are on their way to storage, or back."""
         self._observers: tuple[Callable[[Head], object], ...] = ()
+
+    def observe(
+        self, now: int, *, revalidating: bool = True, last_known: bool = False
+    ) -> Snapshot[Any]:
+        """What this root last saw."""
+        head = self.head if self.head.revision >= 0 else Unread(self.values, absent(self.address))
+        return head.observe(now, revalidating=revalidating, last_known=last_known)
 
     def publish(self, head: Head) -> None:
         """The one way in for committed records, from this root or another.

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
-from weakref import WeakValueDictionary
 
 from .._ledger.catalog import kept
 from .._model.declarations import State, as_opened
 from .._model.definition import partition_of
+from .._model.heads import Unread
 from .._model.manifest import Manifest
+from .._model.records import absent
 from .partition import Partition
 from .undecodable import Undecodables
+
+_LEAST_SWEEP = 256  # entries, before those of partitions that are gone are first swept out
 
 
 class OpenState:
@@ -24,19 +28,26 @@ class OpenState:
         self.undecodable = Undecodables(now)
         self.state = as_opened(declared, sensitive=sensitive, on_undecodable=self.undecodable.note)
         self.values = self.state._values
-        self._live: WeakValueDictionary[str | None, Partition] = WeakValueDictionary()
+        self._unread = Unread(self.values, absent((root, self.path, "")))
+        # A WeakValueDictionary, with its callback for each entry, would cost a tenth of a cold read.
+        self._live: dict[str | None, weakref.ref[Partition]] = {}
+        self._sweep_at = _LEAST_SWEEP
 
     def partition(self, name: str | None) -> Partition:
         """There is one object for each name, for as long as anything refers to it."""
-        found = self._live.get(name) if name is None or isinstance(name, str) else None
-        if found is None:
-            checked = partition_of(self.state, name)
-            address = self._root, self.path, checked
-            found = self._live[checked or None] = Partition(address, self.values)
+        entry = self._live.get(name) if name is None or isinstance(name, str) else None
+        if entry is not None and (found := entry()) is not None:
+            return found
+        if len(self._live) >= self._sweep_at:
+            self._live = {name: entry for name, entry in self._live.items() if entry() is not None}
+            self._sweep_at = max(_LEAST_SWEEP, 3 * len(self._live) // 2)
+        checked = partition_of(self.state, name)
+        found = Partition((self._root, self.path, checked), self._unread)
+        self._live[checked or None] = weakref.ref(found)
         return found
 
     def live(self) -> list[Partition]:
-        return list(self._live.values())
+        return [found for entry in self._live.values() if (found := entry()) is not None]
 
 
 class States:

@@ -83,7 +83,7 @@ class Supervisor:
         )
 
         outages, watched = Outages(telemetry), audiences.__contains__
-        fetcher = Fetcher(new_context, lifetime, telemetry, now)
+        self._fetcher = fetcher = Fetcher(new_context, telemetry, now)
         for_runners = checker, directory, storage, fetcher, outages, watched, now
         self._unrepeatable = UnrepeatableRunner(*for_runners, lifetime, telemetry)
         runners = LoadRunner(*for_runners), self._unrepeatable
@@ -94,7 +94,7 @@ class Supervisor:
 
         new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new
         self.writer = writer = Writer(directory, storage, lifetime, new_edit, window)
-        self._groups = groups = Groups(directory, committer, lifetime)
+        self._groups = groups = Groups(directory, committer, checker, lifetime)
         self.transactor = Transactor(groups, checker, storage, lifetime, new_edit, now, window)
 
         values = {state.path: state.values for state in states}
@@ -134,6 +134,8 @@ class Supervisor:
             "directory": self.directory.run,
             "committer": self._committer.run,
             "checker": self.checker.run,
+            "loads": self._scheduler.run,
+            "timeouts": self._fetcher.run,
             "transactor": self._groups.run,
             "tail": self.tail.run,
             "audiences": self.audiences.run,

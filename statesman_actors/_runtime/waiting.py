@@ -114,53 +114,29 @@ class Announcer(Generic[T]):
             listener(news)
 
 
-class Place:
-    """A place under a limit on concurrency, if there is one. Any task may give it up."""
-
-    def __init__(self, limiter: trio.CapacityLimiter | None) -> None:
-        self._limiter = limiter
-        self._queueing = trio.CancelScope()
-        self._taken = False
-
-    async def take(self) -> None:
-        if self._limiter is not None:
-            with self._queueing:
-                await self._limiter.acquire_on_behalf_of(self)
-                self._taken = True
-
-    def waive(self) -> None:
-        """Let `take` return without one."""
-        self._queueing.cancel()
-
-    def leave(self) -> None:
-        if self._limiter is not None and self._taken:
-            self._taken = False
-            self._limiter.release_on_behalf_of(self)
-
-
 class Shared(Generic[T]):
     """One answer from storage, for everyone who asked."""
 
-    _value: T
-
     def __init__(self) -> None:
-        self._done = trio.Event()
-        self._error: Exception | None = None
+        self.done = trio.Event()
+        self.value: T | None = None
+        self.error: Exception | None = None
 
     def resolve(self, value: T) -> None:
-        self._value = value
-        self._done.set()
+        self.value = value
+        self.done.set()
 
     def fail(self, error: Exception) -> None:
-        if not self._done.is_set():
-            self._error = error
-            self._done.set()
+        if not self.done.is_set():
+            self.error = error
+            self.done.set()
 
     async def wait(self) -> T:
-        await self._done.wait()
-        if self._error is not None:
-            raise own_copy(self._error)
-        return self._value
+        await self.done.wait()
+        if self.error is not None:
+            raise own_copy(self.error)
+        assert self.value is not None
+        return self.value
 
 
 @contextlib.asynccontextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import trio
 
 from ..._model.heads import Head
-from ..._model.records import ERASED
+from ..._model.records import ERASED, Address
 from ..._model.status import Status
 from ..partition import Partition
 from ..waiting import Announcer, ParkingLot
@@ -45,6 +45,7 @@ class Audiences:
 
     def __init__(self) -> None:
         self._audiences: dict[Partition, Audience] = {}
+        self._by_address: dict[Address, Partition] = {}
         self.invalidated = Announcer[Partition]()
 
     def __contains__(self, partition: object) -> bool:
@@ -56,10 +57,14 @@ class Audiences:
     def __len__(self) -> int:
         return len(self._audiences)
 
+    def at(self, address: Address) -> Partition | None:
+        return self._by_address.get(address)
+
     def join(self, partition: Partition) -> Audience:
         audience = self._audiences.get(partition)
         if audience is None:
             audience = self._audiences[partition] = Audience(partition, self.invalidated.announce)
+            self._by_address[partition.address] = partition
             partition.add_observer(audience.notice)
         audience.size += 1
         return audience
@@ -68,6 +73,7 @@ class Audiences:
         audience = self._audiences[partition]
         audience.size -= 1
         if not audience.size:
+            del self._by_address[partition.address]
             partition.remove_observer(self._audiences.pop(partition).notice)
 
     async def run(self) -> None:

@@ -23,10 +23,12 @@ from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
 from ..waiting import ParkingLot, Shared, Wakeup
+from .audience import Audiences
 
 POLL = 0.02
 """Seconds between looks for other processes' commits."""
 
+_FEW = 64  # watched partitions, which are quicker to check than the log is to read
 _PAGE = 1000
 _SPAN = 100_000  # positions that one page searches for its states
 
@@ -53,7 +55,7 @@ class Tail:
         storage: Storage,
         lifetime: Lifetime,
         values: Mapping[str, Values],
-        watched: Collection[Partition],
+        watched: Audiences,
     ) -> None:
         self._checker, self._storage, self._lifetime = checker, storage, lifetime
         self._values, self._watched = values, watched
@@ -62,7 +64,7 @@ class Tail:
         self.erasures = 0  # a page that was read before the last of them is read again
         self.grown = ParkingLot()
         self._last_erasure: Cell | None = None
-        self._foreign = 0  # other processes' erasures are known up to here
+        self._caught_up = 0  # subscribers know of other processes' commits up to here
         self._wanted = Wakeup()
         self._in_doubt = False
         self._reading: dict[Query, Shared[Page]] = {}
@@ -98,15 +100,26 @@ class Tail:
     async def catch_up(self, partitions: Collection[Partition] = ()) -> None:
         """Publish what others have committed to the watched partitions, and to these."""
         position, foreign = await self._checker.end_of_log()
-        behind = [partition for partition in self._watched if partition.checked < foreign]
-        behind += [partition for partition in partitions if 0 <= partition.checked < foreign]
         self.advance(position)
-        if behind or (self.subscribers and foreign > self._foreign):
+        behind = [partition for partition in partitions if 0 <= partition.checked < foreign]
+        news = foreign > self._caught_up and self.subscribers > 0
+        if news:
+            behind += await self._watched_and_changed(position, foreign)
+        if behind or news:
             found = await self._checker.check_sound(behind, keys=[keys.ERASED])
-            self._foreign = found.foreign
             if (erasure := found.cells.get(keys.ERASED)) != self._last_erasure:
                 self._last_erasure = erasure
                 self.erasures += 1
+        self._caught_up = max(self._caught_up, position)
+
+    async def _watched_and_changed(self, position: int, foreign: int) -> list[Partition]:
+        """Go by the log or by the watched partitions, whichever has less to look through."""
+        after, root = self._caught_up, self._lifetime.name
+        if len(self._watched) <= max(_FEW, position - after):
+            return [partition for partition in self._watched if partition.checked < foreign]
+        touched = await self._storage.read_at_tip(lambda tx, _: tx.touched(after, position, root))
+        found = (self._watched.at(head.address) for head, _ in touched)
+        return [partition for partition in found if partition and partition.checked < foreign]
 
     async def page(self, query: Query) -> Page:
         """Subscribers at the same place share one read, and one decoding of immutable values."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import inspect
+import math
+from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -11,15 +13,16 @@ import trio
 
 from ..._model.heads import Head
 from ..._model.policies import Loaded
-from ..._model.records import describe
 from ..._model.snapshots import Snapshot
 from ..._model.times import micros
 from ..._model.writes import Fetched
-from ..lifetime import Lifetime
+from ..clock import steady_clock
 from ..partition import Partition
 from ..telemetry import Telemetry
-from ..waiting import checkpoint_if_cancelled
+from ..waiting import Wakeup, checkpoint, checkpoint_if_cancelled
 from .load import Load
+
+_PASSES = 8  # of the event loop: enough for an answer, or a cancellation, to reach a loader's end
 
 current_load: contextvars.ContextVar[Load] = contextvars.ContextVar("current_load")
 """In a loader's task, the load that it runs for."""
@@ -35,74 +38,111 @@ class PartlyFailed(NamedTuple):
     error: Exception
 
 
-class Fetch:
-    """One call of a loader. It has its own task, so the timeout holds even if it will not stop."""
+OnOverdue = Callable[[Fetched], object]
 
-    def __init__(self) -> None:
-        self.scope, self.ended = trio.CancelScope(), trio.Event()
-        self.fetched: Fetched | None = None
+
+class _Call:
+    """One call of a loader. When its time is up it is cancelled, which it may not heed."""
+
+    __slots__ = ("on_overdue", "partition", "scope", "started", "stopped", "timeout")
+
+    def __init__(self, partition: Partition, started: float, on_overdue: OnOverdue) -> None:
+        self.partition, self.started = partition, started
+        self.on_overdue: OnOverdue | None = on_overdue  # until it has been called, or never will be
+        self.scope = trio.CancelScope()
+        self.timeout: Fetched | None = None  # the fault, once it has timed out
+        self.stopped: trio.Event | None = None  # for the next call, once it is overdue
 
     @property
-    def timed_out(self) -> bool:
-        return self.scope.cancel_called
-
-    async def late_value(self) -> Fetched | None:
-        """Wait for a loader that has timed out to stop. It may have returned a value after all."""
-        await self.ended.wait()
-        return self.fetched if self.fetched and self.fetched.encoded else None
+    def deadline(self) -> float:
+        return self.started + self.partition.state.refresh.timeout
 
 
 class Fetcher:
     def __init__(
         self,
         new_context: NewContext,
-        lifetime: Lifetime,
         telemetry: Telemetry,
         now: Callable[[], int],
     ) -> None:
-        self._new_context, self._lifetime = new_context, lifetime
-        self._telemetry, self._now = telemetry, now
-        self._running: dict[Partition, Fetch] = {}
+        self._new_context = new_context
+        self._telemetry, self._now, self._clock = telemetry, now, steady_clock()
+        self._timed: dict[str, OrderedDict[_Call, None]] = defaultdict(OrderedDict)  # by path
+        self._calls: dict[Partition, _Call] = {}
+        self._watching_until = math.inf
+        self._sooner = Wakeup()
 
-    def start(self, load: Load) -> Fetch:
-        partition, head = load.partition, load.partition.head
+    async def call(self, load: Load, on_overdue: OnOverdue) -> Fetched | None:
+        """Run the loader in this task. Whatever goes wrong in it is a fault and not an exception.
+
+        If it has timed out and does not stop, `on_overdue` gets that fault. This call then goes on
+        until the loader stops, and returns `None`. The late value of a load that cannot be repeated
+        is returned in any case.
+        """
+        partition, fetched = load.partition, None
+        call, context = _Call(partition, self._clock(), on_overdue), self._context(partition)
+        timed = self._timed[partition.state.path]
+        timed[call] = None
+        if len(timed) == 1 and call.deadline < self._watching_until:
+            self._sooner.set()
+        current_load.set(load)
+        try:
+            with call.scope:
+                while (earlier := self._calls.setdefault(partition, call)) is not call:
+                    assert earlier.stopped is not None  # it is overdue
+                    await earlier.stopped.wait()
+                try:
+                    fetched = await self._fetch(partition, context)
+                finally:
+                    del self._calls[partition]
+        finally:
+            timed.pop(call, None)
+            call.on_overdue = None
+            if call.stopped is not None:
+                call.stopped.set()
+        if call.timeout is None and fetched is not None:
+            self._telemetry.loaded(partition, self._clock() - call.started, fetched.error)
+            return fetched
+        if fetched is not None and fetched.encoded is not None and not partition.values.repeatable:
+            return fetched
+        return call.timeout if call.stopped is None else None
+
+    async def run(self) -> None:
+        """Time all loaders. That costs less than a deadline for each."""
+        while True:
+            deadlines = (next(iter(timed)).deadline for timed in self._timed.values() if timed)
+            self._watching_until = min(deadlines, default=math.inf)
+            with trio.move_on_at(self._watching_until) as watching:
+                await self._sooner.wait()
+            if watching.cancelled_caught:
+                await self._time_out(self._clock())
+
+    async def _time_out(self, now: float) -> None:
+        await _let_others_run()  # a loader whose answer is in must not be late because of us
+        expired = []
+        for timed in self._timed.values():
+            while timed and next(iter(timed)).deadline <= now:
+                expired.append(timed.popitem(last=False)[0])
+        for call in expired:
+            seconds = call.partition.state.refresh.timeout
+            error = trio.TooSlowError(f"the loader timed out: its timeout is {seconds:g} s")
+            call.timeout = Fetched(None, self._now(), error=error)
+            call.scope.cancel()
+            self._telemetry.loaded(call.partition, now - call.started, error)
+        await _let_others_run()
+        for call in expired:
+            if call.on_overdue is not None and call.timeout is not None:
+                call.stopped = trio.Event()
+                call.on_overdue(call.timeout)
+
+    def _context(self, partition: Partition) -> object:
+        head = partition.head
         if head.cause is not None:  # or each error's traceback would keep the one before alive
             head = Head(partition.values, head.record)
-        shown = head.observe(self._now(), last_known=True)
-        previous = shown if shown.has_value else head.stored()  # the windows are for readers
-        context, fetch = self._new_context(partition.address[2], previous, shown.has_value), Fetch()
-        name = f"{describe(partition.address)} loader"
-        self._lifetime.spawn(name, self._run, load, fetch, context)
-        return fetch
-
-    async def result(self, partition: Partition, fetch: Fetch) -> Fetched:
-        """Whatever goes wrong in a loader, or with its value, is a fault and not an exception."""
-        timeout, started = partition.state.refresh.timeout, trio.current_time()
-        with trio.move_on_after(timeout) as waiting:
-            await fetch.ended.wait()
-        fetched = fetch.fetched
-        if waiting.cancelled_caught or fetched is None:
-            fetch.scope.cancel()
-            error = trio.TooSlowError(f"the loader timed out: its timeout is {timeout:g} s")
-            fetched = Fetched(None, self._now(), error=error)
-        self._telemetry.loaded(partition, trio.current_time() - started, fetched.error)
-        return fetched
-
-    async def _run(self, load: Load, fetch: Fetch, context: object) -> None:
-        current_load.set(load)
-        partition = load.partition
-        try:
-            with fetch.scope:
-                while partition in self._running:  # one that timed out, and has yet to stop
-                    await self._running[partition].ended.wait()
-                self._running[partition] = fetch
-                try:
-                    fetch.fetched = await self._fetch(partition, context)
-                finally:
-                    del self._running[partition]
-                    fetch.ended.set()
-        finally:
-            load.place.leave()
+        shown = previous = head.observe(self._now(), last_known=True)
+        if not shown.has_value and head.record.value is not None:
+            previous = head.stored()  # the windows are for readers
+        return self._new_context(partition.address[2], previous, shown is previous)
 
     async def _fetch(self, partition: Partition, context: object) -> Fetched:
         loader = partition.state.loader
@@ -118,6 +158,11 @@ class Fetcher:
         except BaseException as error:
             await checkpoint_if_cancelled()  # it timed out, or the root is closing
             return Fetched(None, self._now(), error=error)
+
+
+async def _let_others_run() -> None:
+    for _ in range(_PASSES):
+        await checkpoint()
 
 
 async def call_loader(loader: Callable[[Any], Awaitable[Any]], context: object) -> Any:

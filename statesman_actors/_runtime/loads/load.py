@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
 from ..._model.heads import Head
+from ..._model.records import Cell
 from ..._model.status import Status
 from ..partition import Partition
-from ..waiting import ParkingLot, Place
+from ..waiting import ParkingLot
 from ..writes.lease import Holder
 from ..writes.write import Terms
 
 
-class Phase(enum.Enum):
-    QUEUED = enum.auto()  # behind other loads, or behind writes in the mailbox
-    PREPARING = enum.auto()  # it has its turn, and gets a place, a lease and the true head
+class Phase(enum.IntEnum):
+    QUEUED = enum.auto()  # behind the partition's other loads, or waiting for admission
+    ADMITTED = enum.auto()  # behind writes in the mailbox
+    PREPARING = enum.auto()  # it has its turn, and gets a lease and the true head
     BEHIND_EDIT = enum.auto()  # an edit that waited for the load before has gone ahead of it
     LOADING = enum.auto()  # its base is fixed: the loader runs, and its result is stored
     RELEASING = enum.auto()  # it has no more to offer, and gives up its lease
@@ -24,18 +27,20 @@ class Phase(enum.Enum):
 
 
 _TRANSITIONS = {
-    Phase.QUEUED: {Phase.PREPARING, Phase.ENDED},
-    Phase.PREPARING: {Phase.BEHIND_EDIT, Phase.LOADING, Phase.RELEASING, Phase.ENDED},
-    Phase.BEHIND_EDIT: {Phase.PREPARING, Phase.RELEASING, Phase.ENDED},
+    Phase.QUEUED: {Phase.ADMITTED, Phase.ENDED},
+    Phase.ADMITTED: {Phase.PREPARING, Phase.RELEASING},
+    Phase.PREPARING: {Phase.BEHIND_EDIT, Phase.LOADING, Phase.RELEASING},
+    Phase.BEHIND_EDIT: {Phase.PREPARING, Phase.RELEASING},
     Phase.LOADING: {Phase.RELEASING},
     Phase.RELEASING: {Phase.ENDED},
     Phase.ENDED: set[Phase](),
 }
 
 
-class Reason(enum.Enum):
+class Reason(enum.IntEnum):
     """Why a load is wanted, other than by a caller who waits for a fresh value."""
 
+    REVALIDATION = enum.auto()  # a stale value has been served
     REFRESH = enum.auto()  # it runs even if the head is fresh
     PERIOD = enum.auto()  # so does this, which does not count as use of the partition
     INVALIDATION = enum.auto()  # of a watched or signalled partition: if overtaken, it runs again
@@ -61,15 +66,19 @@ Outcome = Stored | Overtaken | Receipt | Exception | None
 class Load:
     """With `terms` it is one caller's refresh, and nobody else shares it."""
 
-    def __init__(
-        self, partition: Partition, place: Place, holder: Holder | None, terms: Terms | None
-    ) -> None:
-        self.partition, self.place, self.holder, self.terms = partition, place, holder, terms
+    __slots__ = (
+        *("_asked_at", "_changed", "base", "epoch", "first_seen", "holder", "metadata"),
+        *("outcome", "partition", "phase", "reasons", "terms", "waiters"),
+    )
+
+    def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
+        self.partition, self.holder, self.terms = partition, holder, terms
         self.phase = Phase.QUEUED
-        self.reasons: list[Reason] = []
+        self.reasons: tuple[Reason, ...] = ()
         self.metadata: str | None = None
         self.first_seen: int | None = None  # the head's revision when it first looked at storage
         self.base: Head | None = None  # the head when the loader started, until it has ended
+        self.epoch: Cell | None = None  # its state's, at that time
         self.outcome: Outcome = None
         self.waiters = 0
         self._asked_at = -1  # the head's revision when a caller last asked for it
@@ -90,26 +99,24 @@ class Load:
 
     def want(self, reason: Reason, metadata: str | None = None) -> None:
         if reason not in self.reasons:
-            self.reasons.append(reason)
+            self.reasons += (reason,)
         self.metadata = self.metadata or metadata
-        if reason is Reason.LOADER:
-            self.place.waive()  # that loader may have the very place that this one waits for
 
-    def is_needed(self, now: int, *, watched: bool) -> bool:
+    def is_needed(self, now: int, is_watched: Callable[[Partition], bool]) -> bool:
         """Decide on the true head, before the loader starts."""
         head = self.partition.head
         if self.first_seen is None:
             self.first_seen = head.revision
         if self.terms is not None:
             return self.waiters > 0
-        if self._would_undo_a_clear(head, watched):
+        if self._would_undo_a_clear(head, is_watched):
             return False
         forced = Reason.REFRESH in self.reasons or Reason.PERIOD in self.reasons
         return (forced and head.revision == self.first_seen) or not head.fresh(now)
 
-    def fix_base(self) -> None:
+    def fix_base(self, epoch: Cell) -> None:
         self.move_to(Phase.LOADING)
-        self.base = self.partition.head
+        self.base, self.epoch = self.partition.head, epoch
 
     def end(self, outcome: Outcome) -> None:
         self.move_to(Phase.ENDED)
@@ -124,17 +131,17 @@ class Load:
     def remove_waiter(self) -> None:
         self.waiters -= 1
 
-    async def wait_for_news(self) -> None:
-        await self._changed.park()
+    def wait_for_news(self) -> Awaitable[None]:
+        return self._changed.park()
 
     def wake_waiters(self) -> None:
         if self._changed:
             self._changed.unpark_all()
 
-    def _would_undo_a_clear(self, head: Head, watched: bool) -> bool:
+    def _would_undo_a_clear(self, head: Head, is_watched: Callable[[Partition], bool]) -> bool:
         """What was cleared or erased comes back only for a caller, or a watcher, who asks."""
         record = head.record
         if record.value is not None or record.error is not None or not record.replaced_at:
             return False
-        for_watcher = watched and record.status is Status.INVALIDATED
+        for_watcher = record.status is Status.INVALIDATED and is_watched(self.partition)
         return not (self.waiters or for_watcher or self._asked_at >= record.replaced_at)

@@ -1,4 +1,4 @@
-"""One partition's loads, in turn. The first is the one that is in the mailbox or running."""
+"""One partition's loads, in turn. The first is the one that is running, or is about to."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from ..._model.heads import Head
 from ..._model.writes import Fetched
-from ..actors.mailbox import Mailbox
 from .load import Load, Phase
 
 Delay = Fetched | Exception
@@ -17,8 +16,9 @@ It is the timeout of a loader that has yet to stop, or the error of a commit tha
 
 
 class LoadQueue:
-    def __init__(self, mailbox: Mailbox) -> None:
-        self.mailbox = mailbox
+    __slots__ = ("_delay", "loads", "repeats")
+
+    def __init__(self) -> None:
         self.loads: list[Load] = []
         self.repeats = 0  # loads in a row that had to run again
         self._delay: Delay | None = None
@@ -27,7 +27,7 @@ class LoadQueue:
     def under_way(self) -> bool:
         """A load has its turn, and its result may yet be stored."""
         first = self.loads[0]
-        return first.phase is not Phase.QUEUED and not first.outdated
+        return first.phase >= Phase.PREPARING and not first.outdated
 
     def shareable(self) -> Load | None:
         for load in self.loads:

@@ -1,9 +1,9 @@
-"""Taking one load through its phases: fix its base, call the loader, and store the result."""
+"""The steps of a load: fix its base, call the loader, and store the result."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import trio
 
@@ -16,13 +16,12 @@ from ..._model.records import Cell
 from ..._model.times import backoff
 from ..._model.writes import Fetched
 from ..actors.directory import Directory
-from ..commits.request import Turn
 from ..heads import HeadChecker
 from ..partition import Partition
 from ..storage import Storage
 from ..writes.lease import Holder
 from ..writes.write import Terms
-from .fetch import Fetcher
+from .fetch import Fetcher, OnOverdue
 from .load import Load, Outcome, Overtaken, Phase, Stored
 from .outages import Outages
 from .queue import LoadQueue
@@ -49,52 +48,40 @@ class LoadRunner:
         self._fetcher, self._outages = fetcher, outages
         self._is_watched, self._now = is_watched, now
 
-    async def run(self, load: Load, queue: LoadQueue) -> Outcome:
-        """For a load whose turn has come."""
+    async def prepare(self, load: Load, queue: LoadQueue, epoch: Cell | None) -> Receipt | None:
+        """Fix the load's base on the true head, unless it turns out not to be needed.
+
+        `epoch` is given if the head has only just been read, together with that cell.
+        """
+        partition, holder, terms = load.partition, load.holder, load.terms
         if queue.repeats > 1:
             await trio.sleep(backoff(queue.repeats - 1, 0.001, 0.5))
-        await load.place.take()
-        return await self._run_with_place(load, queue)
-
-    async def _run_with_place(self, load: Load, queue: LoadQueue) -> Outcome:
-        holder = load.holder
-        try:
-            epoch = await self._prepare(load, queue)
-            if not isinstance(epoch, int):
-                return epoch
-            async with holder.renewed() if holder else contextlib.nullcontext():
-                return await self._fetch_and_store(load, queue, epoch)
-        finally:
-            load.move_to(Phase.RELEASING)
-            if load.base is None:  # otherwise the loader's task has the place
-                load.place.leave()
-            if holder is not None:
-                await holder.release()
-
-    async def _prepare(self, load: Load, queue: LoadQueue) -> int | Receipt | None:
-        """Fix the base on the true head and return the state's epoch, unless there is no need."""
-        partition, holder, terms = load.partition, load.holder, load.terms
-        epoch_key = claims.epoch_key(*partition.address[:2])
         receipt_key = terms.key.cell(partition) if terms and terms.key else ""
-        keys = [key for key in (epoch_key, holder.lease.key if holder else "", receipt_key) if key]
-        started = trio.current_time()
+        started = trio.current_time() if holder else 0
+        cells: Mapping[str, Cell] = {}
         while True:
-            cells = await self._read_cells(partition, keys, holder)
-            self._check_allowed(load, trio.current_time() - started)
+            if epoch is None or holder or terms:
+                key = claims.epoch_key(*partition.address[:2])
+                keys = [k for k in (key, holder.lease.key if holder else "", receipt_key) if k]
+                cells = await self._read_cells(partition, keys, holder)
+                epoch = cells.get(key) or Cell(key, None)
+            self._check_allowed(load, started)
             if load.phase is Phase.BEHIND_EDIT:
                 load.move_to(Phase.PREPARING)
-                queue.mailbox.send(turn := Turn())
-                await turn.wait()
+                if (turn := self._directory.turn(partition)) is not None:
+                    await turn.wait()
+                epoch = None
                 continue
-            if (receipt := receipts.if_live(cells.get(receipt_key), self._now())) is not None:
-                return receipt
-            if terms is not None and terms.expected is not None:
-                writes.expect(partition.head, terms.expected)
-            if not load.is_needed(self._now(), watched=self._is_watched(partition)):
+            if terms is not None:
+                if (receipt := receipts.if_live(cells.get(receipt_key), self._now())) is not None:
+                    return receipt
+                if terms.expected is not None:
+                    writes.expect(partition.head, terms.expected)
+            if not load.is_needed(self._now(), self._is_watched):
                 return None
             if holder is None or holder.holds:
-                load.fix_base()
-                return claims.epoch(cells.get(epoch_key))
+                load.fix_base(epoch)
+                return None
             if not await holder.take(cells.get(holder.lease.key)):
                 await trio.sleep(LEASE_POLL)
 
@@ -108,32 +95,35 @@ class LoadRunner:
             await trio.sleep(LEASE_POLL)
         return (await self._checker.check_one(partition, keys)).cells
 
-    def _check_allowed(self, load: Load, waited: float) -> None:
-        self._storage.check_writable(load.partition.address)
+    def fetch(self, load: Load, queue: LoadQueue, carry_on: OnOverdue) -> Awaitable[Fetched | None]:
+        """Returns `None` if the loader would not stop, and `carry_on` has had its fault instead."""
+        return self._fetcher.call(load, carry_on)
 
-    async def _fetch_and_store(self, load: Load, queue: LoadQueue, epoch: int) -> Outcome:
-        fetched = await self._fetcher.result(load.partition, self._fetcher.start(load))
-        return await self._store(load, queue, fetched, epoch)
-
-    async def _store(self, load: Load, queue: LoadQueue, fetched: Fetched, epoch: int) -> Outcome:
+    async def store(self, load: Load, queue: LoadQueue, fetched: Fetched) -> Outcome:
         if isinstance(fetched.error, ProviderError):
             raise fetched.error  # storage trouble that reached the loader is not its fault
         try:
-            result = None if load.outdated else await self._commit(load, queue, fetched, epoch)
+            result = None if load.outdated else await self._commit(load, queue, fetched)
         except ConcurrencyError:
             result = None
         except (StatesmanError, trio.ClosedResourceError):
             raise
         except Exception as refusal:  # by the timer's `due`
-            return await self._store(load, queue, Fetched(None, fetched.at, error=refusal), epoch)
+            return await self.store(load, queue, Fetched(None, fetched.at, error=refusal))
         if isinstance(result, Head):
             return self._stored(load, result, fetched)
         return result if isinstance(result, Receipt) else overtaken(load.partition, fetched)
 
-    async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched, epoch: int) -> object:
+    def ended(self, load: Load) -> None:
+        """Called for every load that `prepare` was called for."""
+
+    def _check_allowed(self, load: Load, started: float) -> None:
+        self._storage.check_writable(load.partition.address)
+
+    async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
         assert load.base is not None
         terms = Terms(load.base.revision, load.metadata, load.terms.key if load.terms else None)
-        write = LoadWrite(load.partition, writes.loaded, fetched, terms, epoch, load.holder)
+        write = LoadWrite(load.partition, writes.loaded, fetched, terms, load.epoch, load.holder)
         write.try_send(self._directory)
         return await write.wait()
 

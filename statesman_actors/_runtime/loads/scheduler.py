@@ -8,7 +8,8 @@ import trio
 
 from ..._ledger import claims
 from ..._model.errors import CommitUnknownError, ProviderError, StatesmanError
-from ..._model.records import describe
+from ..._model.records import Cell, describe
+from ..._model.writes import Fetched
 from ..actors.directory import Directory
 from ..commits.committer import Committer
 from ..commits.request import Turn
@@ -16,14 +17,18 @@ from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
 from ..telemetry import Telemetry
-from ..waiting import ParkingLot, Place
+from ..waiting import ParkingLot, Wakeup
 from ..writes.lease import Holder
 from ..writes.write import Terms
+from .admission import Admission
 from .load import Load, Outcome, Overtaken, Phase, Reason
 from .queue import LoadQueue
 from .runner import LoadRunner
 
 _STORAGE_TROUBLE = ProviderError, CommitUnknownError
+
+_STARTS_PER_PASS = 256
+"""Of the event loop. More would make a pass so long that running loaders time out waiting."""
 
 
 class LoadScheduler:
@@ -43,34 +48,67 @@ class LoadScheduler:
         self._lifetime, self._telemetry, self._is_watched = lifetime, telemetry, is_watched
         self.queues: dict[Partition, LoadQueue] = {}
         """Of the partitions that have a load. None of them is empty."""
-        self._limiters: dict[str, trio.CapacityLimiter] = {}
+        self._admissions: dict[str, Admission] = {}
+        self._starts_left = _STARTS_PER_PASS
+        self._next_pass = Wakeup()
         self._quiet = ParkingLot()
 
     def can_load(self, partition: Partition) -> bool:
         return partition.state.loader is not None and self._storage.ledger.writable
 
-    def shared(self, partition: Partition) -> Load:
+    def shared(
+        self, partition: Partition, reason: Reason | None = None, epoch: Cell | None = None
+    ) -> Load:
         """A load whose result is good for a caller who asks now."""
         queue = self.queues.get(partition)
-        return (queue and queue.shareable()) or self.add(partition)
+        load = queue.shareable() if queue else None
+        if load is None:
+            return self.add(partition, None, reason, epoch)
+        if reason is not None and not (reason is Reason.PERIOD and load.first_seen is not None):
+            load.want(reason)
+        return load
 
-    def add(self, partition: Partition, terms: Terms | None = None) -> Load:
+    def add(
+        self,
+        partition: Partition,
+        terms: Terms | None,
+        reason: Reason | None = None,
+        epoch: Cell | None = None,
+    ) -> Load:
+        """`epoch` is that of the partition's state, if it was read with its head just now."""
         self._lifetime.check_open()
-        load = Load(partition, self._place(partition), self.contender(partition), terms)
-        queue = self.queues.get(partition)
+        load, queue = Load(partition, self.contender(partition), terms), self.queues.get(partition)
+        if reason is not None:
+            load.want(reason)
         if queue is None:
-            queue = self.queues[partition] = LoadQueue(self._directory.enter(partition))
+            queue = self.queues[partition] = LoadQueue()
             partition.add_observer(queue.notice)
         queue.loads.append(load)
         if len(queue.loads) == 1:
-            self._start(load, queue)
+            self._ask_to_start(load, queue, epoch)
         return load
 
-    def in_background(self, partition: Partition, reason: Reason | None = None) -> None:
+    def in_background(self, partition: Partition, reason: Reason) -> None:
+        """A revalidation is left out while the state is far behind: the next read asks again."""
         if self.can_load(partition) and not self._lifetime.closed:
-            load = self.shared(partition)
-            if reason is not None and not (reason is Reason.PERIOD and load.first_seen is not None):
-                load.want(reason)
+            admission = self._admission(partition)
+            if reason is not Reason.REVALIDATION or len(admission) < admission.most_admitted:
+                self.shared(partition, reason)
+
+    def hurry(self, partition: Partition) -> None:
+        """A loader waits for the partition's loads, so none of them may wait for a place."""
+        queue = self.queues[partition]
+        for load in queue.loads:
+            load.want(Reason.LOADER)
+        if queue.loads[0] in self._admission(partition):
+            self._start(queue.loads[0], queue)
+
+    def drop_if_unwanted(self, load: Load) -> None:
+        """A caller has stopped waiting. If the load has not started, it may have no use now."""
+        admission = self._admission(load.partition)
+        if not load.waiters and not load.reasons and load in admission:
+            admission.give_up(load)
+            self._end(load, self.queues[load.partition], None)
 
     def contender(self, partition: Partition) -> Holder | None:
         """For the lease on the partition's load, if its loads take one."""
@@ -86,32 +124,120 @@ class LoadScheduler:
         while self.queues:
             await self._quiet.park()
 
-    def _place(self, partition: Partition) -> Place:
-        path, limit = partition.state.path, partition.state.refresh.max_concurrent
-        if limit is not None and path not in self._limiters:
-            self._limiters[path] = trio.CapacityLimiter(limit)
-        return Place(self._limiters.get(path))
-
-    def _start(self, load: Load, queue: LoadQueue) -> None:
-        turn = Turn(lambda: load.move_to(Phase.PREPARING))
-        queue.mailbox.send(turn)
-        name = f"{describe(load.partition.address)} load"
-        self._lifetime.spawn(name, self._run, load, queue, turn)
-
-    async def _run(self, load: Load, queue: LoadQueue, turn: Turn) -> None:
-        partition = load.partition
-        runner = self._runner if partition.values.repeatable else self._unrepeatable
+    async def run(self) -> None:
+        """Start the loads that had to wait."""
         try:
-            await turn.wait()
-            outcome = await runner.run(load, queue)
+            while True:
+                await self._next_pass.wait()
+                self._starts_left = _STARTS_PER_PASS
+                for admission in self._admissions.values():
+                    while admission and admission.has_room and self._starts_left > 0:
+                        load = admission.next()
+                        self._start(load, self.queues[load.partition])
+                if self._starts_left <= 0:  # the next state comes first next time
+                    path = next(iter(self._admissions))
+                    self._admissions[path] = self._admissions.pop(path)
+        finally:
+            for admission in self._admissions.values():
+                while admission:
+                    admission.give_up(load := admission.next())
+                    self._end(load, self.queues[load.partition], self._lifetime.closed_error())
+
+    def _admission(self, partition: Partition) -> Admission:
+        state = partition.state
+        admission = self._admissions.get(state.path)
+        if admission is None:
+            limits = state.refresh.max_concurrent, self._directory.most_busy
+            admission = self._admissions[state.path] = Admission(*limits)
+        return admission
+
+    def _ask_to_start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
+        admission = self._admission(load.partition)
+        free = admission.has_room and self._starts_left > 0 and not admission
+        if free or Reason.LOADER in load.reasons:
+            self._start(load, queue, epoch)
+        else:
+            admission.wait(load)
+
+    def _start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
+        partition = load.partition
+        self._directory.pin(partition)
+        self._admission(partition).admit(load)
+        self._starts_left -= 1
+        self._next_pass.set()
+        load.move_to(Phase.ADMITTED)
+        turn = self._directory.turn(partition, lambda: load.move_to(Phase.PREPARING))
+        if turn is None:
+            load.move_to(Phase.PREPARING)
+        name = f"{describe(partition.address)} load"
+        self._lifetime.spawn(name, self._run, load, queue, turn, None if turn else epoch)
+
+    async def _run(
+        self, load: Load, queue: LoadQueue, turn: Turn | None, epoch: Cell | None
+    ) -> None:
+        partition, runner, taken_over = load.partition, self._runner_for(load), False
+
+        def take_over(timeout: Fetched) -> None:
+            """The loader will not stop, so another task stores its fault and ends the load."""
+            nonlocal taken_over
+            taken_over = True
+            name = f"{describe(partition.address)} timeout"
+            self._lifetime.spawn(name, self._conclude, load, queue, timeout)
+
+        result: Fetched | Outcome
+        try:
+            if turn is not None:
+                await turn.wait()
+            result = await runner.prepare(load, queue, epoch)
+            if load.phase is Phase.LOADING:
+                if load.holder is not None:
+                    self._lifetime.spawn(f"{describe(partition.address)} lease", load.holder.renew)
+                result = await runner.fetch(load, queue, take_over)
+                if result is None:
+                    return
         except (StatesmanError, trio.ClosedResourceError) as error:
-            if isinstance(error, _STORAGE_TROUBLE) and not (load.waiters or queue.repeats):
-                self._telemetry.failed("Refreshing", partition, error)
-            outcome = error
-        except BaseException:
-            self._end(load, queue, self._lifetime.closed_error())
+            result = error
+        except trio.Cancelled:  # the root is closing
+            if taken_over:
+                raise
+            result = self._lifetime.closed_error()
+        finally:
+            admission = self._admission(partition)
+            admission.loader_ended(load)
+            if admission:
+                self._next_pass.set()
+        await self._conclude(load, queue, result)
+
+    async def _conclude(self, load: Load, queue: LoadQueue, result: Fetched | Outcome) -> None:
+        """Store what was fetched, if anything was, and end the load whatever comes of that."""
+        partition, runner = load.partition, self._runner_for(load)
+        outcome = None if isinstance(result, Fetched) else result
+        try:
+            try:
+                if isinstance(result, Fetched):
+                    outcome = await runner.store(load, queue, result)
+            except (StatesmanError, trio.ClosedResourceError) as error:
+                outcome = error
+            finally:
+                load.move_to(Phase.RELEASING)
+            if isinstance(outcome, _STORAGE_TROUBLE) and not (load.waiters or queue.repeats):
+                self._telemetry.failed("Refreshing", partition, outcome)
+            if load.holder is not None:
+                await load.holder.release()
+        except trio.Cancelled:
+            outcome = outcome or self._lifetime.closed_error()
             raise
-        self._end(load, queue, outcome)
+        finally:
+            runner.ended(load)
+            admission = self._admission(partition)
+            admission.ended()
+            if admission:
+                self._next_pass.set()
+            self._directory.unpin(partition, used=Reason.PERIOD not in load.reasons)
+            self._end(load, queue, outcome)
+
+    def _runner_for(self, load: Load) -> LoadRunner:
+        return self._runner if load.partition.values.repeatable else self._unrepeatable
 
     def _end(self, load: Load, queue: LoadQueue, outcome: Outcome) -> None:
         partition = load.partition
@@ -121,15 +247,14 @@ class LoadScheduler:
         while self._lifetime.closed and queue.loads:
             queue.loads.pop().end(self._lifetime.closed_error())
         if queue.loads:
-            self._start(queue.loads[0], queue)
+            self._ask_to_start(queue.loads[0], queue)
         if again:
-            following = self.shared(partition)
-            if Reason.INVALIDATION in load.reasons:
-                following.want(Reason.INVALIDATION)
+            self.shared(
+                partition, Reason.INVALIDATION if Reason.INVALIDATION in load.reasons else None
+            )
         if not queue.loads:
             del self.queues[partition]
             partition.remove_observer(queue.notice)
-            self._directory.leave(partition, used=Reason.PERIOD not in load.reasons)
             if not self.queues:
                 self._quiet.unpark_all()
 

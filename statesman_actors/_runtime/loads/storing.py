@@ -15,6 +15,18 @@ from ..writes.lease import Holder
 from ..writes.write import Terms, Write
 
 
+class _Spared(Condition):
+    """No group invalidation since the epoch's cell was seen has matched the partition."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, seen: Cell, name: str) -> None:
+        self.key, self.likely, self._name = seen.key, seen if seen.value else None, name
+
+    def holds(self, found: Cell | None) -> bool:
+        return found == self.likely or claims.spared(found, claims.epoch(self.likely), self._name)
+
+
 class LoadWrite(Write):
     """If a guard on a cell fails, its result is that cell's key, or the receipt that it holds."""
 
@@ -26,7 +38,7 @@ class LoadWrite(Write):
         step: writes.Step,
         argument: object,
         terms: Terms,
-        epoch: int | None,
+        epoch: Cell | None,
         holder: Holder | None,
     ) -> None:
         Write.__init__(self, partition, step, argument, terms)
@@ -42,11 +54,8 @@ class LoadWrite(Write):
         self._directory.leave(self.partition, used=False)
 
     def propose(self, proposal: Proposal) -> Any:
-        (root, path, name), epoch = self.partition.address, self._epoch
-        if epoch is not None:
-            key = claims.epoch_key(root, path)
-            spared = Condition(key, lambda cell: claims.spared(cell, epoch, name))
-            proposal.require(spared, self.unmet)
+        if self._epoch is not None:
+            proposal.require(_Spared(self._epoch, self.partition.address[2]), self.unmet)
         result = super().propose(proposal)
         if self._holder is not None:
             proposal.require(self._holder.held, self.unmet)

@@ -7,8 +7,9 @@ content comes before it.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import trio
 
@@ -18,7 +19,7 @@ from ..._model import writes
 from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError, StatesmanError
 from ..._model.flags import VOID
 from ..._model.heads import Head
-from ..._model.records import describe
+from ..._model.records import Cell, describe
 from ..._model.snapshots import unavailable
 from ..._model.times import backoff
 from ..._model.writes import Fetched
@@ -32,14 +33,13 @@ from ..telemetry import Telemetry
 from ..waiting import ParkingLot, Shared
 from ..writes.lease import Holder
 from ..writes.write import Terms
-from .fetch import Fetcher
+from .fetch import Fetcher, OnOverdue
 from .load import Load, Outcome, Reason
 from .outages import Outages
 from .queue import LoadQueue
 from .runner import LEASE_POLL, LoadRunner, overtaken
 from .storing import LoadWrite
 
-_TIME_TO_STOP = 0.05  # seconds that a cancelled loader may take before it counts as overdue
 _LONGEST_RETRY = 0.5  # well within a lease, so that after an outage the holder comes first
 
 
@@ -98,20 +98,39 @@ class UnrepeatableRunner(LoadRunner):
             del self._outwaiting[partition]
             answer.fail(self._lifetime.closed_error())
 
-    async def _run_with_place(self, load: Load, queue: LoadQueue) -> Outcome:
+    async def prepare(self, load: Load, queue: LoadQueue, epoch: Cell | None) -> Receipt | None:
         self._running.add(load)
-        try:
-            return await super()._run_with_place(load, queue)
-        finally:
-            self._running.remove(load)
-            self._one_ended.unpark_all()
+        return await super().prepare(load, queue, epoch)
 
-    def _check_allowed(self, load: Load, waited: float) -> None:
-        super()._check_allowed(load, waited)
+    async def fetch(self, load: Load, queue: LoadQueue, carry_on: OnOverdue) -> Fetched:
+        """A loader that has timed out may be unable to stop, and may yet return a value."""
+        timeouts: list[Fetched] = []
+
+        def tell_waiters(timeout: Fetched) -> None:
+            assert load.base is not None
+            self._outages.note(load.partition, load.base, load.partition.head, timeout)
+            timeouts.append(timeout)
+            queue.report(timeout)
+
+        with self._reporting_loss(load):
+            fetched = await self._fetcher.call(load, tell_waiters)
+        queue.report(None)
+        return fetched or timeouts[0]
+
+    async def store(self, load: Load, queue: LoadQueue, fetched: Fetched) -> Outcome:
+        with self._reporting_loss(load) if fetched.encoded else contextlib.nullcontext():
+            return await super().store(load, queue, fetched)
+
+    def ended(self, load: Load) -> None:
+        self._running.discard(load)
+        self._one_ended.unpark_all()
+
+    def _check_allowed(self, load: Load, started: float) -> None:
+        super()._check_allowed(load, started)
         if self._lifetime.closing and Reason.LOADER not in load.reasons:
             raise self._lifetime.closed_error()
         if load.holder is not None and not load.holder.holds:
-            self._check_wait(load.partition, waited)
+            self._check_wait(load.partition, trio.current_time() - started)
 
     def _check_wait(self, partition: Partition, waited: float) -> None:
         """Allow time for another process's load, and for its lease to run out if it then dies."""
@@ -119,13 +138,12 @@ class UnrepeatableRunner(LoadRunner):
             snapshot = partition.head.observe(self._now(), revalidating=False)
             raise unavailable(snapshot, "is being loaded by another process, past its timeout")
 
-    async def _fetch_and_store(self, load: Load, queue: LoadQueue, epoch: int) -> Outcome:
-        fetched = None
+    @contextlib.contextmanager
+    def _reporting_loss(self, load: Load) -> Iterator[None]:
         try:
-            fetched = await self._fetch_to_the_end(load, queue)
-            return await self._store(load, queue, fetched, epoch)
+            yield
         except BaseException as error:
-            if not load.outdated and (fetched is None or fetched.encoded is not None):
+            if not load.outdated:
                 logger.error(
                     "The load of %s cannot be repeated, and its value is lost: %s",
                     describe(load.partition.address),
@@ -133,30 +151,15 @@ class UnrepeatableRunner(LoadRunner):
                 )
             raise
 
-    async def _fetch_to_the_end(self, load: Load, queue: LoadQueue) -> Fetched:
-        """A loader that has timed out may be unable to stop, and may yet return a value."""
-        partition, fetch = load.partition, self._fetcher.start(load)
-        fetched = await self._fetcher.result(partition, fetch)
-        if not fetch.timed_out:
-            return fetched
-        with trio.move_on_after(_TIME_TO_STOP):
-            return await fetch.late_value() or fetched
-        assert load.base is not None
-        self._outages.note(partition, load.base, partition.head, fetched)
-        queue.report(fetched)
-        late = await fetch.late_value()
-        queue.report(None)
-        return late or fetched
-
-    async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched, epoch: int) -> object:
+    async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
         if fetched.encoded is None:  # a fault is not worth keeping
-            return await super()._commit(load, queue, fetched, epoch)
+            return await super()._commit(load, queue, fetched)
         assert load.base is not None
         partition, holder = load.partition, load.holder
         kept = writes.Kept(fetched, load.base.revision, invalidated=False)
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
         for failures in itertools.count(1):
-            guard = None if kept.invalidated else epoch
+            guard = None if kept.invalidated else load.epoch
             write = LoadWrite(partition, writes.keep, kept, terms, guard, holder)
             try:
                 write.try_send(self._directory)

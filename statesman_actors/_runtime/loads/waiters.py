@@ -12,20 +12,22 @@ from ..._ledger.receipts import Receipt
 from ..._model import reads, writes
 from ..._model.errors import WriterChangedError
 from ..._model.policies import Read
+from ..._model.records import Cell
 from ..._model.snapshots import Snapshot, decodable, unavailable
 from ..._model.status import Status
 from ..._model.writes import Fetched
-from ..heads import HeadChecker
+from ..heads import HeadCheck, HeadChecker
 from ..partition import Partition
 from ..waiting import checkpoint_if_cancelled, own_copy, protected
 from ..writes.write import Terms
 from .cycles import asking_for
+from .fetch import current_load
 from .load import Load, Overtaken, Phase, Reason, Stored
 from .outages import Outages
 from .runner import overtaken
 from .scheduler import LoadScheduler
 
-_UNBOUNDED = contextlib.nullcontext()
+_UNBOUNDED, _NO_LOADER = contextlib.nullcontext(), contextlib.nullcontext(False)
 
 
 class Patience:
@@ -47,7 +49,7 @@ class Patience:
         with trio.move_on_at(self._deadline):
             yield
             return
-        snapshot = self._partition.head.observe(self._now(), revalidating=False)
+        snapshot = self._partition.observe(self._now(), revalidating=False)
         raise unavailable(snapshot, "kept being changed while it loaded, until the timeout")
 
 
@@ -62,19 +64,23 @@ class Waiters:
         self._scheduler, self._checker, self._outages, self._now = scheduler, checker, outages, now
         self.can_load = scheduler.can_load
 
-    async def read(self, partition: Partition, mode: Read, last_known: bool) -> Snapshot[Any]:
-        """The rest of a read, once the partition's head is current."""
+    async def read(
+        self, partition: Partition, mode: Read, last_known: bool, checked: HeadCheck | None
+    ) -> Snapshot[Any]:
+        """The rest of a read, once the partition's head is current: by `checked`, or by a peek."""
         head, now, plan = partition.head, self._now(), reads.Plan.SERVE
         if self.can_load(partition):
             plan = reads.plan(head, mode, now, lambda: self._outages.retry_at(partition))
         if plan is not reads.Plan.SERVE and head.record.value is not None:
             decodable(head.stored())  # a read never loads over a record that it cannot decode
         if plan is reads.Plan.REVALIDATE:
-            self._scheduler.in_background(partition)
+            self._scheduler.in_background(partition, Reason.REVALIDATION)
         elif plan is reads.Plan.LOAD:
             patience, lenient = Patience(partition, self._now), mode is not Read.FRESH
             try:
-                outcome = await self.wait(partition, patience, lenient=lenient)
+                epoch = checked.epochs.get(partition.state.path) if checked else None
+                checked = None  # or every waiting reader would keep a round's heads alive
+                outcome = await self.wait(partition, patience, lenient=lenient, epoch=epoch)
             except WriterChangedError:
                 outcome = Stored(partition.head, self._now())
             assert not isinstance(outcome, Receipt)
@@ -117,6 +123,7 @@ class Waiters:
         ask: Callable[[], Load] | None = None,
         newer: bool = False,
         lenient: bool = False,
+        epoch: Cell | None = None,
     ) -> Stored | Overtaken | Receipt:
         """Wait until a load is stored, or a fresh head makes it needless.
 
@@ -133,14 +140,17 @@ class Waiters:
             moved = load.first_seen is not None and head.revision > load.first_seen
             return moved or not newer or (load.phase is Phase.ENDED and ask is None)
 
-        with asking_for(partition) as by_loader:
+        with asking_for(partition) if current_load.get(None) else _NO_LOADER as by_loader:
             while True:
                 with _UNBOUNDED if lenient else patience.waiting():
-                    load = ask() if ask else scheduler.shared(partition)
-                    queue = scheduler.queues[partition]
-                    for queued in queue.loads if by_loader else ():
-                        queued.want(Reason.LOADER)
-                    delay = await queue.wait_for(load, good_head)
+                    load, epoch = ask() if ask else scheduler.shared(partition, None, epoch), None
+                    if by_loader:
+                        scheduler.hurry(partition)
+                    try:
+                        delay = await scheduler.queues[partition].wait_for(load, good_head)
+                    finally:
+                        if load.phase is Phase.QUEUED:
+                            scheduler.drop_if_unwanted(load)
                 outcome, now = load.outcome if delay is None else delay, self._now()
                 if isinstance(outcome, Receipt) or (
                     isinstance(outcome, Stored) and outcome.head.revision >= seen

@@ -7,14 +7,16 @@ the mailbox like any write, so neither side starves the other.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 
-from ..._model.records import Address
+from ..._model.records import Address, describe
 from ..actors.directory import Directory
 from ..commits.chain import Chain
 from ..commits.committer import Committer
 from ..commits.queue import RequestQueue
 from ..commits.request import Request, Turn
+from ..heads import HeadChecker
 from ..lifetime import Lifetime
 from ..partition import Partition
 from ..waiting import Wakeup, own_copy
@@ -36,9 +38,12 @@ class Spanning(Request):
 
 
 class Groups:
-    def __init__(self, directory: Directory, committer: Committer, lifetime: Lifetime) -> None:
+    def __init__(
+        self, directory: Directory, committer: Committer, checker: HeadChecker, lifetime: Lifetime
+    ) -> None:
+        self._checker = checker
         self._directory, self._committer, self._lifetime = directory, committer, lifetime
-        self._arrivals: list[Spanning] = []
+        self._arrivals: deque[Spanning] = deque()
         self._deferred: list[Spanning] = []  # behind a group, or behind one another
         self._busy: set[Partition] = set()  # in a group
         self._wanted: set[Partition] = set()  # by the deferred
@@ -57,7 +62,8 @@ class Groups:
     def count_withdrawal(self) -> None:
         """While storage is stuck, nothing else takes withdrawn requests off the list."""
         self._withdrawals += 1
-        if 2 * self._withdrawals > len(self._deferred):
+        if 2 * self._withdrawals > self.waiting:
+            self._arrivals = deque(request for request in self._arrivals if not request.done)
             self._look_at_deferred = True
             self._changed.set()
 
@@ -71,7 +77,10 @@ class Groups:
                 request.fail(self._lifetime.closed_error())
 
     def _start_groups(self) -> None:
-        requests, self._arrivals = self._arrivals, []
+        requests, room = [], self._directory.most_busy - len(self._busy)
+        while self._arrivals and room > 0:  # the others wait until a group has ended
+            requests.append(request := self._arrivals.popleft())
+            room -= 0 if request.done else len(request.partitions)
         if self._look_at_deferred:
             requests, self._deferred = self._deferred + requests, []
             self._wanted, self._look_at_deferred, self._withdrawals = set(), False, 0
@@ -95,33 +104,46 @@ class Groups:
             name = f"{self._lifetime.name} transactions"
             self._lifetime.spawn(name, self._run_group, group, partitions)
         self._deferred += blocked
+        if self._arrivals and len(self._busy) < self._directory.most_busy:
+            self._changed.set()
 
     async def _run_group(self, group: list[Spanning], partitions: list[Partition]) -> None:
         queue = RequestQueue()
         queue.put_back(group)
         try:
-            mailboxes = [self._directory.enter(partition) for partition in partitions]
-            holds = [Turn(mailbox.pause) for mailbox in mailboxes]
-            for mailbox, hold in zip(mailboxes, holds, strict=True):
-                mailbox.send(hold)
-            for partition, hold in zip(partitions, holds, strict=True):
+            holds = [(partition, self._directory.hold(partition)) for partition in partitions]
+            await self._read_heads(
+                group, [p for p, turn in holds if turn is None and p.checked < 0]
+            )
+            for partition, turn in holds:
                 try:
-                    await hold.wait()
-                except Exception as error:  # its head could not be read
-                    for request in group:
-                        if request.needs(partition.address):
-                            request.fail(own_copy(error))
+                    if turn is not None:
+                        await turn.wait()
+                except Exception as error:  # its actor could not read its head
+                    _fail(group, partition, error)
             await self._commit_all(group, queue)
         finally:
             queue.close(self._lifetime.closed_error)
-        for partition, mailbox, hold in zip(partitions, mailboxes, holds, strict=True):
-            if hold.taken:
-                mailbox.resume()
-            self._directory.leave(partition)
+        for partition, turn in holds:
+            self._directory.release(partition, turn)
         self._busy.difference_update(partitions)
         if not self._wanted.isdisjoint(partitions):
             self._look_at_deferred = True
+        if self._look_at_deferred or self._arrivals:
             self._changed.set()
+
+    async def _read_heads(self, group: list[Spanning], unread: list[Partition]) -> None:
+        if not unread:
+            return
+        try:
+            damaged = (await self._checker.check_sound(unread)).damaged
+            errors = {p: damaged[p.address] for p in unread if p.address in damaged}
+            for partition, damage in errors.items():
+                _fail(group, partition, own_copy(damage, describe(partition.address)))
+        except Exception as error:
+            for request in group:
+                if any(partition.checked < 0 for partition in request.partitions):
+                    request.fail(own_copy(error, request.subject()))
 
     async def _commit_all(self, group: list[Spanning], queue: RequestQueue) -> None:
         chain = Chain(queue, self._committer)
@@ -132,6 +154,12 @@ class Groups:
                 await chain.back_off()
             else:
                 chain.commit(request, _partitions_of(r for r in group if not r.done))
+
+
+def _fail(group: list[Spanning], partition: Partition, error: Exception) -> None:
+    for request in group:
+        if request.needs(partition.address):
+            request.fail(own_copy(error))
 
 
 def _partitions_of(requests: Iterable[Spanning]) -> list[Partition]:

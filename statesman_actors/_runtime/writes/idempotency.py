@@ -41,7 +41,7 @@ class _NoReceipt(Condition):
     __slots__ = ("_now",)
 
     def __init__(self, key: str, now: int) -> None:
-        self.key, self._now = key, now
+        self.key, self.likely, self._now = key, None, now
 
     def holds(self, found: Cell | None) -> bool:
         return not receipts.live(found, self._now)

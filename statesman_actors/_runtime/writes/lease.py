@@ -41,6 +41,7 @@ class Holder:
         self._seen: Cell | None = None
         self._watched = self._looked_at = 0.0
         self._storage_works = False
+        self._renewing = trio.CancelScope()
 
     async def take(self, seen: Cell | None) -> bool:
         """Try for it, unless the cell as last seen shows that there is no point."""
@@ -58,6 +59,7 @@ class Holder:
 
     async def release(self) -> None:
         """If this fails, the lease runs out by itself."""
+        self._renewing.cancel()
         if self.holds:
             self.holds = False
             with contextlib.suppress(StatesmanError, trio.ClosedResourceError):
@@ -82,11 +84,16 @@ class Holder:
         return self._shared and (expired or self._watched >= LEASE_SECONDS)
 
     @contextlib.asynccontextmanager
-    async def renewed(self, on_loss: Callable[[], object] = lambda: None) -> AsyncIterator[None]:
+    async def renewed(self, on_loss: Callable[[], object]) -> AsyncIterator[None]:
         async with open_plain_nursery() as nursery:
             if self._shared:
                 nursery.start_soon(self._renew, on_loss)
             yield
+
+    async def renew(self) -> None:
+        """For a task of its own, which ends when the lease is released."""
+        with self._renewing:
+            await self._renew(lambda: None)
 
     async def _renew(self, on_loss: Callable[[], object]) -> None:
         """Give the lease up as lost once it has gone unrenewed for as long as it lasts."""

@@ -51,22 +51,27 @@ class Write(Request):
         return Write(self.partition, self._step, self._argument, self.terms, self.edit)
 
     def try_send(self, directory: Directory) -> bool:
-        """Send it unless the mailbox is full."""
-        self._directory, self._mailbox = directory, directory.enter(self.partition)
-        if self._mailbox.take_place():
-            self._mailbox.send(self)
-            return True
-        directory.leave(self.partition)
-        return False
+        """Send it unless its mailbox is full, or too many partitions are being written."""
+        mailbox = directory.try_enter(self.partition)
+        if mailbox is None:
+            return False
+        if not mailbox.take_place():
+            directory.leave(self.partition)
+            return False
+        self._directory, self._mailbox = directory, mailbox
+        mailbox.send(self)
+        return True
 
     async def send_when_there_is_room(self, directory: Directory) -> None:
-        self._mailbox = directory.enter(self.partition)
+        mailbox = await directory.enter_when_there_is_room(self.partition)
         try:
-            await self._mailbox.wait_for_place()
+            if not mailbox.take_place():
+                await mailbox.wait_for_place()
         except BaseException:
             directory.leave(self.partition)
             raise
-        self._mailbox.send(self)
+        self._directory, self._mailbox = directory, mailbox
+        mailbox.send(self)
 
     def subject(self) -> str:
         return describe(self.partition.address)
