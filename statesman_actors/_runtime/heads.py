@@ -35,9 +35,7 @@ class HeadCheck(NamedTuple):
     heads: dict[Partition, Head]  # of this very snapshot, for those who asked for `exact` ones
     cells: dict[str, Cell]
     damaged: dict[Address, Damaged]  # the heads that cannot be read
-    epochs: dict[
-        str, Cell
-    ]  # by path, of the loaded states whose heads it read; empty if there is none
+    epochs: dict[str, Cell]  # by path, of the states with loaders whose heads it read
 
 
 class _Round(Shared[HeadCheck]):

@@ -29,7 +29,7 @@ class OpenState:
         self.state = as_opened(declared, sensitive=sensitive, on_undecodable=self.undecodable.note)
         self.values = self.state._values
         self._unread = Unread(self.values, absent((root, self.path, "")))
-        # A WeakValueDictionary, with its callback for each entry, would cost a tenth of a cold read.
+        # A WeakValueDictionary, with a callback for each entry, makes a cold read slower.
         self._live: dict[str | None, weakref.ref[Partition]] = {}
         self._sweep_at = _LEAST_SWEEP
 

@@ -5,12 +5,15 @@ import os
 import platform
 import sqlite3
 
-from tests.benchmarks import calls, commands, features, headline, processes, scale, ycsb
+from tests.benchmarks import calls, cold, commands, features, headline, processes, scale, ycsb
 from tests.benchmarks.harness import effort
 
 PARTS = {
     "headline": headline.headline,
+    "cold": cold.cold,
+    "million": cold.million,
     "postgres": headline.postgres,
+    "distant": processes.distant,
     "features": features.features,
     "ycsb": ycsb.ycsb,
     "processes": processes.processes,

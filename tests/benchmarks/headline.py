@@ -76,28 +76,28 @@ def headline():
                 "SQLite updates, 256 tasks, 256 partitions",
                 trial(updates, "sqlite", 256, 256),
                 many,
-                4,
+                6,
             ),
             Race(
-                "SQLite updates, 256 tasks, one partition", trial(updates, "sqlite", 256, 1), one, 8
+                "SQLite updates, 256 tasks, one partition", trial(updates, "sqlite", 256, 1), one, 10
             ),
-            Race("SQLite updates, one task", trial(updates, "sqlite", 1, 1), one, 0.6),
+            Race("SQLite updates, one task", trial(updates, "sqlite", 1, 1), one, 0.55),
             Race(
                 "SQLite updates, 256 tasks, beside 1 ms bursts",
                 trial(beside_computation),
                 many,
-                1.5,
+                2.5,
             ),
             Race(
                 "Memory updates, 256 tasks, 256 partitions",
                 trial(updates, "memory", 256, 256),
                 in_memory,
-                1.5,
+                1.6,
             ),
-            Race("`get()` on SQLite, 64 tasks", trial(gets, "sqlite", 64), caches, 2),
+            Race("`get()` on SQLite, 64 tasks", trial(gets, "sqlite", 64), caches, 1.4),
             Race("For scale: a bare Trio checkpoint, 64 tasks", trial(checkpoints, 64), caches),
             Race("`cached.value`", trial(cached, account, hits), lru, 2),
-            Race("`cached.value` of a value that expires", trial(cached, expiring, hits), lru),
+            Race("`cached.value` of a value that expires", trial(cached, expiring, hits), lru, 3),
         ],
     )
 
@@ -112,7 +112,7 @@ def postgres():
                 "Updates, 256 tasks, 256 partitions",
                 trial(updates, "postgres", 256, 256),
                 writers,
-                10,
+                15,
             ),
             Race("Updates, one task", trial(updates, "postgres", 1, 1), writers),
             Race("`get()`, 256 tasks", trial(gets, "postgres", 256), selects, 5),

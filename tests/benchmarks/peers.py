@@ -44,14 +44,42 @@ def durable_cache(folder):
     return diskcache.Cache(folder, sqlite_synchronous=2, eviction_policy="none")
 
 
+def filled_cache(folder, count):
+    cache = durable_cache(folder)
+    with cache.transact():
+        for index in range(count):
+            cache[name(index)] = Account()
+    return cache
+
+
+def _update(cache, key):
+    with cache.transact():
+        cache[key] = increment(cache.get(key, Account()))
+
+
 def diskcache_updates(partitions, threads):
     with tempfile.TemporaryDirectory() as folder, durable_cache(folder) as cache:
+        names = [name(i) for i in range(max(partitions, threads))]
+        return _share_out(partial(_update, cache), names, threads)
 
-        def update(key):
-            with cache.transact():
-                cache[key] = increment(cache.get(key, Account()))
 
-        return _share_out(update, [name(i) for i in range(max(partitions, threads))], threads)
+def diskcache_random_gets(cache, names, threads):
+    return in_threads([lambda: cache[next(names)]] * threads)
+
+
+def diskcache_random_updates(cache, names, threads):
+    return in_threads([lambda: _update(cache, next(names))] * threads)
+
+
+def diskcache_fills(threads):
+    with tempfile.TemporaryDirectory() as folder, durable_cache(folder) as cache:
+        numbers = itertools.count()
+
+        def miss_and_fill():
+            if cache.get(key := name(next(numbers))) is None:
+                cache[key] = Account()
+
+        return in_threads([miss_and_fill] * threads)
 
 
 class Ledger(Aggregate):

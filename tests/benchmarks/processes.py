@@ -7,12 +7,13 @@ import random
 import time
 from functools import partial
 
+import psycopg
 import trio
 
 import statesman_actors as sa
 from tests.benchmarks import server
 from tests.benchmarks.bank import account, empty_storage, increment, name
-from tests.benchmarks.harness import effort, in_tasks, medians, number, percentile, table
+from tests.benchmarks.harness import Race, effort, in_tasks, in_threads, medians, number, percentile, race, table
 from tests.storages import SharedStorage
 
 _SPAWN = multiprocessing.get_context("spawn")
@@ -43,9 +44,9 @@ async def _write(location, partitions, together, seconds):
         return await in_tasks([partial(handle.update, increment) for handle in handles])
 
 
-def _writers(pool, manager, store, count, contended):
+def _writers(pool, manager, store, count, contended, tasks=256):
     together = manager.Barrier(count)
-    shares = [[0] * 256 if contended else range(256 * i, 256 * (i + 1)) for i in range(count)]
+    shares = [[0] * tasks if contended else range(tasks * i, tasks * (i + 1)) for i in range(count)]
     with _location(*store) as location:
         jobs = [
             pool.submit(trio.run, _write, location, s, together, effort.seconds) for s in shares
@@ -72,6 +73,26 @@ async def _delays(pool, location):
                 break
     writer.result()
     return delays
+
+
+def _bare_round_trips(store):
+    with _location(*store) as location, psycopg.connect(location, autocommit=True) as connection:
+        return in_threads([lambda: connection.execute("SELECT 1").fetchone()])
+
+
+def distant():
+    store = "postgres", 0.005
+    with concurrent.futures.ProcessPoolExecutor(4, _SPAWN) as pool, _SPAWN.Manager() as manager:
+        writers = partial(_writers, pool, manager, store)
+        one = {"one such process": partial(writers, 1, False, 16)}
+        trips = {"bare round trips": partial(_bare_round_trips, store)}
+        race(
+            "PostgreSQL 5 ms away",
+            [
+                Race("4 processes of 16 tasks", partial(writers, 4, False, 16), one, 3),
+                Race("A lone writer", partial(writers, 1, False, 1), trips, 0.67),
+            ],
+        )
 
 
 def processes():

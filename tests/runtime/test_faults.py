@@ -211,13 +211,14 @@ async def test_a_failure_does_not_extend_the_last_known_value(provider, autojump
     assert "allow_last_known_on_fault" not in str(caught.value), "it was passed already"
 
 
-@pytest.mark.parametrize(("call", "skip"), [("read", 1), ("write", 0)])
-async def test_storage_trouble_during_a_load_is_no_fault(provider, call, skip):
+@pytest.mark.parametrize("verb", ["get", "refresh"])
+@pytest.mark.parametrize("call", ["read", "write"])
+async def test_storage_trouble_during_a_load_is_no_fault(provider, call, verb):
     faulty = FaultyProvider(provider)
     async with opened(Source().state(), faulty) as (root, handle):
-        faulty.fail(call, skip=skip)
+        faulty.fail(call)
         with pytest.raises(sa.ProviderError):
-            await handle.get()
+            await getattr(handle, verb)()
         assert (await handle.get()).status is sa.Status.READY
         assert (handle.cached.revision, root.statistics().faults) == (1, 0)
 

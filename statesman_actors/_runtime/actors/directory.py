@@ -134,7 +134,7 @@ class Directory:
         return turn
 
     def hold(self, partition: Partition) -> Turn | None:
-        """Keep its actor from its messages until `release`. Returns what to wait for, if anything."""
+        """Pause its actor until `release`. Returns what to wait for, if anything."""
         self._occupy(partition)
         if (actor := self._actors.get(partition)) is None:
             self._held.add(partition)

@@ -42,8 +42,10 @@ class Admission:
     def wait(self, load: Load) -> None:
         self._waiting[load] = None
 
-    def give_up(self, load: Load) -> None:
+    def drop(self, load: Load) -> None:
         del self._waiting[load]
+
+    def note_overload(self) -> None:
         self._overloaded_until = trio.current_time() + _OVERLOADED_FOR
 
     def next(self) -> Load:

@@ -25,9 +25,9 @@ class LoadQueue:
 
     @property
     def under_way(self) -> bool:
-        """A load has its turn, and its result may yet be stored."""
+        """A load waits for no write of the partition, and its result may yet be stored."""
         first = self.loads[0]
-        return first.phase >= Phase.PREPARING and not first.outdated
+        return first.phase is not Phase.ADMITTED and not first.outdated
 
     def shareable(self) -> Load | None:
         for load in self.loads:
@@ -45,7 +45,7 @@ class LoadQueue:
         first = self.loads[0]
         if waited and first.phase is Phase.PREPARING:
             first.move_to(Phase.BEHIND_EDIT)
-        return waited and first.phase is Phase.BEHIND_EDIT
+        return waited and first.phase in (Phase.QUEUED, Phase.BEHIND_EDIT)
 
     def remove(self, load: Load, *, runs_again: bool) -> None:
         self.loads.remove(load)

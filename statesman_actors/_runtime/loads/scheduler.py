@@ -103,11 +103,13 @@ class LoadScheduler:
         if queue.loads[0] in self._admission(partition):
             self._start(queue.loads[0], queue)
 
-    def drop_if_unwanted(self, load: Load) -> None:
+    def drop_if_unwanted(self, load: Load, *, gave_up: bool) -> None:
         """A caller has stopped waiting. If the load has not started, it may have no use now."""
         admission = self._admission(load.partition)
         if not load.waiters and not load.reasons and load in admission:
-            admission.give_up(load)
+            admission.drop(load)
+            if gave_up:
+                admission.note_overload()
             self._end(load, self.queues[load.partition], None)
 
     def contender(self, partition: Partition) -> Holder | None:
@@ -140,7 +142,7 @@ class LoadScheduler:
         finally:
             for admission in self._admissions.values():
                 while admission:
-                    admission.give_up(load := admission.next())
+                    admission.drop(load := admission.next())
                     self._end(load, self.queues[load.partition], self._lifetime.closed_error())
 
     def _admission(self, partition: Partition) -> Admission:

@@ -146,11 +146,13 @@ class Waiters:
                     load, epoch = ask() if ask else scheduler.shared(partition, None, epoch), None
                     if by_loader:
                         scheduler.hurry(partition)
+                    gave_up = True
                     try:
                         delay = await scheduler.queues[partition].wait_for(load, good_head)
+                        gave_up = False
                     finally:
                         if load.phase is Phase.QUEUED:
-                            scheduler.drop_if_unwanted(load)
+                            scheduler.drop_if_unwanted(load, gave_up=gave_up)
                 outcome, now = load.outcome if delay is None else delay, self._now()
                 if isinstance(outcome, Receipt) or (
                     isinstance(outcome, Stored) and outcome.head.revision >= seen
