@@ -1,0 +1,178 @@
+"""Past capacity, callers wait or time out, useful work goes on, and the root recovers."""
+
+import contextlib
+import itertools
+
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+import statesman_actors as sa
+from statesman_actors.testing import FaultyProvider
+
+counter = sa.State("counter", int, partitioned=True, initial=0)
+
+
+def slow_source(seconds, started=None, **refresh):
+    async def load(context):
+        if started is not None:
+            started.append(context.partition)
+        await trio.sleep(seconds)
+        return 1
+
+    return sa.State("slow", int, partitioned=True, loader=load, refresh=sa.Refresh(**refresh))
+
+
+def count_tasks():
+    def below(task):
+        children = (child for nursery in task.child_nurseries for child in nursery.child_tasks)
+        return 1 + sum(map(below, children))
+
+    return below(trio.lowlevel.current_root_task())
+
+
+async def test_a_read_starts_no_task(provider):
+    async with sa.open_root("app", [counter], provider) as root:
+        await root.handle(counter, "first").get()
+        before = count_tasks()
+        for index in range(50):
+            await root.handle(counter, str(index)).get()
+        assert (count_tasks(), root.statistics().active_partitions) == (before, 51)
+
+
+async def test_a_waiting_load_that_nobody_wants_is_dropped(provider, nursery, autojump_clock):
+    started = []
+    state = slow_source(10, started, max_concurrent=1)
+    async with sa.open_root("app", [state], provider) as root:
+        for name in "abc":
+            with trio.move_on_after(1):
+                await root.handle(state, name).get()
+        with trio.move_on_after(1):
+            await root.handle(state, "refreshed").refresh()
+        await trio.sleep(60)
+    assert started == ["a", "refreshed"]
+
+
+async def test_an_overloaded_source_stays_useful_and_recovers(autojump_clock):
+    """It serves 40 loads a second, and 200 arrive with a second to wait."""
+    state, names = slow_source(0.1, max_concurrent=4), map(str, itertools.count())
+
+    async def ask(answered):
+        with trio.move_on_after(1):
+            await root.handle(state, next(names)).get()
+            answered.append(trio.current_time() - start)
+
+    async def arrive(rate, seconds):
+        answered = []
+        for _ in range(rate * seconds):
+            nursery.start_soon(ask, answered)
+            await trio.sleep(1 / rate)
+        return answered
+
+    async with (
+        sa.open_root("app", [state], sa.MemoryProvider()) as root,
+        trio.open_nursery() as nursery,
+    ):
+        start = trio.current_time()
+        during = await arrive(200, 10)
+        await arrive(10, 2)
+        after = await arrive(10, 5)
+    assert min(sum(int(at) == second for at in during) for second in range(10)) >= 20
+    assert len(after) == 50
+
+
+@pytest.mark.parametrize("verb", ["set", "get"])
+async def test_callers_wait_while_storage_is_behind(provider, nursery, autojump_clock, verb):
+    state, faulty, done = slow_source(0), FaultyProvider(provider), []
+
+    async def call(handle):
+        done.append(await (handle.set(1) if verb == "set" else handle.get()))
+
+    async with sa.open_root("app", [state], faulty, max_active=20) as root:
+        before = count_tasks()
+        faulty.pause("write")
+        for index in range(500):
+            nursery.start_soon(call, root.handle(state, str(index)))
+        await trio.sleep(1)
+        assert root.statistics().active_partitions <= 40
+        assert count_tasks() - before - 500 <= 40
+        faulty.heal()
+        await trio.sleep(1)
+        assert [snapshot.value for snapshot in done] == [1] * 500
+
+
+async def test_a_writer_that_gives_up_waiting_for_room_writes_nothing(provider, autojump_clock):
+    faulty = FaultyProvider(provider)
+    async with sa.open_root("app", [counter], faulty, max_active=16) as root:
+        faulty.pause("write")
+        async with trio.open_nursery() as nursery:
+            for index in range(16):
+                nursery.start_soon(root.handle(counter, str(index)).set, 1)
+            await trio.sleep(1)
+            with trio.move_on_after(1) as waiting:
+                await root.handle(counter, "late").set(1)
+            faulty.heal()
+        assert waiting.cancelled_caught
+        assert (await root.handle(counter, "late").update(lambda n: n + 5)).value == 5
+
+
+async def test_loaders_and_transactions_need_no_room_that_their_callers_hold(
+    provider, autojump_clock
+):
+    inner = slow_source(1)
+
+    async def load(context):
+        root, name = context.root, context.partition
+        handles = [root.handle(counter, f"{name}/{index}") for index in range(20)]
+        await root.transact(handles, lambda tx: [tx.set(handle, 1) for handle in handles])
+        await root.handle(counter, name).set(1)
+        return (await root.handle(inner, name).get()).value + 1
+
+    outer = sa.State("outer", int, partitioned=True, loader=load)
+    async with sa.open_root("app", [counter, inner, outer], provider, max_active=2) as root:
+        with trio.fail_after(600):
+            found = await root.get_many(outer, map(str, range(60)), sa.Read.FRESH)
+        assert [snapshot.value for snapshot in found.values()] == [2] * 60
+
+
+async def test_waiting_to_start_is_not_a_loaders_fault(autojump_clock):
+    state = slow_source(0.6, timeout=1)
+    async with sa.open_root("app", [state], sa.MemoryProvider(), max_active=100) as root:
+        async with trio.open_nursery() as nursery:
+            for index in range(3000):
+                nursery.start_soon(root.handle(state, str(index)).get, sa.Read.FRESH)
+        assert (root.statistics().loads, root.statistics().faults) == (3000, 0)
+
+
+class CountingHeads(FaultyProvider):
+    asked = 0
+
+    async def read(self, work):
+        def counted(tx):
+            def heads(known, heads=tx.heads):
+                self.asked += len(known)
+                return heads(known)
+
+            tx.heads = heads
+            return work(tx)
+
+        return await super().read(counted)
+
+
+async def test_a_foreign_commit_costs_what_it_changed(tmp_path, autojump_clock):
+    provider = CountingHeads(sa.SQLiteProvider(tmp_path / "app.db"))
+    async with (
+        sa.open_root("app", [counter], provider) as root,
+        sa.open_root("app", [counter], sa.SQLiteProvider(tmp_path / "app.db")) as other,
+        contextlib.AsyncExitStack() as stack,
+    ):
+        handles = [root.handle(counter, str(index)) for index in range(500)]
+        watches = [await stack.enter_async_context(handle.watch()) for handle in handles]
+        for watch in watches:
+            await anext(watch)
+        await wait_all_tasks_blocked()
+        provider.asked = 0
+        for value in (1, 2, 3):
+            await other.handle(counter, "7").set(value)
+            assert (await anext(watches[7])).value == value
+        assert provider.asked <= 6
