@@ -12,17 +12,17 @@ import trio
 from statesman_actors._ledger import catalog, claims, commit, cursors, lineage, prune, receipts
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import Record
-from statesman_actors._runtime.actor import Actor
-from statesman_actors._runtime.checker import Checker
-from statesman_actors._runtime.committer import Committer
-from statesman_actors._runtime.directory import Directory
-from statesman_actors._runtime.feed import Feed
-from statesman_actors._runtime.flight import Flight
-from statesman_actors._runtime.lease import Holder
-from statesman_actors._runtime.load import Load
-from statesman_actors._runtime.storing import Store
-from statesman_actors._runtime.timers import Timers
-from statesman_actors._runtime.transact import Transaction
+from statesman_actors._runtime.actors.directory import Directory
+from statesman_actors._runtime.actors.mailbox import Mailbox
+from statesman_actors._runtime.changes.feed import Feed
+from statesman_actors._runtime.commits.attempt import CommitAttempt
+from statesman_actors._runtime.commits.committer import Committer
+from statesman_actors._runtime.heads import HeadChecker
+from statesman_actors._runtime.loads.load import Load
+from statesman_actors._runtime.loads.storing import LoadWrite
+from statesman_actors._runtime.upkeep.timers import Timers
+from statesman_actors._runtime.writes.lease import Holder
+from statesman_actors._runtime.writes.transaction import Transaction
 
 
 def _after(patch, cls, name, then):
@@ -42,25 +42,28 @@ def drop_the_write_condition(patch):
 
 
 def answer_before_the_commit(patch):
-    def answer(_, flight):
-        while flight.requests:
-            flight.requests.pop().finish()
+    def answer(_, attempt):
+        while attempt.requests:
+            attempt.requests.pop().finish()
 
-    _after(patch, Committer, "add", answer)
+    _after(patch, Committer, "submit", answer)
 
 
 def skip_the_head_check(patch):
-    original = Checker.verify
+    original = HeadChecker.make_current
 
-    async def verify(self, slot):
-        await (original(self, slot) if slot.checked < 0 else trio.lowlevel.checkpoint())
+    async def make_current(self, partition):
+        await (original(self, partition) if partition.checked < 0 else trio.lowlevel.checkpoint())
 
-    patch.setattr(Checker, "verify", verify)
+    patch.setattr(HeadChecker, "make_current", make_current)
 
 
 def store_a_load_over_a_write(patch):
+    def expect_nothing(write, *_):
+        write.terms = write.terms._replace(expected=None)
+
     patch.setattr(Load, "outdated", False)
-    _after(patch, Store, "__init__", lambda self, *_: setattr(self, "expected", None))
+    _after(patch, LoadWrite, "__init__", expect_nothing)
 
 
 def store_a_load_over_a_group_invalidation(patch):
@@ -68,10 +71,10 @@ def store_a_load_over_a_group_invalidation(patch):
 
 
 def publish_half_a_transaction(patch):
-    def forget(_, flight):
-        flight.built = [(slot, head) for slot, head in flight.built if not head.record.rest]
+    def forget(_, attempt):
+        attempt._built = [(p, head) for p, head in attempt._built if not head.record.rest]
 
-    _after(patch, Committer, "add", forget)
+    _after(patch, Committer, "submit", forget)
 
 
 def store_half_a_transaction(patch):
@@ -85,7 +88,7 @@ def store_half_a_transaction(patch):
 
 
 def cancel_what_storage_has_taken(patch):
-    patch.setattr(Flight, "withdraw", lambda self: True)
+    patch.setattr(CommitAttempt, "withdraw", lambda self: True)
 
 
 def forget_idempotency_keys(patch):
@@ -133,7 +136,7 @@ def let_the_last_opener_say_what_is_sensitive(patch):
 
 
 def repeat_any_load(patch):
-    patch.setattr("statesman_actors._runtime.slot.repeatable", lambda state: True)
+    patch.setattr("statesman_actors._model.values._repeatable", lambda state: True)
 
 
 def skip_in_a_feed(patch):
@@ -141,7 +144,7 @@ def skip_in_a_feed(patch):
 
 
 def never_make_room_in_a_mailbox(patch):
-    patch.setattr(Actor, "admit", lambda self: trio.sleep_forever())
+    patch.setattr(Mailbox, "wait_for_place", lambda self: trio.sleep_forever())
 
 
 def never_fire_timers(patch):

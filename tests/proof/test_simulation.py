@@ -43,6 +43,11 @@ def test_random_histories_agree_with_the_model_and_cover_the_api():
     }
 
 
+@pytest.mark.parametrize("seed", [22, 446, 1557, 2529, 3093, 3541, 5249])
+def test_a_seed_that_once_showed_a_bug_agrees_with_the_model(seed):
+    assert simulate(seed).verification.ok
+
+
 def test_a_seed_replays_exactly_in_another_process(request):
     command = [sys.executable, "-m", "tests.proof.simulation", "--seeds", "30", "--trace"]
     there = subprocess.check_output(command, cwd=request.config.rootpath, text=True)

@@ -9,12 +9,12 @@ from functools import partial
 from unittest import mock
 
 import trio
-from statesman_actors._runtime.slot import Slot
 from trio._core import _run as scheduler
 from trio.testing import MockClock
 
 from statesman_actors._model import times
 from statesman_actors._runtime import clock as runtime_clock
+from statesman_actors._runtime.partition import Partition
 
 from .answers import Answers
 from .clocks import check_written_at, current_clock, true_time
@@ -34,14 +34,15 @@ TIGHT_LIMITS = {
     "_ledger.prune.STEP": 3,
     "_ledger.rewrite._PAGE": 2,
     "_ledger.rewrite._SPAN": 2,
-    "_runtime.committer._BATCH_RECORDS": 2,
-    "_runtime.flight.PATIENCE": 0.2,
-    "_runtime.lease.LEASE_SECONDS": 0.1,
-    "_runtime.tail._PAGE": 2,
-    "_runtime.tail._SPAN": 3,
-    "_runtime.transactor._GROUP": 2,
-    "_runtime.watch.POSITIONS_BEHIND": 3,
-    "_runtime.watch.REVISIONS_BEHIND": 2,
+    "_runtime.commits.committer._BATCH_RECORDS": 2,
+    "_runtime.commits.attempt.PATIENCE": 0.2,
+    "_runtime.changes.tail._PAGE": 2,
+    "_runtime.changes.tail._SPAN": 3,
+    "_runtime.changes.watch.POSITIONS_BEHIND": 3,
+    "_runtime.changes.watch.REVISIONS_BEHIND": 2,
+    "_runtime.changes.audience.REVISIONS_BEHIND": 2,
+    "_runtime.writes.groups._GROUP": 2,
+    "_runtime.writes.lease.LEASE_SECONDS": 0.1,
 }
 """Some seeds shrink the runtime's pages, batches and time limits, so that short runs meet them."""
 
@@ -77,7 +78,7 @@ def replayable(seed):
             (scheduler.Task, "__hash__", serial),
             (scheduler.CancelStatus, "__hash__", serial),
             (scheduler.CancelScope, "__hash__", serial),
-            (Slot, "__hash__", lambda slot: zlib.crc32(repr(slot.address).encode())),
+            (Partition, "__hash__", lambda self: zlib.crc32(repr(self.address).encode())),
             (runtime_clock, "wall_clock", lambda: current_clock.get(true_time)),
         ]:
             stack.enter_context(mock.patch.object(target, name, value))
