@@ -46,13 +46,13 @@ class Chain:
         await trio.sleep(backoff(self._conflicts - _EAGER_RETRIES, 0.001, 0.25))
 
     def _ended(self, attempt: CommitAttempt, returned: Sequence[Request]) -> None:
-        if attempt.verdict is Verdict.APPLIED:
-            self._conflicts = 0
-        elif returned:
+        if returned:  # whatever the verdict, since storage may turn out busy after giving it
             if attempt.failed:  # newcomers' conditions are unchecked, and could fail these again
                 self._limit = len(attempt.requests)
             if attempt.newer:
                 self._conflicts += 1
                 self.must_back_off = self._conflicts > _EAGER_RETRIES
             self._queue.put_back(returned)
+        elif attempt.verdict is Verdict.APPLIED:
+            self._conflicts = 0
         self._queue.resume()
