@@ -11,7 +11,7 @@ from .._model.declarations import State
 from .._model.policies import Read
 from .._model.records import describe
 from .._model.snapshots import Snapshot, StateUnavailableError, decodable
-from .._model.status import Status
+from .._model.status import status_at
 from .._model.times import FOREVER, from_datetime
 from .changes.watch import Watch
 from .partition import Partition, PartitionHandle
@@ -174,8 +174,9 @@ class Handle(PartitionHandle[T]):
             raise TypeError("as_of takes either position= or time=")
         moment = None if time is None else from_datetime(time)
         (head,) = await self._supervisor.past.heads([self._partition], position, moment)
-        stale = moment is not None and head.ready and not head.fresh(moment)
-        return decodable(head.show(Status.STALE) if stale else head.stored())
+        if moment is None:
+            return decodable(head.stored())
+        return decodable(head.show(status_at(head.record, head.values.fresh_for, moment)))
 
     def watch(self) -> Watch[T]:
         """`async with handle.watch() as changes`: what `get()` returns, then later commits."""

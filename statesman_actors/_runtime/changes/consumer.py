@@ -120,14 +120,14 @@ class Consumer:
         progress.abandon()
         while True:
             with contextlib.suppress(ProviderError, CommitUnknownError):
-                sight = await self._checker.check((), keys=[progress.key, holder.lease.key])
-                if (cursor := sight.cells.get(progress.key)) is None:
+                found = await self._checker.check((), keys=[progress.key, holder.lease.key])
+                if (cursor := found.cells.get(progress.key)) is None:
                     return False
                 if holder.holds:  # only now is the cursor sure to be the last holder's last
                     progress.resume(cursor)
                     return True
                 await progress.insist(cursor)
-                if await holder.take(sight.cells.get(holder.lease.key)):
+                if await holder.take(found.cells.get(holder.lease.key)):
                     continue
             await self._stall(_STANDBY_POLL)
 

@@ -17,7 +17,7 @@ R_co = TypeVar("R_co", covariant=True, default=None)
 class Capture(Generic[R_co]):
     """`capture[handle]` is that partition's snapshot at `position`."""
 
-    __partitions__ = ("_position", "_replayed", "_result", "_snapshots")
+    __slots__ = ("_position", "_replayed", "_result", "_snapshots")
 
     def __init__(
         self,
