@@ -260,9 +260,9 @@ class Answers:
                     require(expired, "a key was used twice", call, other.cause)
 
     def _latest_time(self, version):
-        """Any process may have removed a receipt, by its own clock."""
+        """Any process may have removed a receipt, by its own clock, until the commit is stored."""
         if not self.plan.skewed:
-            return version.time
+            return max(version.time, version.moment)
         clocks = [process.clock for process in self.world.processes]
         return version.moment + max(max(clock.offsets(0, version.start)) for clock in clocks)
 
