@@ -63,7 +63,7 @@ async def test_an_async_on_error_is_refused_at_once(provider):
 
 @pytest.mark.parametrize("message", ["mail is down", "nul \0 and \ud800"])
 async def test_a_failing_handler_shows_in_every_process_until_it_succeeds(
-    storage, autojump_clock, message
+    storage, autojump_clock, caplog, message
 ):
     broken = [OSError(message)]
 
@@ -88,6 +88,7 @@ async def test_a_failing_handler_shows_in_every_process_until_it_succeeds(
             await nursery.start(root.consume, "mail", handler)
             await settle(root)
             assert (await other.health()).ok
+    assert b"OSError" in caplog.text.encode()  # a log file can take it
 
 
 async def test_a_hung_handler_is_reported_after_a_minute(provider, mock_clock, caplog):
