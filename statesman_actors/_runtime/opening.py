@@ -100,5 +100,6 @@ async def _warm(root: Root, supervisor: Supervisor) -> None:
     states = root.manifest.states
     handles = {root.handle(state, name): None for state in states for name in state.refresh.warm}
     for handle in handles:
-        supervisor.directory.enter(handle._partition)  # with no `leave`, so it is never evicted
+        # Nothing leaves a warm partition again, so it is never evicted.
+        supervisor.directory.enter(handle._partition)
     await for_each(handles, lambda handle: handle.get(Read.REFRESH_IF_STALE))

@@ -65,7 +65,8 @@ class Storage:
     def reporting_failure(self) -> Iterator[None]:
         try:
             yield
-        except ValueError:  # about an argument that only storage could judge
+        # This is the caller's mistake in an argument, and no failure of storage.
+        except ValueError:
             raise
         except Exception as error:
             failure = self.failed(error)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from .._model.records import Address, Record
 
-_MOST = 100  # once these are mended, reads of any others put those in their place
+# How many are kept. One that did not fit is noted when it is next read.
+_MOST = 100
 
 
 class Undecodable(NamedTuple):

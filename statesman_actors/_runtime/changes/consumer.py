@@ -180,7 +180,8 @@ class Consumer:
                 error = await self._delivery.attempt(change)
             finally:
                 self._handling = None
-            if error is not None and self._lifetime.closing:  # it may have failed only for that
+            # The handler may have failed only because the root is closing, so nothing is skipped.
+            if error is not None and self._lifetime.closing:
                 await trio.sleep_forever()
             if error is None or self._delivery.passes_over(change, error):
                 if self._progress.failure is not None:
@@ -228,7 +229,8 @@ class Consumer:
         due = at_once or trio.current_time() >= self._saved_at + _SAVE_EVERY
         if due and self._progress.unsaved:
             self._saved_at = trio.current_time()
-            with contextlib.suppress(ProviderError, CommitUnknownError):  # the next save makes up
+            # If this save fails, the next one stores the same progress.
+            with contextlib.suppress(ProviderError, CommitUnknownError):
                 if not await self._progress.save(self._holder.held):
                     self._holder.forget()
 

@@ -33,7 +33,8 @@ class Progress:
         left_out: frozenset[str],
     ) -> None:
         self._committer, self._checker, self._root = committer, checker, root
-        self._paths, self._left_out = paths, left_out  # on purpose, since this root declares them
+        # `left_out` are the states that this root declares and the consumer did not ask for.
+        self._paths, self._left_out = paths, left_out
         self.key = cursors.key_for(root, name)
         self.handled: dict[str, int] = {}
         self.failure: Failure | None = None

@@ -171,7 +171,8 @@ class _StateTimers:
         retry = self.retries.get(address)
         if retry is None or retry.due != due:
             retry = Retry(due, 0, 0, now, "")
-        if 0 < retry.at - now <= micros(_MAX_BACKOFF):  # further off, the clock has gone back
+        # A retry that is further off than any backoff means that the clock has gone back.
+        if 0 < retry.at - now <= micros(_MAX_BACKOFF):
             return
         write = self._writer.prepare(self._state.partition(name or None), writes.fire)
         try:
