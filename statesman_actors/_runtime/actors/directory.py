@@ -165,9 +165,9 @@ class Directory:
         finally:
             self._busy.clear()
             self._waiting_for_room.unpark_all()
-            for partition in list(self._active):
-                if (actor := self._evict(partition, "closed")) is not None:
-                    actor.stop()
+            actors = [self._evict(partition, "closed") for partition in list(self._active)]
+            for actor in filter(None, actors):
+                actor.stop()
 
     def _has_room(self) -> bool:
         return len(self._busy) - self._pins + self._promised < self.most_busy
