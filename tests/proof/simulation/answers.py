@@ -325,6 +325,10 @@ class Answers:
                 return self._unavailable(call, error.snapshot)
             case ValueError() if "is in the future" in str(error):  # its clock went back meanwhile
                 return call.earliest < call.terms["time"] and len(call.offsets) > 1
+            case ValueError() if "is past the head" in str(error):  # the rewind took that position
+                rewound = self.world.database.rewound
+                end = self.model.position_at(rewound)
+                return call.start < rewound < call.end and call.terms["position"] > end
             case Refused():
                 return self._refused(call, error.args[0])
         return False
