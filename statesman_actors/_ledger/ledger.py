@@ -13,7 +13,10 @@ from .._model.manifest import Manifest
 from .._model.times import FOREVER
 from ..providers.protocol import Provider
 from . import catalog, receipts
+from .commit import apply
 from .draft import Draft
+from .polls import Polls
+from .pool import CommitPool
 from .retrying import patiently
 from .session import Session, new_id
 
@@ -34,6 +37,8 @@ class Ledger(Session):
         """When to look for expired receipts, as of the last opening of a root."""
         self.sensitive: dict[str, frozenset[str]] = {}
         """The paths that were sensitive when each root was opened."""
+        self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
+        self.polls = Polls()
         self._process = os.getpid()
         self._open = False
         self._opening = trio.Lock()

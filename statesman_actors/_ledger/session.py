@@ -21,6 +21,7 @@ from .._model.errors import (
     WriterChangedError,
 )
 from .._model.records import CLEARED, Tip, absent, successor
+from ..providers.brief import like
 from ..providers.protocol import Provider, Reader, Uncertain, Writer
 from . import lineage, lookup, skew
 from .draft import Draft
@@ -116,7 +117,7 @@ class Session:
             return tip, work(tx, tip)
 
         try:
-            tip, result = await self.read(checked)
+            tip, result = await self.read(like(work, checked))
         except lineage.Rewound as error:
             self._give_up(error)
             raise

@@ -16,6 +16,7 @@ from .._ledger import claims
 from .._model.checks import MAX_NUMBER
 from .._model.heads import Head
 from .._model.records import Address, Cell, Record, Tip, absent, describe
+from ..providers.brief import brief
 from ..providers.protocol import Damaged, Provider, Reader, sound_heads
 from .lifetime import Lifetime
 from .partition import Partition
@@ -181,7 +182,8 @@ class HeadChecker:
             return _Found(tip, foreign, behind, records, {cell.key: cell for cell in cells}, epochs)
 
         self._telemetry.checked_heads()
-        tip, foreign, behind, records, cells, keys = await ledger.read_at_tip(read)
+        work = brief(read, len(heads) + len(round_.keys))
+        tip, foreign, behind, records, cells, keys = await ledger.read_at_tip(work)
         newer, position = {record.address: record for record in records}, tip.position
         for partition in behind:
             record = newer.get(partition.address)

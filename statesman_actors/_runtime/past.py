@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 from .._ledger import past
@@ -11,6 +12,7 @@ from .._model.heads import Head
 from .._model.policies import Retention
 from .._model.records import Record, Tip
 from .._model.snapshots import Snapshot
+from ..providers.brief import brief
 from ..providers.protocol import Reader
 from .lifetime import Lifetime
 from .partition import Partition
@@ -32,7 +34,8 @@ class PastReader:
         self, partition: Partition, limit: int, before: int | None
     ) -> list[Snapshot[Any]]:
         address = partition.address
-        records = await self._storage.read(lambda tx: past.history(tx, address, limit, before))
+        read = partial(past.history, address=address, limit=limit, before=before)
+        records = await self._storage.read(brief(read, limit))
         return [Head(partition.values, record).stored() for record in records]
 
     async def heads(
@@ -44,10 +47,11 @@ class PastReader:
         if not self._storage.provider.capabilities.as_of:
             raise past.unsupported(self._storage.provider)
         addresses = [partition.address for partition in partitions]
+        now = cache(self._now)  # a read that is run again must ask the same questions
 
         def read(tx: Reader, _: Tip) -> list[Record]:
-            then = past.Past(tx, self._retentions, self._now(), position=position, time=time)
+            then = past.Past(tx, self._retentions, now(), position=position, time=time)
             return then.read(addresses)
 
-        records = await self._storage.read_at_tip(read)
+        records = await self._storage.read_at_tip(brief(read, len(addresses)))
         return [Head(p.values, record) for p, record in zip(partitions, records, strict=True)]

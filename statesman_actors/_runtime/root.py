@@ -15,6 +15,7 @@ from .._model.manifest import Manifest
 from .._model.policies import Read
 from .._model.snapshots import Snapshot, decodable
 from .._model.times import Duration, positive_seconds, to_datetime
+from ..providers.brief import brief
 from .changes.cursor import Start
 from .changes.delivery import Delivery, OnError
 from .changes.feed import Change, Feed
@@ -122,7 +123,8 @@ class Root:
         where = self.name, self._partitioned(state).path, _prefix(partition_prefix)
         start = None if after is None else checks.text(after, "after", shortest=0)
         checks.count(limit, "limit")
-        found = await self._supervisor.storage.read(lambda tx: tx.partitions(*where, start, limit))
+        read = brief(lambda tx: tx.partitions(*where, start, limit), limit // 4)  # rows are small
+        found = await self._supervisor.storage.read(read)
         return [head.address[2] for head in found]
 
     async def invalidate(self, state: State[Any], partition_prefix: str = "") -> None:

@@ -212,6 +212,11 @@ class Directory:
 
     def _least_recently_used(self) -> Partition | None:
         """Of those that are not busy."""
+        # After a large transaction each release leaves just one, which is behind all the rest.
+        if len(self._active) == len(self._busy) + 1:
+            newest = next(reversed(self._active))
+            if newest not in self._busy:
+                return newest
         while len(self._active) > len(self._busy):
             oldest = next(iter(self._active))
             if oldest not in self._busy:

@@ -9,6 +9,7 @@ from ..._model.errors import HistoryNotRetainedError
 from ..._model.heads import Head
 from ..._model.records import Tip
 from ..._model.snapshots import Snapshot
+from ...providers.brief import brief
 from ...providers.protocol import Reader
 from ..lifetime import Lifetime
 from ..storage import Storage
@@ -104,7 +105,7 @@ class Feed(Subscription[Change[T]]):
             check_start(tx, root, paths, after)
             return 0, tip.position
 
-        self._gaps_until, end = await self._storage.read_at_tip(read)
+        self._gaps_until, end = await self._storage.read_at_tip(brief(read))
         self._tail.advance(end)
 
     async def _next(self) -> Change[T]:

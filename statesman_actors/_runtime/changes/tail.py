@@ -15,6 +15,7 @@ from ..._model.heads import Head
 from ..._model.records import Address, Cell, Record, Tip, absent
 from ..._model.times import backoff
 from ..._model.values import Values
+from ...providers.brief import brief
 from ...providers.paging import page_is_full
 from ...providers.protocol import Reader
 from ..commits.committer import Committed
@@ -66,6 +67,7 @@ class Tail:
         self._last_erasure: Cell | None = None
         self._caught_up = 0  # subscribers know of other processes' commits up to here
         self._wanted = Wakeup()
+        self._polls = storage.ledger.polls
         self._in_doubt = False
         self._reading: dict[Query, Shared[Page]] = {}
 
@@ -101,9 +103,11 @@ class Tail:
         """Publish what others have committed to the watched partitions, and to these."""
         position, foreign = await self._checker.end_of_log()
         self.advance(position)
+        self._polls.saw(foreign)
         behind = [partition for partition in partitions if 0 <= partition.checked < foreign]
         news = foreign > self._caught_up and self.subscribers > 0
         if news:
+            self._leave_polls()
             behind += await self._watched_and_changed(position, foreign)
         if behind or news:
             found = await self._checker.check_sound(behind, keys=[keys.ERASED])
@@ -117,7 +121,8 @@ class Tail:
         after, root = self._caught_up, self._lifetime.name
         if len(self._watched) <= max(_FEW, position - after):
             return [partition for partition in self._watched if partition.checked < foreign]
-        touched = await self._storage.read_at_tip(lambda tx, _: tx.touched(after, position, root))
+        read = brief(lambda tx, _: tx.touched(after, position, root), position - after)
+        touched = await self._storage.read_at_tip(read)
         found = (self._watched.at(head.address) for head, _ in touched)
         return [partition for partition in found if partition and partition.checked < foreign]
 
@@ -130,10 +135,10 @@ class Tail:
         return await self._reading[query].wait()
 
     async def run(self) -> None:
-        shared, failures = self._storage.provider.shared, 0
+        failures = 0
         try:
             while True:
-                while not (self._in_doubt or (self.subscribers and shared)):
+                while not (self._in_doubt or self._must_poll()):
                     await self._wanted.wait()
                 started, self._in_doubt = trio.current_time(), False
                 try:
@@ -141,13 +146,27 @@ class Tail:
                     failures = 0
                 except StatesmanError:
                     self._in_doubt, failures = self.subscribers > 0, failures + 1
+                    self._leave_polls()
                 spent = min(trio.current_time() - started, 1)
                 await trio.sleep(backoff(failures, POLL, 1) if failures else max(POLL, spent))
         finally:
+            self._leave_polls()
             self.grown.unpark_all()
 
+    def _must_poll(self) -> bool:
+        if not (self.subscribers and self._storage.provider.shared):
+            self._polls.leave(self._wanted.set)
+            return False
+        return self._polls.foreign > self._caught_up or self._polls.join(self._wanted.set)
+
+    def _leave_polls(self) -> None:
+        """Let another root poll while this one has other work. `run` joins again afterwards."""
+        self._polls.leave(self._wanted.set)
+        self._wanted.set()
+
     async def _read(self, query: Query) -> None:
-        answer, read = self._reading[query], partial(_read_page, self._lifetime.name, query)
+        answer = self._reading[query]
+        read = brief(partial(_read_page, self._lifetime.name, query), self.position - query.after)
         try:
             erasures = None
             while erasures != self.erasures:

@@ -11,6 +11,7 @@ from ..._ledger import past
 from ..._model.heads import Head
 from ..._model.records import Tip
 from ..._model.snapshots import Snapshot
+from ...providers.brief import brief
 from ...providers.protocol import Reader
 from ..lifetime import Lifetime
 from ..partition import Partition
@@ -91,9 +92,8 @@ class Watch(Subscription[Snapshot[T]]):
         partition = self._partition
         if not self._read_ahead or self._breaks != self._audience.breaks:
             wanted, breaks = (partition.address, self._revision, behind - 1), self._audience.breaks
-            found = await self._persistently(
-                lambda: self._storage.read_at_tip(lambda tx, _: past.following(tx, *wanted))
-            )
+            read = brief(lambda tx, _: past.following(tx, *wanted), behind)
+            found = await self._persistently(lambda: self._storage.read_at_tip(read))
             self._read_ahead, self._breaks = deque(Head(partition.values, r) for r in found), breaks
         return self._read_ahead[0] if self._read_ahead else partition.head
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import trio
 
-from ..._ledger.commit import Applied, Verdict, apply
+from ..._ledger.commit import Applied, Verdict
 from ..._ledger.retrying import busy_pause
 from ...providers.paging import PAGE_BYTES
 from ...providers.protocol import Busy
@@ -89,7 +90,7 @@ class Committer:
         started = trio.current_time()
         self._most_attempts = _BATCH_RECORDS
         try:
-            applied = await self._storage.ledger.attempt(lambda draft: apply(draft, batch))
+            applied = await self._storage.ledger.pool.commit(batch, partial(self._land, batch))
         except Exception as cause:
             error = cause if isinstance(cause, Busy) else self._storage.failed(cause)
             for attempt in batch:
@@ -102,7 +103,6 @@ class Committer:
             self._abandon(batch)
             raise
         self._busy_batches = 0
-        self._land(batch, applied)
         if applied.lock_kept:  # let every actor rebuild in time for the next batch, and fit in it
             await checkpoint()
         else:
@@ -118,7 +118,8 @@ class Committer:
             for head in attempt.newer:
                 self._telemetry.conflict(head)
         landed = [attempt for attempt in batch if attempt.verdict is Verdict.APPLIED]
-        self.committed.announce(Committed(landed, applied.end - applied.start, applied.end))
+        records = sum(len(attempt.records) for attempt in landed)  # other roots' may lie between
+        self.committed.announce(Committed(landed, records, applied.end))
 
     def _pace(self, attempts: int, seconds: float) -> None:
         """Keep a steady crowd of writers from moving in step, storage and loop idle by turns.

@@ -18,6 +18,7 @@ from ..._model.errors import StatesmanError, WriterChangedError
 from ..._model.records import Address, Record, Tip
 from ..._model.snapshots import describe_error
 from ..._model.times import FOREVER, backoff, micros
+from ...providers.brief import brief
 from ...providers.protocol import Reader
 from ..clock import longest_sleep
 from ..commits.committer import Committed
@@ -154,7 +155,7 @@ class _StateTimers:
         def read(tx: Reader, _: Tip) -> list[tuple[int, str]]:
             return tx.due(*state, after, limit)
 
-        while (page := await storage.read_at_tip(read)) and storage.ledger.writable:
+        while (page := await storage.read_at_tip(brief(read, limit))) and storage.ledger.writable:
             passed = [deadline for deadline in page if deadline[0] <= now]
             gone.difference_update((*state, partition) for _, partition in passed)
             await for_each(passed, self._fire)

@@ -158,7 +158,7 @@ class Groups:
 
 def _fail(group: list[Spanning], partition: Partition, error: Exception) -> None:
     for request in group:
-        if request.needs(partition.address):
+        if not request.done and request.needs(partition.address):
             request.fail(own_copy(error))
 
 

@@ -67,6 +67,13 @@ class PostgresConnection(dialect.PostgresDialect, Connection):
         if self._queued > _QUEUED_CHARACTERS:
             self._send(wait=False)
 
+    pipelines = True
+
+    def execute_all(self, statements: Sequence[tuple[str, Sequence[object]]]) -> list[list[Any]]:
+        self._queue += [Statement(*statement) for statement in statements]
+        last = self._send()
+        return [*self._live_wire().rows_before_last(len(statements) - 1), last]
+
     def begin_read(self) -> None:
         self._queue = [_BEGIN_READ]
 

@@ -52,6 +52,7 @@ class Wire:
         self._names = 0
         self._expected: deque[str | None] = deque()  # per answer, the SQL that it prepares
         self._syncs = 0
+        self._before_last: list[PGresult] = []  # the other results with rows, of the last trip
         self._warnings = _Warnings()
         self._connection = server.connect(**changes)
         self._pq = self._connection.pgconn
@@ -98,6 +99,11 @@ class Wire:
                 self._sync()
             self._flush()
 
+    def rows_before_last(self, count: int) -> list[list[Any]]:
+        """After an `exchange`: the rows of so many queries that came right before its last."""
+        results, self._before_last = self._before_last, []
+        return [_rows(result) for result in results[len(results) - count :]]
+
     def drain(self) -> None:
         """Wait for the answers to what was posted."""
         with self._guarded():
@@ -135,7 +141,8 @@ class Wire:
             self._selector.modify(self._socket, selectors.EVENT_READ)
 
     def _receive(self) -> PGresult | None:
-        last = failure = None
+        last: PGresult | None = None
+        failure, self._before_last = None, []
         while self._syncs:
             result = self._next_result()
             if result.status == ExecStatus.PIPELINE_SYNC:
@@ -146,6 +153,8 @@ class Wire:
                 if isinstance(error, Lost):
                     raise error
                 failure = failure or error
+            if last is not None and last.status == ExecStatus.TUPLES_OK:
+                self._before_last.append(last)
             last, prepared = result, self._expected.popleft()
             if prepared is not None and result.status != ExecStatus.COMMAND_OK:
                 self._prepared.pop(prepared, None)

@@ -69,6 +69,13 @@ class Connection(Dialect):
         """Run a statement that has no rows. It may wait, and fail, with the next call."""
         self.execute(sql, parameters)
 
+    pipelines: ClassVar[bool] = False
+    """Whether `execute_all` is much quicker than one statement after another."""
+
+    def execute_all(self, statements: Sequence[tuple[str, Sequence[object]]]) -> list[list[Any]]:
+        """Run queries, and return the rows of each."""
+        return [self.execute(*statement) for statement in statements]
+
     @abstractmethod
     def begin_read(self) -> None:
         """Start a transaction that sees one snapshot."""

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Self, TypeVar
 
 from ..._model import checks
 from ..._model.errors import ProviderError, ReadOnlyError
 from ..._model.policies import Retention
 from ..._model.records import Tip
+from ..brief import Brief
 from ..protocol import KEEP_ALL, Provider, Reader, Writer
+from . import together
 from .connection import Connection
 from .format_1 import Format1Reader, stored_format
 from .reader import SqlReader
+from .together import BriefRead
 from .worker import Job, Worker
 from .writer import SqlWriter
 
 T = TypeVar("T")
+
+_MOST_TOGETHER = 64  # reads, whose answers are all in memory at once
 
 
 class SqlProvider(Provider):
@@ -78,7 +85,10 @@ class SqlProvider(Provider):
 
     async def read(self, work: Callable[[Reader], T]) -> T:
         lane = self._lane(0)
-        return await lane.run(lambda job: lane.read(self._namespace_id, work, job))
+        alone = partial(lane.read, self._namespace_id, work)
+        job = BriefRead(self._namespace_id, work, alone) if type(work) is Brief else Job(alone)
+        result: T = await lane.submit(job)
+        return result
 
     async def write(self, work: Callable[[Writer], T]) -> T:
         if self.read_only:
@@ -144,6 +154,40 @@ class _Lane(Worker):
             self._unlock()
             raise
         return result
+
+    def _perform(self, job: Job) -> None:
+        """A brief read takes along those that are queued right behind it."""
+        if not (isinstance(job, BriefRead) and self._migrated) or self._jobs.empty():
+            super()._perform(job)
+            return
+        reads, jobs = [job], list[Job]()
+        while not (jobs or self._jobs.empty()) and len(reads) < _MOST_TOGETHER:
+            if isinstance(following := self._jobs.get(), BriefRead):
+                reads.append(following)
+            elif following is None:
+                self._jobs.put(None)
+                break
+            else:
+                jobs.append(following)
+        if len(reads) > 1:
+            self._read_together(reads)
+        for left in (*reads, *jobs):
+            if not left.done:
+                super()._perform(left)
+                self._handover.give_back()
+
+    def _read_together(self, reads: list[BriefRead]) -> None:
+        """After a failure the rest run alone, and so each meets only an error of its own."""
+        with contextlib.suppress(BaseException):
+            connection = self.connection
+            try:
+                connection.begin_read()
+                for ended in together.answer(connection, reads[0].namespace, reads):
+                    if ended is not None:
+                        self._handover.finish(ended)
+                    self._handover.give_back()
+            finally:
+                connection.rollback()
 
     def _unlock(self) -> None:
         self._locked = False

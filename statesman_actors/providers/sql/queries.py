@@ -55,6 +55,8 @@ _FIELDS: dict[Field, str] = {
     "time": "r.committed_at",
     "offset": "r.earlier_bytes",
 }
+# The value of a larger cell is left out of the JSON, and fetched by `large_cell`.
+_SMALL_CELL = f"CASE WHEN length(c.value) <= {16 * INLINE_BYTES} THEN c.value END AS value"
 _SELECT_EXTENT = "SELECT h.root, h.path, h.partition, h.revision, r.earlier_bytes, r.size"
 
 
@@ -149,16 +151,20 @@ def due(d: Dialect) -> str:
 
 def cells(d: Dialect) -> str:
     found = d.look_up("statesman_cells", "c", "c.namespace = ? AND c.key = i.key")
-    select = f"SELECT c.key, c.value, c.expires FROM input i {found}"
+    select = f"SELECT c.key, {_SMALL_CELL}, c.expires FROM input i {found}"
     return _with_input(d, _CELL[:1], _as_json(d, "key, value, expires", select))
 
 
 def scan(d: Dialect) -> str:
     select = (
-        "SELECT key, value, expires FROM statesman_cells "
+        f"SELECT key, {_SMALL_CELL}, expires FROM statesman_cells c "
         "WHERE namespace = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
     )
     return _as_json(d, "key, value, expires", select)
+
+
+def large_cell(d: Dialect) -> str:
+    return "SELECT value FROM statesman_cells WHERE namespace = ? AND key = ?"
 
 
 def expired_cells(d: Dialect) -> str:
@@ -229,6 +235,10 @@ def put_cells(d: Dialect) -> str:
         "DO UPDATE SET value = excluded.value, expires = excluded.expires"
     )
     return _with_input(d, _CELL, insert)
+
+
+def set_cell_value(d: Dialect) -> str:
+    return "UPDATE statesman_cells SET value = ? WHERE namespace = ? AND key = ?"
 
 
 def delete_cells(d: Dialect) -> str:

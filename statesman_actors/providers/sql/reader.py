@@ -86,11 +86,12 @@ class SqlReader(Reader):
 
     def cells(self, keys: Sequence[str]) -> list[Cell]:
         rows = self._over([(key,) for key in keys], queries.cells, self.namespace)
-        return [cell for (text,) in rows for cell in decode_cells(text)]
+        return [self._whole(cell) for (text,) in rows for cell in decode_cells(text)]
 
     def scan(self, prefix: str, after: str | None, limit: int) -> list[Cell]:
         bounds = _bounds(prefix, after)
-        return sorted(decode_cells(self._json(queries.scan, self.namespace, *bounds, limit)))
+        found = decode_cells(self._json(queries.scan, self.namespace, *bounds, limit))
+        return sorted(map(self._whole, found))
 
     def rows(
         self, query: Query, *parameters: object, variant: Sequence[Hashable] = ()
@@ -123,6 +124,12 @@ class SqlReader(Reader):
     def _fetch(self, query: Query, pairs: Pairs) -> list[Record]:
         rows = self._over(flat(pairs), query, self.namespace)
         return self._with_large_values([record for (text,) in rows for record in _records(text)])
+
+    def _whole(self, cell: Cell) -> Cell:
+        if cell.value is not None:
+            return cell
+        rows = self.rows(queries.large_cell, self.namespace, cell.key)
+        return cell._replace(value=damage.typed(rows, tuple[tuple[str | None]])[0][0])
 
     def _with_large_values(self, records: list[Record]) -> list[Record]:
         base = self._base

@@ -1,14 +1,7 @@
-"""A thread that runs blocking jobs for Trio, and does not starve while the event loop is busy.
-
-A busy loop drops the GIL only for instants, which keeps resetting the timer that would force a
-switch, so a thread that needs the GIL between statements can wait for seconds. The task that
-waits for a job therefore blocks on the job's lock for a sliver of each pass of the loop. That
-hands the GIL over, and is also the fastest way to learn that a short job is done.
-"""
+"""A thread that runs blocking jobs for Trio."""
 
 from __future__ import annotations
 
-import contextlib
 import queue
 import threading
 from collections.abc import Callable
@@ -16,15 +9,12 @@ from time import perf_counter
 from typing import Any, TypeVar
 
 import trio
-from trio.testing import MockClock
 
 from ..._model.withdrawal import Withdrawable
+from .handover import Handover, Latch
 
 T = TypeVar("T")
 
-_SLIVER = 0.00025  # seconds for which the loop is held at a time
-_EAGER = 0.005  # a job younger than this gets a sliver on every pass
-_LONGEST_PAUSE = 0.02
 _IDLE_AFTER = 0.05
 
 
@@ -32,14 +22,12 @@ class Withdrawn(Exception):
     """The job's caller was cancelled before the job passed its point of no return."""
 
 
-class Job(Withdrawable):
+class Job(Withdrawable, Latch):
     """One call on the thread."""
 
     def __init__(self, function: Callable[[Job], Any]) -> None:
+        Latch.__init__(self)
         self._function = function
-        self._running = threading.Lock()
-        self._running.acquire()
-        self._wake: Callable[[], object] | None = None
         self._value: Any = None
         self._error: BaseException | None = None
 
@@ -58,44 +46,24 @@ class Job(Withdrawable):
             self._value = self._function(self)
         except BaseException as error:
             self._error = error
-        self._running.release()
-        if (wake := self._wake) is not None:
-            with contextlib.suppress(trio.RunFinishedError):
-                wake()
 
-    async def result(self) -> Any:
+    def answer(self, value: object, error: Exception | None = None) -> None:
+        """On the thread: give it an outcome in place of `run`."""
+        self._value, self._error = value, error
+
+    async def result(self, handover: Handover) -> Any:
         try:
-            await self._finished()
+            await handover.wait(self)
         except BaseException as interruption:
             if self.withdraw():
                 raise
             with trio.CancelScope(shield=True):
-                await self._finished()
+                await handover.wait(self)
             if isinstance(self._error, Withdrawn) or not isinstance(interruption, trio.Cancelled):
                 raise
         if self._error is not None:
             raise self._error
         return self._value
-
-    @trio.lowlevel.enable_ki_protection  # Ctrl-C goes to the main task, which may stop the job
-    async def _finished(self) -> None:
-        # A mock clock would take a sleeping waiter for an idle program, and jump.
-        never_sleep = isinstance(trio.lowlevel.current_clock(), MockClock)
-        started = perf_counter()
-        while not self._running.acquire(timeout=_SLIVER):
-            age = perf_counter() - started
-            if never_sleep or age < _EAGER:
-                await trio.lowlevel.checkpoint()
-            else:
-                await self._sleep(min(age / 8, _LONGEST_PAUSE))
-
-    async def _sleep(self, seconds: float) -> None:
-        done, token = trio.Event(), trio.lowlevel.current_trio_token()
-        self._wake = lambda: token.run_sync_soon(done.set)
-        if self._running.locked():
-            with trio.move_on_after(seconds):
-                await done.wait()
-        self._wake = None
 
 
 class Worker:
@@ -106,15 +74,19 @@ class Worker:
         self._chore: Callable[[], object] | None = None
         self._interval = self._chore_at = 0.0
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._handover = Handover()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
 
     async def run(self, function: Callable[[Job], T]) -> T:
         """If cancelled before the function calls `Job.bind`, it is abandoned."""
-        job = Job(function)
-        self._jobs.put(job)
-        result: T = await job.result()
+        result: T = await self.submit(Job(function))
         return result
+
+    async def submit(self, job: Job) -> Any:
+        """`run`, for a kind of job that a subclass tells apart in `_perform`."""
+        self._jobs.put(job)
+        return await job.result(self._handover)
 
     def when_idle(self, chore: Callable[[], object]) -> None:
         """For a job to call: run a chore once, unless another job comes within 50 ms."""
@@ -158,8 +130,12 @@ class Worker:
                 when_idle()
             return True
         if job is not None:
-            job.run()
+            self._perform(job)
         return job is not None
+
+    def _perform(self, job: Job) -> None:
+        job.run()
+        self._handover.finish(job)
 
     def _run_chore_if_due(self) -> float | None:
         """Returns the seconds until it is due again."""

@@ -66,7 +66,11 @@ class SqlWriter(SqlReader, Writer):
     def put(self, cells: Sequence[Cell]) -> None:
         stored = [cell for cell in cells if cell.value is not None]
         deleted = [(cell.key,) for cell in cells if cell.value is None]
+        bulky = {c.key: c.value for c in stored if len(c.value or "") > _BULKY_BYTES}
+        stored = [c._replace(value="") if c.key in bulky else c for c in stored]
         self._change_over(stored, queries.put_cells, self.namespace)
+        for key, value in bulky.items():
+            self._change(queries.set_cell_value, value, self.namespace, key)
         self._change_over(deleted, queries.delete_cells, self.namespace)
 
     def expire(self, now: int, limit: int) -> int:

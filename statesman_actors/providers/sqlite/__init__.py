@@ -9,6 +9,7 @@ from typing import Self, TypeVar, cast
 
 from ..._model.policies import Retention
 from ..._model.records import Tip
+from ..brief import like
 from ..protocol import KEEP_ALL, Reader, Setback
 from ..sql.provider import SqlProvider
 from . import upkeep
@@ -82,7 +83,7 @@ class SQLiteProvider(SqlProvider):
             last_tip.refresh(files, version, tx.tip)
             return result
 
-        return await super().read(work_and_note_tip)
+        return await super().read(like(work, work_and_note_tip))
 
     def peek(self) -> Tip | None:
         return self._last_tip.get()
