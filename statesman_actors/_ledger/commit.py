@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
 
 from .._model import keys
 from .._model.records import Address, Cell, Record
@@ -13,6 +12,7 @@ from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
 from . import catalog, cursors, prune, receipts
 from .draft import Draft
+from .guess import Guess
 from .receipts import Receipt
 
 
@@ -27,9 +27,13 @@ class Condition:
 
     __slots__ = ("_test", "key", "likely")
 
-    def __init__(self, key: str, test: Callable[[Cell | None], bool]) -> None:
-        self.key, self._test = key, test
-        self.likely: Cell | None = None
+    def __init__(
+        self, key: str, test: Callable[[Cell | None], bool], likely: Cell | None = None
+    ) -> None:
+        self.key, self._test, self.likely = key, test, likely
+
+    def expect(self, likely: Cell | None) -> None:
+        self.likely = likely
 
     def holds(self, found: Cell | None) -> bool:
         """`found` is `None` if there is no such cell."""
@@ -60,16 +64,31 @@ class Commit(Withdrawable):
         self.size = 0
 
 
-class Applied(NamedTuple):
-    start: int  # the namespace's position before the batch
-    end: int
-    lock_kept: bool
+class Applied:
+    """Where a batch went. Its positions are right only once the draft is committed."""
+
+    __slots__ = ("_draft", "_end", "_start", "lock_kept")
+
+    def __init__(self, draft: Draft, start: int, lock_kept: bool) -> None:
+        self._draft, self._start, self._end = draft, start, draft.tip.position
+        self.lock_kept = lock_kept
+
+    @property
+    def start(self) -> int:
+        """The namespace's position before the batch."""
+        return self._start + self._draft.shift
+
+    @property
+    def end(self) -> int:
+        return self._end + self._draft.shift
 
 
 def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     """Judge each commit by itself, and store those that pass."""
     tx, start = draft.tx, draft.tip.position
     live = [commit for commit in batch if commit.take()]
+    if isinstance(draft, Guess):
+        _tell_guesses(draft, live)
     bases, damage = [base for commit in live for base in commit.bases], dict[Address, Damaged]()
     newer = {head.address: head for head in sound_heads(tx, bases, damage)}
     asked = {condition.key for commit in live for condition in commit.conditions}
@@ -79,7 +98,7 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     # After a conflict, keep the lock so that the batch can be rebuilt before anyone else writes.
     # Not if a condition failed: that may answer a caller, who must wait for a commit (see below).
     if newer and not any(commit.failed for commit in batch) and tx.keep_lock():
-        return Applied(start, start, True)
+        return Applied(draft, start, True)
     if records := [record for commit in live for record in commit.records]:
         draft.stamp(records)
         tx.append(records)
@@ -92,7 +111,17 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
         _apply_extras(draft, extras)
     for commit in live:
         commit.verdict = Verdict.APPLIED
-    return Applied(start, draft.tip.position, False)
+    return Applied(draft, start, False)
+
+
+def _tell_guesses(guess: Guess, commits: Sequence[Commit]) -> None:
+    def forget_verdicts() -> None:
+        for commit in commits:
+            commit.verdict, commit.failed = Verdict.AGAIN, ()
+
+    # The first condition on a cell is the one that meets it as it is stored.
+    likely = {c.key: c.likely for commit in reversed(commits) for c in commit.conditions}
+    guess.expect(likely, forget_verdicts)
 
 
 def _judge(
@@ -122,7 +151,8 @@ def _judge(
 def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
     tx = draft.tx
     cells = {cell.key: cell for commit in commits for cell in commit.cells}
-    cells |= {r.key: receipts.to_cell(r) for commit in commits for r in commit.receipts}
+    to_cell = draft.receipt_cell if isinstance(draft, Guess) else receipts.to_cell
+    cells |= {r.key: to_cell(r) for commit in commits for r in commit.receipts}
     tx.put(list(cells.values()))
     head_only = {address for commit in commits for address in commit.head_only}
     if head_only:

@@ -20,6 +20,9 @@ class Appended(NamedTuple):
 class Draft:
     """What work gets under the write lock. When the work returns, `tip` is stored."""
 
+    shift = 0
+    """Once it is committed: what to add to a position that the work saw. See `Guess`."""
+
     def __init__(self, tx: Writer, tip: Tip, session: int, commit_id: int, now: int) -> None:
         self.tx = tx
         self.start = self.tip = tip
@@ -30,12 +33,15 @@ class Draft:
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their positions. Those of one atomic commit must share one time."""
-        tip, since = self.tip, self.tip.since
+        tip = self.tip
         if tip.session != self.session:
             lineage.hand_over(self.tx, tip, self.now)
-            since = tip.position
         skew.note(self.tx, tip, self.now)
-        position, time = place(records, tip, self.commit_id, self.now)
+        self._advance(*place(records, tip, self.commit_id, self.now))
+
+    def _advance(self, position: int, time: int) -> None:
+        tip = self.tip
+        since = tip.since if tip.session == self.session else tip.position
         self.tip = Tip(position, time, self.session, since, tip.token, tip.claimed)
 
     def append_unseen(self, records: Sequence[Record]) -> None:

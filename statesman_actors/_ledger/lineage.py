@@ -17,8 +17,11 @@ from .._model.records import Tip
 from ..providers.protocol import Reader, Writer
 from .catalog import cell, content
 
-_REMEMBERED = 400 * 86_400 * 10**6
+REMEMBERED = 400 * 86_400 * 10**6
 """A root that has not looked at storage for this long may take a sound log for a rewound one."""
+
+PREFIX = keys.key(keys.SESSION, "")
+"""The key of a session's cell is this and its id."""
 
 Marks = Mapping[int, int]
 """For some sessions, a position that each is known to have committed."""
@@ -31,7 +34,7 @@ class Rewound(ProviderError):
 def hand_over(tx: Writer, tip: Tip, now: int) -> None:
     """Record how far the tip's session got, before another one takes its place."""
     if tip.session:
-        tx.put([cell(_key(tip.session), tip.position, max(now, tip.time) + _REMEMBERED)])
+        tx.put([cell(_key(tip.session), tip.position, max(now, tip.time) + REMEMBERED)])
 
 
 def evident(marks: Marks, tip: Tip) -> bool:
@@ -61,4 +64,4 @@ def advanced(marks: Marks, checked: Marks, tip: Tip) -> Marks:
 
 
 def _key(session: int) -> str:
-    return keys.key(keys.SESSION, str(session))
+    return f"{PREFIX}{session}"

@@ -1,16 +1,21 @@
 """Finding out whether a commit happened, after its answer was lost."""
 
 import itertools
+from collections.abc import Callable
+from typing import TypeVar
 
 import trio
 
 from .._model import keys
 from .._model.errors import CommitUnknownError, ProviderError
-from .._model.records import Cell
+from .._model.records import Cell, Tip
 from .._model.times import backoff
+from ..providers.plan import Plan
 from ..providers.protocol import Busy, Provider, Uncertain, Writer
-from . import lineage
+from . import catalog, lineage
 from .draft import Draft
+
+T = TypeVar("T")
 
 PATIENCE = 10
 """Seconds for the look-up. They count from the commit, since other writes wait from then on."""
@@ -28,23 +33,44 @@ async def confirm(provider: Provider, draft: Draft, lost: Uncertain, waited: flo
         force_commit(tx)
         return lineage.missing(tx, tx.tip(), {draft.tip.session: draft.tip.position}) is None
 
-    landed: bool | None = None
+    if not await _insist(provider, look, lost, waited):
+        raise ProviderError(f"The commit did not happen ({lost}). Try again.") from lost
+
+
+async def outcome(provider: Provider, plan: Plan, lost: Uncertain, waited: float) -> Tip | None:
+    """The tip that a plan went behind, or `None` if it has not landed and now never will."""
+
+    def look(tx: Writer) -> Tip | None:
+        number, *tip = catalog.content(catalog.get(tx, plan.outcome.key), [0])
+        if number == plan.number and tip:
+            force_commit(tx)  # for the reasons in `confirm`
+            return Tip(*tip)
+        tx.put([fence(plan)])
+        return None
+
+    return await _insist(provider, look, lost, waited)
+
+
+def fence(plan: Plan) -> Cell:
+    """A plan brings its own commit and holds no lock on its way, so only this can stop it."""
+    return catalog.cell(plan.outcome.key, [plan.number], plan.outcome.expires)
+
+
+async def _insist(
+    provider: Provider, look: Callable[[Writer], T], lost: Uncertain, waited: float
+) -> T:
     give_up = trio.current_time() + PATIENCE - waited
     for failures in itertools.count(1):
         try:
-            landed = await provider.write(look)
-            break
+            return await provider.write(look)
         except ProviderError:
             if trio.current_time() >= give_up:
                 break
             await trio.sleep(backoff(failures, 0.01, 0.5))
-    if landed is None:
-        raise CommitUnknownError(
-            f"The answer to a commit was lost ({lost}), and a look-up proved nothing. "
-            "Read the state before you retry, or retry with an idempotency key."
-        ) from lost
-    if not landed:
-        raise ProviderError(f"The commit did not happen ({lost}). Try again.") from lost
+    raise CommitUnknownError(
+        f"The answer to a commit was lost ({lost}), and a look-up proved nothing. "
+        "Read the state before you retry, or retry with an idempotency key."
+    ) from lost
 
 
 def force_commit(tx: Writer) -> None:

@@ -21,10 +21,12 @@ from .._model.errors import (
     WriterChangedError,
 )
 from .._model.records import CLEARED, Tip, absent, successor
-from ..providers.protocol import Provider, Reader, Uncertain, Writer
+from ..providers.protocol import Busy, Provider, Reader, Uncertain, Writer
 from . import lineage, lookup, skew
 from .draft import Draft
+from .guess import Guess
 from .retrying import patiently
+from .shortcut import Shortcut, Try
 
 T = TypeVar("T")
 
@@ -82,6 +84,7 @@ class Session:
         self._marks: lineage.Marks = {}
         self._warn_of_skew_at = math.inf  # never, until a root brings its clock
         self._writing = trio.Lock()
+        self._shortcut = Shortcut(provider)
 
     def use_clock(self, now: Callable[[], int]) -> None:
         self.now, self._warn_of_skew_at = now, -math.inf
@@ -127,13 +130,19 @@ class Session:
     async def write(self, work: Callable[[Draft], T]) -> T:
         """Run `work` in one commit, waiting out a held lock. `Cancelled` means it did not run."""
         await trio.lowlevel.checkpoint()
-        return await patiently(lambda: self.attempt(work))
-
-    async def attempt(self, work: Callable[[Draft], T]) -> T:
-        """One short attempt at `write`. Raises `Busy` if it is safe and sensible to try again."""
         if self.provider.read_only:
             raise self.refusal()
-        return await self._commit(work)
+        return await patiently(lambda: self._commit(work))
+
+    async def attempt(self, work: Callable[[Draft], T]) -> T:
+        """One short attempt at `write`. Raises `Busy` if it is safe and sensible to try again.
+
+        `work` may first be run on a `Guess`, and then again. So it must leave judging and storing
+        to `commit.apply`, and take positions only from what that returns.
+        """
+        if self.provider.read_only:
+            raise self.refusal()
+        return await self._commit(work, may_guess=True)
 
     async def rehearse(self, root: str) -> None:
         """Find out whether storage takes writes again, and leave it as it is."""
@@ -184,8 +193,11 @@ class Session:
             "single_writer=True to take over, or, if it is dead, run `statesman-actors release`."
         )
 
-    async def _commit(self, work: Callable[[Draft], T], *, despite_claim: bool = False) -> T:
+    async def _commit(
+        self, work: Callable[[Draft], T], *, despite_claim: bool = False, may_guess: bool = False
+    ) -> T:
         finished: _Finished[T] | None = None
+        tried: Try[T] | None = None
 
         def run(tx: Writer) -> None:
             nonlocal finished
@@ -204,9 +216,18 @@ class Session:
             await self._writing.acquire()
         try:
             self._check_not_rewound()
+            shortcut = self._shortcut
+            if shortcut.unfenced:
+                await shortcut.fence()
             marks = self._marks
             try:
-                await self.provider.write(run)
+                if may_guess and shortcut.open and self.writable:
+                    tried = Try(work, run, self._guess, self._claim, marks)
+                    if await shortcut.write(tried, self.now):
+                        finished = _Finished(tried.guess, tried.result, tried.guess.now)
+                else:
+                    await self.provider.write(run)
+                    shortcut.went_the_long_way()
             except Uncertain as lost:
                 assert finished is not None
                 waited = max(0, self.now() - finished.at) / 1e6
@@ -218,7 +239,7 @@ class Session:
             self.position, self.write_trouble = tip.position, None
             return finished.result
         except BaseException as error:
-            if finished is not None:
+            if finished is not None or (tried and tried.plan and not isinstance(error, Busy)):
                 # The commit may have landed all the same. Under a new id it counts as another
                 # writer's, so the actors read their heads again.
                 self._id = new_id()
@@ -226,6 +247,9 @@ class Session:
             raise
         finally:
             self._writing.release()
+
+    def _guess(self) -> Guess:
+        return Guess(self._id, next(self._commit_ids), self.now())
 
     def _note_failure(self, error: BaseException) -> None:
         if isinstance(error, lineage.Rewound):

@@ -20,6 +20,7 @@ SWEEP = "sweep"  # root, path, which sweep, its limits: how far pruning has got
 CONSUMER = "consumer"  # root, name: its cursor
 LEASE = "lease"  # "load" and an address, or "consumer", root and name: who holds it
 SESSION = "session"  # its id: the last position that it committed before another took over
+OUTCOME = "outcome"  # a session's id: where its last plan landed, or that it never will
 SKEW = "skew"  # the spans of commit times in which clocks disagreed
 ERASED = "erased"  # the position of the namespace's last erasure
 SCRATCH = "scratch"  # put and deleted by one transaction, which makes storage really write

@@ -136,6 +136,12 @@ def place(records: Iterable[Record], after: Tip, commit_id: int, now: int) -> tu
     return position, time
 
 
+def unplace(records: Iterable[Record], times: Iterable[int]) -> None:
+    """Undo `place` for records that were not stored, given the times that they had before."""
+    for record, time in zip(records, times, strict=True):
+        record.time, record.position, record.commit_id, record.skew = time, 0, 0, 0
+
+
 def tombstone(record: Record) -> Record:
     """What erasing leaves of a record: its place in the ledger and nothing else."""
     return Record(

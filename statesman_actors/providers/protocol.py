@@ -16,6 +16,7 @@ from .._model import checks
 from .._model.errors import ProviderError
 from .._model.policies import Capabilities, Retention
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, absent
+from .plan import Plan
 
 T = TypeVar("T")
 
@@ -186,6 +187,9 @@ class Provider(ABC):
     shared: bool = True
     """Whether something other than this object may write to the same namespace."""
 
+    takes_plans: bool = False
+    """Whether `write_planned` can be faster than `write`."""
+
     def __init__(
         self,
         *,
@@ -222,6 +226,18 @@ class Provider(ABC):
         Raises `Busy` rather than wait long for the lock, and `Uncertain` if the commit's answer
         is lost. Raises `Cancelled` only if `work` did not start. Calls never overlap.
         """
+
+    async def write_planned(
+        self, plan: Callable[[], Plan | None], work: Callable[[Writer], object]
+    ) -> Tip | None:
+        """Commit what `plan` returns if its assumptions hold, and return the tip that it followed.
+
+        Otherwise, or without asking for a plan, do `write(work)` and return `None`. It raises as
+        `write` does, but `Cancelled` only if nothing is stored. After `Uncertain`, a plan may
+        still land at any time.
+        """
+        await self.write(work)
+        return None
 
     def peek(self) -> Tip | None:
         """The committed tip, if that can be had without waiting. It spares a read its `read`."""

@@ -13,6 +13,7 @@ from .._model import checks
 from .._model.errors import ProviderError
 from .._model.records import Tip
 from .._model.times import Duration, to_seconds
+from ..providers.plan import Plan
 from ..providers.protocol import Provider, Reader, Setback, Uncertain, Writer
 
 T = TypeVar("T")
@@ -59,6 +60,7 @@ class FaultyProvider(Provider):
         super().__init__(replace_retention=inner.replace_retention, read_only=inner.read_only)
         self.inner = inner
         self.capabilities, self.shared = inner.capabilities, inner.shared
+        self.takes_plans = inner.takes_plans
         self._roots = inner._roots  # a root is open on both or on neither
         self._rules: list[_Rule] = []
         self._pauses: list[Pause] = []
@@ -112,8 +114,19 @@ class FaultyProvider(Provider):
         return await self._through(self._match("read"), lambda: self.inner.read(work))
 
     async def write(self, work: Callable[[Writer], T]) -> T:
-        rule = self._match("write")
+        return await self._write(self._match("write"), work)
 
+    async def write_planned(
+        self, plan: Callable[[], Plan | None], work: Callable[[Writer], object]
+    ) -> Tip | None:
+        """It counts as one write. A plan cannot be rolled back, so such a rule gets the work."""
+        rule = self._match("write")
+        if rule.undone:
+            await self._write(rule, work)
+            return None
+        return await self._through(rule, lambda: self.inner.write_planned(plan, work))
+
+    async def _write(self, rule: _Rule, work: Callable[[Writer], T]) -> T:
         def undone(tx: Writer) -> T:
             work(tx)
             raise _Undo

@@ -114,4 +114,4 @@ class Progress:
         return start
 
     def _unchanged(self, seen: Cell) -> Condition:
-        return Condition(self.key, lambda found: found == seen)
+        return Condition(self.key, lambda found: found == seen, seen)

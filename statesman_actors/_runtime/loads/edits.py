@@ -91,6 +91,7 @@ class _Edit:
         return Condition(
             claims.load_lease(self._partition.address),
             lambda found: found is None or (own is not None and own.lease.held(found)),
+            own.held.likely if own is not None and own.holds else None,
         )
 
     async def wait(self, *, elsewhere: bool = False) -> None:

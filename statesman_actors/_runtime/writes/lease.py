@@ -48,8 +48,8 @@ class Holder:
         lease = self.lease
         if seen is None or lease.held(seen) or await self._abandoned(seen):
             self.tried = True
-            unchanged = Condition(lease.key, lambda found: found is None or found == seen)
-            self.holds = await put_if(self._committer, [unchanged], self._claim())
+            unchanged = Condition(lease.key, lambda found: found is None or found == seen, seen)
+            self.holds = await self._claim_if(unchanged)
         return self.holds
 
     @property
@@ -105,12 +105,15 @@ class Holder:
                 trio.move_on_at(max(renewed + LEASE_SECONDS, asked + 1)),
                 contextlib.suppress(StatesmanError, trio.ClosedResourceError),
             ):
-                if not await put_if(self._committer, [self.held], self._claim()):
+                if not await self._claim_if(self.held):
                     self.holds = False
                 renewed = asked
             if not self.holds or trio.current_time() >= renewed + LEASE_SECONDS:
                 on_loss()
 
-    def _claim(self) -> Cell:
+    async def _claim_if(self, condition: Condition) -> bool:
         expires = self._shared and not self._strict
-        return self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
+        claim = self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
+        if stored := await put_if(self._committer, [condition], claim):
+            self.held.expect(claim)
+        return stored

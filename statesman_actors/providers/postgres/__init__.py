@@ -19,6 +19,8 @@ class PostgresProvider(SqlProvider):
     `conninfo` is a `postgresql://` URL or libpq's `key=value` pairs. Needs the `postgres` extra.
     """
 
+    takes_plans = True
+
     def __init__(
         self,
         conninfo: str,

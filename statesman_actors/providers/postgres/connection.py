@@ -1,19 +1,22 @@
 """One PostgreSQL connection: its transactions, its lock, and reconnecting between them.
 
-Statements wait in a queue until one needs an answer, so a read of the tip is one round trip
-and a plain commit three: the lock with the tip, the heads, and the changes with COMMIT.
+Statements wait in a queue until one needs an answer, so a read of the tip is one round trip.
+So is a planned commit. Any other takes three: the lock with the tip, the heads, and the changes
+with COMMIT.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._model.errors import ProviderError
 from ..._model.records import Tip
+from ..plan import Plan
 from ..protocol import Busy, Uncertain
 from ..sql.connection import FORMAT, Connection, check_format, no_namespace
-from . import dialect, limits, schema
+from . import dialect, limits, plans, schema
 from .errors import Lost, Silent, Unreachable
 from .heartbeat import Heartbeat
 from .link import Link
@@ -89,6 +92,41 @@ class PostgresConnection(dialect.PostgresDialect, Connection):
         except Lost as error:
             raise Uncertain(str(error)) from error
 
+    def ready_for_plan(self) -> bool:
+        """Not on a connection that is in doubt: a plan that is lost there has to be looked up."""
+        with self._heartbeat.lock:
+            if self._wire is None or self._wire.opened_at < self._link.outage.last_silence:
+                return False
+            try:
+                if not self._wire.prepares:  # a pooler may lend the session out at a ROLLBACK
+                    self._wire.drain()
+                self._wire.check()
+            except ProviderError as error:
+                self._give_up_on(error)
+                return False
+            return True
+
+    def commit_plan(self, namespace: int, make: Callable[[], Plan | None]) -> Tip | None:
+        started = time.monotonic()
+        if (plan := make()) is None:
+            return None
+        name, changes = self._link.namespace, plans.changes(plan, namespace)
+        with self._heartbeat.lock:
+            wire = self._live_wire()
+            gate = plans.gate(plan, namespace, name, time.monotonic() - started + wire.round_trip)
+            begin, rest = [_BEGIN_WRITE, *self._settings], [gate, *changes, _COMMIT]
+            try:
+                rows = wire.exchange([*begin, *dialect.lock(namespace, name), *rest], -len(rest))
+            except Busy:
+                self._post(_ROLLBACK)
+                raise
+            except BaseException as error:
+                self._give_up_on(error)
+                if isinstance(error, Lost):
+                    raise Uncertain(str(error)) from error
+                raise
+        return plans.tip_found(rows)
+
     def rollback(self) -> None:
         """It does not wait for the answer."""
         self._queue, self._queued = [], 0
@@ -141,9 +179,7 @@ class PostgresConnection(dialect.PostgresDialect, Connection):
             except Unreachable:
                 raise
             except Lost as error:
-                if isinstance(error, Silent):
-                    outage.note(error)
-                self._disconnect()
+                self._give_up_on(error)
         try:
             wire = self._connect()
             wire.post([begin, *self._settings])
@@ -169,6 +205,11 @@ class PostgresConnection(dialect.PostgresDialect, Connection):
         if wire.prepares:
             wire.post([settings])
         return wire
+
+    def _give_up_on(self, error: BaseException) -> None:
+        if isinstance(error, Silent):
+            self._link.outage.note(error)
+        self._disconnect()
 
     def _disconnect(self) -> None:
         wire, self._wire, self._unanswered = self._wire, None, False

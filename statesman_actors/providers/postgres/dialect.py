@@ -51,6 +51,9 @@ class PostgresDialect(Dialect):
 
 _LOCK_TIP = PostgresDialect.placeholders(f"{SELECT_TIP} AND name = ? FOR UPDATE")
 
+HAS_LOCK = "current_setting('statesman.locked', true) = 'yes'"
+"""Whether `lock` ran in this transaction, for a statement that was sent without waiting to see."""
+
 
 def lock(namespace: int, name: str) -> list[Statement]:
     """Take the write lock. The last statement's row starts with the tip."""
@@ -60,7 +63,8 @@ def lock(namespace: int, name: str) -> list[Statement]:
 
 @cache
 def _lock_and_hold(longest_pause: float) -> str:
-    return f"SELECT tip.*, {holding(longest_pause)} FROM ({_LOCK_TIP}) AS tip"
+    noted = "set_config('statesman.locked', 'yes', true)"
+    return f"SELECT tip.*, {holding(longest_pause)}, {noted} FROM ({_LOCK_TIP}) AS tip"
 
 
 def holding(longest_pause: float) -> str:

@@ -6,6 +6,7 @@ psycopg's cursors can neither time out nor leave an answer unread, so this uses 
 from __future__ import annotations
 
 import contextlib
+import math
 import secrets
 import selectors
 import time
@@ -46,6 +47,8 @@ class Wire:
         self.opened_at = time.monotonic()
         self.prepares = False
         """Whether statements are kept prepared, which needs a session that is never swapped."""
+        self.round_trip = math.inf
+        """The seconds that the quickest exchange took."""
         self._server = server
         self._tag = f"/* statesman-actors {secrets.token_hex(6)} */ "
         self._prepared: dict[str, bytes] = {}
@@ -68,12 +71,16 @@ class Wire:
         """
         self.prepares = backend_pid == self._pq.backend_pid
 
-    def exchange(self, statements: Sequence[Statement]) -> list[Any]:
-        """Run statements in one round trip. Returns the last one's rows, or the first error."""
+    def exchange(self, statements: Sequence[Statement], answer: int = -1) -> list[Any]:
+        """Run statements in one round trip. Returns the rows of one, or raises the first error.
+
+        `answer` is that statement's index, counted from the end.
+        """
+        started = time.monotonic()
         self.post(statements)
         with self._guarded():
-            result = self._receive()
-            assert result is not None
+            result = self._receive()[answer]
+            self.round_trip = min(self.round_trip, time.monotonic() - started)
             return _rows(result)
 
     def post(self, statements: Sequence[Statement]) -> None:
@@ -81,7 +88,8 @@ class Wire:
         encoded = [(sql, [str(p).encode() for p in parameters]) for sql, parameters in statements]
         # The server times an idle client only after a Sync. What goes out in pieces gets one
         # before each message, or a client that paused between two pieces would keep its lock.
-        in_pieces = sum(len(sql) + 200 + sum(map(len, data)) for sql, data in encoded) > _ONE_SEND
+        unprepared = sum(len(sql) for sql, _ in encoded if sql not in self._prepared)
+        in_pieces = unprepared + sum(200 + sum(map(len, data)) for _, data in encoded) > _ONE_SEND
         with self._guarded():
             for (sql, data), (_, parameters) in zip(encoded, statements, strict=True):
                 texts = [isinstance(parameter, str) for parameter in parameters]
@@ -134,8 +142,9 @@ class Wire:
                 self._wait()
             self._selector.modify(self._socket, selectors.EVENT_READ)
 
-    def _receive(self) -> PGresult | None:
-        last = failure = None
+    def _receive(self) -> list[PGresult]:
+        """The results of the statements that were run."""
+        results, failure = [], None
         while self._syncs:
             result = self._next_result()
             if result.status == ExecStatus.PIPELINE_SYNC:
@@ -146,14 +155,15 @@ class Wire:
                 if isinstance(error, Lost):
                     raise error
                 failure = failure or error
-            last, prepared = result, self._expected.popleft()
-            if prepared is not None and result.status != ExecStatus.COMMAND_OK:
+            if (prepared := self._expected.popleft()) is None:
+                results.append(result)
+            elif result.status != ExecStatus.COMMAND_OK:
                 self._prepared.pop(prepared, None)
         if self._warnings.unreplicated:  # COMMIT reports success all the same
             raise Lost(f"{self._server} was told to stop waiting for its synchronous standby")
         if failure is not None:
             raise failure
-        return last
+        return results
 
     def _next_result(self) -> PGresult:
         for _ in range(2):  # one None ends each statement's results

@@ -1,11 +1,12 @@
 """What differs between SQL databases: connecting, locking, table definitions, JSON functions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from ..._model.errors import ProviderError
 from ..._model.records import Tip
+from ..plan import Plan
 
 FORMAT = 2
 """The version of the tables that this release reads and writes."""
@@ -83,6 +84,14 @@ class Connection(Dialect):
     @abstractmethod
     def commit(self, *, scrub: bool) -> None:
         """Commit durably, or raise `Uncertain`. With `scrub`, drop old copies of what changed."""
+
+    def ready_for_plan(self) -> bool:
+        """Whether `commit_plan` can be called now."""
+        return False
+
+    def commit_plan(self, namespace: int, make: Callable[[], Plan | None]) -> Tip | None:
+        """A whole transaction. Returns the tip that the plan followed, unless nothing is stored."""
+        return None
 
     @abstractmethod
     def rollback(self) -> None:

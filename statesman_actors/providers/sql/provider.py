@@ -11,6 +11,7 @@ from ..._model import checks
 from ..._model.errors import ProviderError, ReadOnlyError
 from ..._model.policies import Retention
 from ..._model.records import Tip
+from ..plan import Plan
 from ..protocol import KEEP_ALL, Provider, Reader, Writer
 from .connection import Connection
 from .format_1 import Format1Reader, stored_format
@@ -86,6 +87,14 @@ class SqlProvider(Provider):
         lane = self._lane(1)
         return await lane.run(lambda job: lane.write(self._namespace_id, work, job))
 
+    async def write_planned(
+        self, plan: Callable[[], Plan | None], work: Callable[[Writer], object]
+    ) -> Tip | None:
+        if self.read_only:
+            return await super().write_planned(plan, work)
+        lane = self._lane(1)
+        return await lane.run(lambda job: lane.write_planned(self._namespace_id, plan, work, job))
+
     def _lane(self, index: int) -> _Lane:
         if not self._lanes:
             raise ProviderError(f"{self!r} is not open")
@@ -144,6 +153,20 @@ class _Lane(Worker):
             self._unlock()
             raise
         return result
+
+    def write_planned(
+        self,
+        namespace: int,
+        plan: Callable[[], Plan | None],
+        work: Callable[[Writer], object],
+        job: Job,
+    ) -> Tip | None:
+        if not self._locked and self.connection.ready_for_plan():
+            job.bind()
+            if (tip := self.connection.commit_plan(namespace, plan)) is not None:
+                return tip
+        self.write(namespace, work, job)
+        return None
 
     def _unlock(self) -> None:
         self._locked = False

@@ -27,9 +27,9 @@ SELECT_TIP = (
 )
 
 _ADDRESS: Columns = (("root", str), ("path", str), ("partition", str))
-_PAIR: Columns = (*_ADDRESS, ("number", int))
-_HEAD: Columns = (*_ADDRESS, ("revision", int), ("due", int))
-_CELL: Columns = (("key", str), ("value", str), ("expires", int))
+PAIR: Columns = (*_ADDRESS, ("number", int))
+HEAD: Columns = (*_ADDRESS, ("revision", int), ("due", int))
+CELL: Columns = (("key", str), ("value", str), ("expires", int))
 _CONTENT: Columns = (  # the fields of Record, between `address` and `position`
     ("revision", int),
     ("operation", int),
@@ -45,7 +45,7 @@ _CONTENT: Columns = (  # the fields of Record, between `address` and `position`
     ("metadata", str),
 )
 _PLACE: Columns = (("position", int), ("rest", int), ("commit_id", int), ("skew", int))
-_RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE)
+RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE)
 
 _CONTENT_NAMES = ", ".join(name for name, _ in _CONTENT)
 _POSITION = f"r.id % {NAMESPACE_SPAN}"
@@ -70,12 +70,12 @@ def tip(d: Dialect) -> str:
 def heads(d: Dialect) -> str:
     # A head whose record is missing gives a row of nulls, which is reported as damage.
     found = f"{_input_heads(d)} {revisions(d, optional=True)} WHERE h.revision <> i.number"
-    return _with_input(d, _PAIR, _records_as_json(d, found))
+    return _with_input(d, PAIR, _records_as_json(d, found))
 
 
 def records(d: Dialect) -> str:
     found = f"{_input_heads(d)} {revisions(d, '= i.number')}"
-    return _with_input(d, _PAIR, _records_as_json(d, found))
+    return _with_input(d, PAIR, _records_as_json(d, found))
 
 
 def large_values(d: Dialect) -> str:
@@ -126,7 +126,7 @@ def locate(d: Dialect, field: Field) -> str:
         "WHERE s.low = s.high"
     )
     found = _as_json(d, f"{_address(d)}, low", select)
-    return _with_input(d, _PAIR, f", search(head, number, low, high) AS ({search}) {found}")
+    return _with_input(d, PAIR, f", search(head, number, low, high) AS ({search}) {found}")
 
 
 def partitions(d: Dialect) -> str:
@@ -150,7 +150,7 @@ def due(d: Dialect) -> str:
 def cells(d: Dialect) -> str:
     found = d.look_up("statesman_cells", "c", "c.namespace = ? AND c.key = i.key")
     select = f"SELECT c.key, c.value, c.expires FROM input i {found}"
-    return _with_input(d, _CELL[:1], _as_json(d, "key, value, expires", select))
+    return _with_input(d, CELL[:1], _as_json(d, "key, value, expires", select))
 
 
 def scan(d: Dialect) -> str:
@@ -171,7 +171,7 @@ def expired_cells(d: Dialect) -> str:
 
 def last_to_trim(d: Dialect) -> str:
     select = f"SELECT MAX({_POSITION}) {_input_heads(d)} {revisions(d, '= i.number - 1')}"
-    return _with_input(d, _PAIR, select)
+    return _with_input(d, PAIR, select)
 
 
 def set_tip(d: Dialect) -> str:
@@ -188,7 +188,7 @@ def put_heads(d: Dialect) -> str:
         "ON CONFLICT (namespace, root, path, partition) "
         "DO UPDATE SET revision = excluded.revision, due = excluded.due"
     )
-    return _with_input(d, _HEAD, insert)
+    return _with_input(d, HEAD, insert)
 
 
 def insert_records(d: Dialect) -> str:
@@ -196,7 +196,7 @@ def insert_records(d: Dialect) -> str:
         f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew) "
         f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew "
     )
-    return _with_input(d, _RECORD, insert + _input_heads(d))
+    return _with_input(d, RECORD, insert + _input_heads(d))
 
 
 def set_value(d: Dialect) -> str:
@@ -205,7 +205,7 @@ def set_value(d: Dialect) -> str:
 
 def trim(d: Dialect) -> str:
     old = f"SELECT r.id {_input_heads(d)} {revisions(d, '< i.number')}"
-    return _with_input(d, _PAIR, f"DELETE FROM statesman_records WHERE id {d.among.format(old)}")
+    return _with_input(d, PAIR, f"DELETE FROM statesman_records WHERE id {d.among.format(old)}")
 
 
 def blank_head(d: Dialect) -> str:
@@ -228,11 +228,11 @@ def put_cells(d: Dialect) -> str:
         "SELECT ?, key, value, expires FROM input WHERE TRUE ON CONFLICT (namespace, key) "
         "DO UPDATE SET value = excluded.value, expires = excluded.expires"
     )
-    return _with_input(d, _CELL, insert)
+    return _with_input(d, CELL, insert)
 
 
 def delete_cells(d: Dialect) -> str:
-    return _with_input(d, _CELL[:1], f"DELETE FROM statesman_cells WHERE {d.cell_in_input}")
+    return _with_input(d, CELL[:1], f"DELETE FROM statesman_cells WHERE {d.cell_in_input}")
 
 
 def revisions(d: Dialect, test: str = "= h.revision", *, optional: bool = False) -> str:
