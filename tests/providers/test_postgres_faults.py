@@ -24,6 +24,12 @@ def proxy(postgres):
         yield proxy
 
 
+@pytest.fixture
+def long_way(monkeypatch):
+    """Commits take the lock before they are judged, as those do that cannot be planned."""
+    monkeypatch.setattr(sa.PostgresProvider, "takes_plans", False)
+
+
 def open_through(proxy, **options):
     return sa.open_root("app", [names], sa.PostgresProvider(proxy.url, **options))
 
@@ -38,6 +44,7 @@ async def stored(postgres):
 
 
 @pytest.mark.parametrize("statement", ["h.revision <> i.number", "COMMIT"])
+@pytest.mark.usefixtures("long_way")
 async def test_a_write_cut_off_before_commit_is_absent_and_says_so(postgres, proxy, statement):
     async with open_through(proxy) as root:
         await add(root, "a")
@@ -48,7 +55,11 @@ async def test_a_write_cut_off_before_commit_is_absent_and_says_so(postgres, pro
     assert await stored(postgres) == ("a", "c")
 
 
-async def test_a_write_cut_off_after_commit_returns_and_is_stored_once(postgres, proxy):
+@pytest.mark.parametrize("planned", [True, False])
+async def test_a_write_cut_off_after_commit_returns_and_is_stored_once(
+    postgres, proxy, monkeypatch, planned
+):
+    monkeypatch.setattr(sa.PostgresProvider, "takes_plans", planned)
     async with open_through(proxy) as root, root.feed(names) as feed:
         proxy.cut_at("COMMIT", "delivered")
         assert (await add(root, "a")).revision == 1
@@ -58,6 +69,7 @@ async def test_a_write_cut_off_after_commit_returns_and_is_stored_once(postgres,
     assert await stored(postgres) == ("a", "b")
 
 
+@pytest.mark.usefixtures("long_way")
 async def test_a_commit_that_lands_after_the_look_up_began_is_still_found(postgres, proxy):
     async def deliver_late():
         await trio.to_thread.run_sync(proxy.sprung.wait)
@@ -134,6 +146,7 @@ async def test_subscribers_catch_up_on_what_they_missed_in_an_outage(postgres, p
             pass
 
 
+@pytest.mark.usefixtures("long_way")
 async def test_a_silent_server_ends_in_a_timeout(postgres, proxy, monkeypatch):
     async def times_out(call, *arguments):
         with pytest.raises(sa.ProviderError, match=r"timed out|timeout expired"):
@@ -158,6 +171,7 @@ async def test_a_silent_server_ends_in_a_timeout(postgres, proxy, monkeypatch):
     assert await stored(postgres) == ("a", "c")
 
 
+@pytest.mark.usefixtures("long_way")
 async def test_calls_that_wait_for_a_silent_server_fail_together(proxy, monkeypatch):
     async def fails(call, *arguments):
         with pytest.raises(sa.ProviderError, match=r"timed out|timeout expired"):
@@ -256,7 +270,8 @@ async def test_a_client_that_stops_halfway_through_a_large_write_is_thrown_out(
         assert (await add(other, "a")).value == ("a",)
 
 
-async def test_a_commit_is_three_round_trips(proxy):
+@pytest.mark.usefixtures("long_way")
+async def test_a_commit_without_a_plan_is_three_round_trips(proxy):
     async with open_through(proxy) as root:
         await add(root, "a")
         await add(root, "b")
