@@ -54,6 +54,7 @@ async def stall_in_transaction(line, storage, paused_holder=limits.PAUSED_HOLDER
     """Stores a record, and holds back the commit until told. Then it writes once more."""
     limits.PAUSED_HOLDER = paused_holder
     provider = storage.provider()
+    provider.takes_plans = False  # a plan never leaves its sender holding the lock
     write = provider.write
 
     def stalling(work, tx):

@@ -12,6 +12,7 @@ from statesman_actors._ledger import lookup
 from statesman_actors._ledger.commit import Commit, Verdict, apply
 from statesman_actors._ledger.ledger import Ledger
 from statesman_actors._model.records import SET, Record
+from statesman_actors._runtime.upkeep import pruner
 from statesman_actors.providers import Cell
 from statesman_actors.providers.postgres import dialect, limits, plans
 from statesman_actors.providers.postgres.wire import Statement
@@ -46,6 +47,12 @@ STATES = [count, text, page, secret]
 def proxy(postgres):
     with Proxy(postgres.location) as proxy:
         yield proxy
+
+
+@pytest.fixture(autouse=True)
+def no_pruning(monkeypatch):
+    """Its commits would be counted too."""
+    monkeypatch.setattr(pruner, "_DELAY", 3600)
 
 
 def opened(url, **options):
@@ -424,7 +431,7 @@ async def test_a_plan_stays_on_its_indexes_when_the_tables_have_grown(postgres, 
         tx.put([Cell("m", "1")])
 
     provider, lock, changes = postgres.provider(), dialect.lock, plans.changes
-    async with sa.open_root("app", STATES, provider) as root:
+    async with sa.open_root("app", [count, page], provider) as root:
         sql(postgres.location, "CREATE TABLE touched (rows bigint)")
         sql(postgres.location, "ANALYZE statesman_heads, statesman_records, statesman_cells")
         await root.handle(page, "small").get(sa.Read.FRESH)
