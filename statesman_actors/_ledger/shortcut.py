@@ -9,7 +9,7 @@ import trio
 
 from .._model.records import Cell, Tip
 from ..providers.plan import Plan
-from ..providers.protocol import Busy, Provider, Uncertain, Writer
+from ..providers.protocol import Busy, Provider, Uncertain, Writer, may_plan
 from . import lineage, lookup
 from .draft import Draft
 from .guess import Guess, Unguessable
@@ -69,7 +69,7 @@ class Shortcut:
 
     @property
     def open(self) -> bool:
-        return self._provider.takes_plans and not self._pause
+        return not self._pause and may_plan(self._provider)
 
     def went_the_long_way(self) -> None:
         if self._pause:

@@ -248,6 +248,15 @@ class Provider(ABC):
         return ()
 
 
+def may_plan(provider: Provider) -> bool:
+    """Not for a subclass that overrides only `write`, since plans would go past it."""
+    if provider.takes_plans:
+        for cls in type(provider).__mro__:
+            if "write_planned" in vars(cls) or "write" in vars(cls):
+                return "write_planned" in vars(cls)
+    return False
+
+
 def extent(head: Record) -> Extent:
     return Extent(head.address, head.revision, head.offset, head.size)
 

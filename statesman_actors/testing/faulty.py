@@ -14,7 +14,7 @@ from .._model.errors import ProviderError
 from .._model.records import Tip
 from .._model.times import Duration, to_seconds
 from ..providers.plan import Plan
-from ..providers.protocol import Provider, Reader, Setback, Uncertain, Writer
+from ..providers.protocol import Provider, Reader, Setback, Uncertain, Writer, may_plan
 
 T = TypeVar("T")
 
@@ -60,7 +60,7 @@ class FaultyProvider(Provider):
         super().__init__(replace_retention=inner.replace_retention, read_only=inner.read_only)
         self.inner = inner
         self.capabilities, self.shared = inner.capabilities, inner.shared
-        self.takes_plans = inner.takes_plans
+        self.takes_plans = may_plan(inner)
         self._roots = inner._roots  # a root is open on both or on neither
         self._rules: list[_Rule] = []
         self._pauses: list[Pause] = []

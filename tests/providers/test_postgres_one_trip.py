@@ -18,9 +18,11 @@ from statesman_actors.providers.postgres import dialect, limits, plans
 from statesman_actors.providers.postgres.wire import Statement
 from statesman_actors.testing import FaultyProvider
 from tests.postgres_cluster import sql
+from tests.processes.test_postgres_outages import until
 from tests.providers.postgres_proxy import Proxy
 from tests.providers.test_postgres_plans import TOUCHED, grow
 from tests.providers.test_postgres_pooler import pooled  # noqa: F401
+from tests.runtime.writers import Call, write_lock
 
 blocking = trio.to_thread.run_sync
 
@@ -445,11 +447,23 @@ async def test_a_plan_stays_on_its_indexes_when_the_tables_have_grown(postgres, 
     assert 0 < rows < 200
 
 
-async def test_a_commit_without_records_that_must_be_repeated_is_answered(shared):
-    faulty = FaultyProvider(shared.provider())
-    faulty.takes_plans = False
-    async with sa.open_root("app", STATES, faulty) as root:
-        await add(root, "own")
-        faulty.lose_answer()
-        with trio.fail_after(30), pytest.raises(ZeroDivisionError):
-            await root.handle(count, "own").update(lambda n: n // 0)
+async def test_a_cancelled_plan_ends_while_the_lock_is_still_held(postgres, proxy, nursery):
+    async with two_roots(postgres, proxy) as (root, _):
+        async with write_lock(postgres):
+            call = Call(nursery, add, root, "own")
+            await until(lambda: any("COMMIT" in flight for flight in proxy.flights))
+            call.cancel()
+            assert await call.end() == "cancelled"
+        assert (await add(root, "own")).value == 2
+
+
+async def test_a_client_that_stops_halfway_through_a_plan_is_thrown_out(
+    postgres, proxy, monkeypatch
+):
+    monkeypatch.setattr(limits, "PAUSED_HOLDER", 1)
+    async with two_roots(postgres, proxy) as (root, other), trio.open_nursery() as nursery:
+        proxy.cut_at("INSERT INTO statesman_records", "halved")
+        nursery.start_soon(root.handle(text, "a").set, "x" * 50_000)
+        await blocking(proxy.sprung.wait)
+        assert (await add(other, "other")).value == 2
+    assert (await stored(postgres, text, "a")).revision == 1

@@ -183,7 +183,9 @@ LOCKED_OUT = {
 async def test_cancellation_does_not_wait_for_a_held_lock(
     shared, nursery, mock_clock, write, waited
 ):
-    async with open_app(shared.provider()) as root:
+    provider = shared.provider()
+    provider.takes_plans = False  # a plan that has been sent waits out one attempt at the lock
+    async with open_app(provider) as root:
         await root.handle(counter, "a").set(1)
         async with write_lock(shared):
             call = Call(nursery, write, root)
