@@ -16,6 +16,7 @@ from .._model import checks
 from .._model.errors import ProviderError
 from .._model.policies import Capabilities, Retention
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, absent
+from .plan import Plan
 
 T = TypeVar("T")
 
@@ -186,6 +187,9 @@ class Provider(ABC):
     shared: bool = True
     """Whether something other than this object may write to the same namespace."""
 
+    takes_plans: bool = False
+    """Whether `write_planned` can be faster than `write`."""
+
     def __init__(
         self,
         *,
@@ -223,6 +227,18 @@ class Provider(ABC):
         is lost. Raises `Cancelled` only if `work` did not start. Calls never overlap.
         """
 
+    async def write_planned(
+        self, plan: Callable[[], Plan | None], work: Callable[[Writer], object]
+    ) -> Tip | None:
+        """Commit what `plan` returns if its assumptions hold, and return the tip that it followed.
+
+        Otherwise, or without asking for a plan, do `write(work)` and return `None`. It raises as
+        `write` does, but `Cancelled` only if nothing is stored. After `Uncertain`, a plan may
+        still land at any time.
+        """
+        await self.write(work)
+        return None
+
     def peek(self) -> Tip | None:
         """The committed tip, if that can be had without waiting. It spares a read its `read`."""
         return None
@@ -230,6 +246,15 @@ class Provider(ABC):
     def setbacks(self) -> Sequence[Setback]:
         """What is failing now with no caller to hear of it. `Root.health` reports these."""
         return ()
+
+
+def may_plan(provider: Provider) -> bool:
+    """Not for a subclass that overrides only `write`, since plans would go past it."""
+    if provider.takes_plans:
+        for cls in type(provider).__mro__:
+            if "write_planned" in vars(cls) or "write" in vars(cls):
+                return "write_planned" in vars(cls)
+    return False
 
 
 def extent(head: Record) -> Extent:
