@@ -53,6 +53,9 @@ class Commit(Withdrawable):
     erased: Sequence[Address] = ()  # blank all of their records and receipts
     head_only: Collection[Address] = ()  # delete all of their records but the last
 
+    checked = -1
+    """The bases reflect every other session's commits up to this position."""
+
     verdict = Verdict.AGAIN
     newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
     failed: Sequence[tuple[Condition, Cell | None]] = ()
@@ -89,8 +92,9 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     live = [commit for commit in batch if commit.take()]
     if isinstance(draft, Guess):
         _tell_guesses(draft, live)
-    bases, damage = [base for commit in live for base in commit.bases], dict[Address, Damaged]()
-    newer = {head.address: head for head in sound_heads(tx, bases, damage)}
+    foreign, damage = draft.foreign, dict[Address, Damaged]()
+    bases = [base for commit in live if commit.checked < foreign for base in commit.bases]
+    newer = {head.address: head for head in sound_heads(tx, bases, damage)} if bases else {}
     asked = {condition.key for commit in live for condition in commit.conditions}
     cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
     if newer or asked or damage:

@@ -31,6 +31,10 @@ class Draft:
         self.now = now  # by the writer's own clock, under the lock
         self.unseen: list[Appended] = []  # what `append_unseen` stored
 
+    @property
+    def foreign(self) -> int:
+        return self.tip.foreign_to(self.session)
+
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their positions. Those of one atomic commit must share one time."""
         tip = self.tip

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from .._model import keys
+from .._model.checks import MAX_NUMBER
 from .._model.records import Address, Cell, Record, Tip, place, unplace
 from ..providers.plan import BLANK, Plan, position_blank, time_blank
 from ..providers.protocol import Pairs, Writer
@@ -82,6 +83,10 @@ class Guess(Draft):
         self._notes = _Notebook()
         super().__init__(self._notes, Tip(0, 0, session, _UNKNOWN), session, commit_id, now)
         self._undo: list[Callable[[], object]] = []
+
+    @property
+    def foreign(self) -> int:
+        return MAX_NUMBER  # anyone may have committed, so storage checks every base
 
     def expect(self, likely: Mapping[str, Cell | None], undo: Callable[[], object]) -> None:
         """Take guesses at some cells. `undo` takes back what is decided on them."""

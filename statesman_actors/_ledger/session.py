@@ -92,7 +92,7 @@ class Session:
 
     def foreign(self, tip: Tip) -> int:
         """The position of the last commit that no actor of this session made."""
-        return tip.since if tip.session == self._id else tip.position
+        return tip.foreign_to(self._id)
 
     def peek(self) -> Tip | None:
         """The tip, if it can be had at once and by itself shows that the log is not rewound."""

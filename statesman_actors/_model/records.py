@@ -175,6 +175,10 @@ class Tip(NamedTuple):
     token: int = 0  # the last writer token handed out
     claimed: int = 0  # while that token's claim stands, a random id of the claim
 
+    def foreign_to(self, session: int) -> int:
+        """The position of the last commit that no actor of that session made."""
+        return self.since if self.session == session else self.position
+
 
 class Stamp(NamedTuple):
     """A record's place in the log, without its content."""

@@ -42,6 +42,8 @@ class OpenState:
             self._live = {name: entry for name, entry in self._live.items() if entry() is not None}
             self._sweep_at = max(_LEAST_SWEEP, 3 * len(self._live) // 2)
         checked = partition_of(self.state, name)
+        if name is not None and checked is not name:  # a subclass of str may hash otherwise
+            return self.partition(checked)
         found = Partition((self._root, self.path, checked), self._unread)
         self._live[checked or None] = weakref.ref(found)
         return found

@@ -22,7 +22,7 @@ from ..waiting import Announcer, ParkingLot, Wakeup
 from .actor import Actor
 from .mailbox import Mailbox
 
-_ACTORS = 1024
+_ACTORS = 256
 """With so many, an idle partition gives its actor to the next that needs one.
 
 Every task lengthens the garbage collector's full passes, which stop the event loop.
@@ -53,6 +53,7 @@ class Directory:
         self._pins = 0
         self._promised = 0  # places for writers that have been woken, and have yet to take them
         self._waiting_for_room = ParkingLot()
+        self._crowded = False  # whether any may be waiting for room
         self._some_idle = Wakeup()
 
     def __len__(self) -> int:
@@ -85,14 +86,14 @@ class Directory:
 
     def try_enter(self, partition: Partition) -> Mailbox | None:
         """`enter` for a caller's write, unless too many partitions are being written."""
-        if partition in self._busy or (not self._waiting_for_room and self._has_room()):
-            return self.enter(partition)
-        return None
+        # While writers wait for room there is none, since they are let in as soon as it comes.
+        return self.enter(partition) if self._has_room() or partition in self._busy else None
 
     async def enter_when_there_is_room(self, partition: Partition) -> Mailbox:
         """It waits only for other writes, which wait only for storage, so it cannot deadlock."""
         if (mailbox := self.try_enter(partition)) is not None:
             return mailbox
+        self._crowded = True
         await self._waiting_for_room.park()
         self._promised -= 1
         mailbox = self.enter(partition)
@@ -110,7 +111,7 @@ class Directory:
             return
         if len(active) > self.max_active:
             self._make_room(0)
-        if self._waiting_for_room:
+        if self._crowded:
             self._admit_writers()
         self._some_idle.set()
 
@@ -118,6 +119,8 @@ class Directory:
         """Keep it active until `unpin`. That needs no actor, and takes no room from writes."""
         self._occupy(partition)
         self._pins += 1
+        if self._crowded:
+            self._admit_writers()
 
     def unpin(self, partition: Partition, *, used: bool = True) -> None:
         self._pins -= 1
@@ -176,6 +179,7 @@ class Directory:
         while self._waiting_for_room and self._has_room():
             self._promised += 1
             self._waiting_for_room.unpark()
+        self._crowded = bool(self._waiting_for_room)
 
     def _occupy(self, partition: Partition) -> None:
         if partition not in self._active:

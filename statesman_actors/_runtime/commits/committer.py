@@ -53,9 +53,9 @@ class Committer:
         try:
             while True:
                 await self._wanted.wait()
-                if batch := self._take():
-                    await self._commit(batch)
-                del batch  # or an idle root would keep its evicted partitions and their values
+                await self._commit(self._take())
+                while len(self._ready) >= _CROWD:  # storage starts on it before the callers wake
+                    await self._commit(self._take())
         finally:
             self._abandon(self._ready)
 
@@ -87,6 +87,8 @@ class Committer:
         return batch
 
     async def _commit(self, batch: list[CommitAttempt]) -> None:
+        if not batch:
+            return
         started = trio.current_time()
         self._most_attempts = _BATCH_RECORDS
         try:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from ..._ledger.commit import Commit, Condition
 from ..._ledger.receipts import Receipt
+from ..._model.checks import MAX_NUMBER
 from ..._model.heads import Head
 from ..._model.records import Address, Cell
 from ...providers.paging import PAGE_BYTES
@@ -27,11 +28,14 @@ class Proposal(Commit):
         self.now = now
         self.heads: dict[Partition, Head] = {}
         """What each partition's head will be, given the requests so far."""
-        bases = []
+        bases, checked = [], MAX_NUMBER
         for partition in partitions:
             self.heads[partition] = head = partition.head
             bases.append((partition.address, head.revision))
+            if partition.checked < checked:
+                checked = partition.checked
         Commit.__init__(self, bases)
+        self.checked = checked
         self._built: list[tuple[Partition, Head]] = []
         self.full = False
 

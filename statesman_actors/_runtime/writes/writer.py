@@ -78,14 +78,15 @@ class Writer:
             await write.send_when_there_is_room(self._directory)
         return await write.wait()
 
+    @protected
     async def perform(self, write: Write) -> Snapshot[Any]:
         """Take a write to its end, over as many trips as that needs."""
-        result, key = await self.submit(write), write.terms.key
+        result = await (write.wait() if self.try_send(write) else self.submit(write))
         while type(result) is NeedsLoad:
             assert write.edit is not None
             await write.edit.wait(elsewhere=result.elsewhere)
             result = await self.submit(write := write.again())
         if isinstance(result, Head):
             return result.stored()
-        assert key is not None
-        return key.replay(write.partition, result)
+        assert write.terms.key is not None
+        return write.terms.key.replay(write.partition, result)

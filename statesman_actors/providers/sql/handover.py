@@ -4,7 +4,8 @@ A busy loop drops the GIL only for instants, which keeps resetting the timer tha
 switch, so a thread that needs the GIL between statements can wait for seconds. One of the tasks
 that wait for the thread, its lookout, therefore blocks on its job's lock for a sliver of each pass
 of the loop. That hands the GIL over, and is also the fastest way to learn that a short job is done.
-The other tasks sleep until the lookout wakes them.
+A sliver lasts while the job makes short calls, and ends when a long one begins, so that the loop
+works during the long ones. The other tasks sleep until the lookout wakes them.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from time import perf_counter, sleep
 import trio
 from trio.testing import MockClock
 
-_SLIVER = 0.00025  # seconds for which the loop is held at a time
+_SLIVER = 0.00025  # seconds for which the loop waits for the next sign of the job
 _ALLOWANCE = 0.0007  # once slivers have taken this long, the next waits for another pass
 _EAGER = 0.005  # for this long, a lookout takes a sliver on every pass
 _LONGEST_PAUSE = 0.02
@@ -30,17 +31,57 @@ class Latch:
     """The end of one job."""
 
     done = False
+    calls = 0  # that the job has made into the database
 
     def __init__(self) -> None:
-        self._running = threading.Lock()
-        self._running.acquire()
+        self._lock = threading.Lock()
+        self._lock.acquire()
 
     def set(self) -> None:
         self.done = True
-        self._running.release()
+        self._unblock()
+
+    def begin_call(self, *, long: bool) -> None:
+        self.calls += 1
+        if long:
+            self._unblock()
 
     def block(self, seconds: float) -> None:
-        self._running.acquire(timeout=seconds)
+        """Lend the GIL until the job is done, or is in a long call."""
+        lock, started = self._lock, perf_counter()
+        lock.acquire(blocking=False)  # a long call that began earlier may be over by now
+        while not self.done:
+            calls = self.calls
+            if lock.acquire(timeout=seconds) or calls == self.calls:
+                return
+            if perf_counter() - started > _ALLOWANCE:
+                return
+
+    def _unblock(self) -> None:
+        if self._lock.locked():
+            self._lock.release()
+
+
+class _Running(threading.local):
+    latch: Latch | None = None
+
+
+_running = _Running()
+
+
+def run_with(latch: Latch, function: Callable[[], object]) -> None:
+    """On the thread: run a job, whose calls into the database then report to its latch."""
+    _running.latch = latch
+    try:
+        function()
+    finally:
+        _running.latch = None
+
+
+def before_call(*, long: bool) -> None:
+    """A connection says that it calls into the database, which needs no GIL."""
+    if (latch := _running.latch) is not None:
+        latch.begin_call(long=long)
 
 
 class _Slivers:

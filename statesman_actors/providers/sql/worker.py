@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import trio
 
 from ..._model.withdrawal import Withdrawable
-from .handover import Handover, Latch
+from .handover import Handover, Latch, run_with
 
 T = TypeVar("T")
 
@@ -134,7 +134,7 @@ class Worker:
         return job is not None
 
     def _perform(self, job: Job) -> None:
-        job.run()
+        run_with(job, job.run)
         self._handover.finish(job)
 
     def _run_chore_if_due(self) -> float | None:

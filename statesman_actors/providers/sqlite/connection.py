@@ -13,12 +13,14 @@ from ..._model.errors import ProviderError
 from ..._model.records import Tip
 from ..protocol import Busy, Uncertain
 from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
+from ..sql.handover import before_call
 from ..sql.queries import SELECT_TIP
 from . import opening, schema
 from .files import Files
 from .last_tip import LastTip
 from .upkeep import WAL_BYTES, Upkeep
 
+_LONG_INPUT = 4000  # characters of a batch, with which a statement outlasts a hand-over
 _LOCK_ATTEMPT = 0.1  # seconds
 _SCRUB_ATTEMPT = 0.05  # this provider's other writes wait meanwhile
 
@@ -38,6 +40,7 @@ class SQLiteConnection(Connection):
 
     def __init__(self, path: Path, *, read_only: bool, last_tip: LastTip) -> None:
         self._path = path
+        self._sent = 0  # characters of batches, in this transaction
         self._read_only = read_only
         self._last_tip = last_tip
         self._namespace: int | None = None  # only the writer's connection has one
@@ -87,6 +90,9 @@ class SQLiteConnection(Connection):
         return f"SELECT {', '.join(fields)} FROM ({rows})"
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        size = len(batch) if parameters and type(batch := parameters[0]) is str else 0
+        self._sent += size
+        before_call(long=size > _LONG_INPUT or (sql == "COMMIT" and self._sent > _LONG_INPUT))
         try:
             return self._db.execute(sql, parameters).fetchall()
         except (sqlite3.Error, MemoryError) as error:
@@ -98,7 +104,7 @@ class SQLiteConnection(Connection):
 
     def begin_write(self, namespace: int = 0) -> Tip | None:
         # SQLite's own busy handler sleeps longer and longer, which favours newcomers.
-        give_up = time.monotonic() + _LOCK_ATTEMPT
+        give_up, self._sent = time.monotonic() + _LOCK_ATTEMPT, 0
         while True:
             if not self.files.in_place():
                 self.upkeep.rescue()
