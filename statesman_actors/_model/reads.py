@@ -1,7 +1,6 @@
 """The rules of reading: head, mode and time say whether to serve, revalidate or load."""
 
 import enum
-from collections.abc import Callable
 from typing import Any
 
 from .heads import Head
@@ -17,7 +16,7 @@ class Plan(enum.Enum):
     LOAD = enum.auto()
 
 
-def plan(head: Head, mode: Read, now: int, retry_at: Callable[[], int]) -> Plan:
+def plan(head: Head, mode: Read, now: int, retry_at: int) -> Plan:
     """What a read does on a state that can load. `retry_at` says when a fault's backoff ends."""
     if head.fresh(now):
         return Plan.SERVE
@@ -27,7 +26,7 @@ def plan(head: Head, mode: Read, now: int, retry_at: Callable[[], int]) -> Plan:
     if status is Status.ABSENT or status is Status.CLEARED:
         return Plan.LOAD if policy.on_first_read else Plan.SERVE
     # A backoff that ends later than any can was set by a clock that is ahead.
-    resting = status is Status.FAULTED and 0 < retry_at() - now <= micros(policy.max_backoff)
+    resting = status is Status.FAULTED and 0 < retry_at - now <= micros(policy.max_backoff)
     if resting or not policy.when_stale:
         return Plan.SERVE
     return Plan.REVALIDATE if head.servable(now) else Plan.LOAD

@@ -7,7 +7,7 @@ then is current, so most checks read nothing but the tip.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import trio
@@ -39,6 +39,9 @@ class HeadCheck(NamedTuple):
     epochs: dict[str, Cell]  # by path, of the states with loaders whose heads it read
 
 
+OnChecked = Callable[[Exception | None], object]
+
+
 class _Round(Shared[HeadCheck]):
     """All that has been asked for since the last read began."""
 
@@ -47,6 +50,16 @@ class _Round(Shared[HeadCheck]):
         self.partitions: dict[Partition, None] = {}
         self.exact: set[Partition] = set()
         self.keys: set[str] = set()
+        self.listeners: list[tuple[Partition, OnChecked]] = []
+
+    def error_for(self, partition: Partition) -> Exception | None:
+        if self.value is None:
+            return self.error
+        return self.value.damaged.get(partition.address) if self.value.damaged else None
+
+    def tell_listeners(self) -> None:
+        for partition, listener in self.listeners:
+            listener(self.error_for(partition))
 
 
 class HeadChecker:
@@ -93,12 +106,17 @@ class HeadChecker:
         if keys:
             round_.keys.update(keys)
         await round_.done.wait()
-        found = round_.value
-        if found is None or (found.damaged and partition.address in found.damaged):
-            error = round_.error if found is None else found.damaged[partition.address]
-            assert error is not None
+        if (error := round_.error_for(partition)) is not None:
             raise own_copy(error, describe(partition.address))
-        return found
+        assert round_.value is not None
+        return round_.value
+
+    def check_soon(self, partition: Partition, listener: OnChecked) -> None:
+        """`check_one` with no task to wait for it. If the root closes first, nobody is told."""
+        if not self._lifetime.closed:
+            round_ = self._open_round()
+            round_.partitions[partition] = None
+            round_.listeners.append((partition, listener))
 
     async def check(
         self, partitions: Collection[Partition], *, exact: bool = False, keys: Sequence[str] = ()
@@ -137,6 +155,7 @@ class HeadChecker:
                 # another. On slow storage a round takes them all.
                 seconds = trio.current_time() - started
                 self._round_size = max(_LEAST_ROUND, int(seconds / _ANSWER_SECONDS / 2))
+                round_.tell_listeners()
                 round_ = None
         finally:
             for unfinished in (round_, *self._rounds):

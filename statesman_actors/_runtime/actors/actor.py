@@ -14,7 +14,7 @@ from .mailbox import Mailbox
 
 
 class Actor:
-    """Its mailbox gives it nothing while its commit is under way, or a transaction holds it.
+    """Its mailbox is paused during its read or its commit, and while a transaction holds it.
 
     A write that lost to another process comes back to the front of the mailbox, so its reducer
     runs again before any later message is looked at.
@@ -40,7 +40,7 @@ class Actor:
             while message := await mailbox.receive():
                 if self._partition.checked < 0:
                     mailbox.put_back([message])
-                    await self._read_head()
+                    self.read_head()
                 elif isinstance(message, Turn):  # a load may start, or a transaction take over
                     message.take()
                 elif chain.must_back_off:
@@ -66,9 +66,13 @@ class Actor:
             self._partition = partition
         return moved
 
-    async def _read_head(self) -> None:
-        try:
-            await self._checker.check([self._partition])
-        except Exception as error:
-            failure, subject = error, describe(self._partition.address)
-            self.mailbox.fail_all(lambda: own_copy(failure, subject))
+    def read_head(self) -> None:
+        """Hold the messages back until the head is known."""
+        self.mailbox.pause()
+        self._checker.check_soon(self._partition, self._head_read)
+
+    def _head_read(self, error: Exception | None) -> None:
+        if error is not None:
+            subject = describe(self._partition.address)
+            self.mailbox.fail_all(lambda: own_copy(error, subject))
+        self.mailbox.resume()

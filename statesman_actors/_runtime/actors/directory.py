@@ -211,6 +211,8 @@ class Directory:
             self._lifetime.spawn(describe(partition.address), actor.run)
         if partition in self._held:
             actor.mailbox.pause()
+        elif partition.checked < 0:  # now, which spares its task a turn
+            actor.read_head()
         self._actors[partition] = actor
         return actor
 

@@ -38,16 +38,16 @@ class PartlyFailed(NamedTuple):
     error: Exception
 
 
-OnOverdue = Callable[[Fetched], object]
+OnOverdue = Callable[[Load, Fetched], object]
 
 
 class _Call:
     """One call of a loader. When its time is up it is cancelled, which it may not heed."""
 
-    __slots__ = ("on_overdue", "partition", "scope", "started", "stopped", "timeout")
+    __slots__ = ("load", "on_overdue", "partition", "scope", "started", "stopped", "timeout")
 
-    def __init__(self, partition: Partition, started: float, on_overdue: OnOverdue) -> None:
-        self.partition, self.started = partition, started
+    def __init__(self, load: Load, started: float, on_overdue: OnOverdue) -> None:
+        self.load, self.partition, self.started = load, load.partition, started
         self.on_overdue: OnOverdue | None = on_overdue  # until it has been called, or never will be
         self.scope = trio.CancelScope()
         self.timeout: Fetched | None = None  # the fault, once it has timed out
@@ -80,7 +80,7 @@ class Fetcher:
         is returned in any case.
         """
         partition, fetched = load.partition, None
-        call, context = _Call(partition, self._clock(), on_overdue), self._context(partition)
+        call, context = _Call(load, self._clock(), on_overdue), self._context(partition)
         timed = self._timed[partition.state.path]
         timed[call] = None
         if len(timed) == 1 and call.deadline < self._watching_until:
@@ -133,7 +133,7 @@ class Fetcher:
         for call in expired:
             if call.on_overdue is not None and call.timeout is not None:
                 call.stopped = trio.Event()
-                call.on_overdue(call.timeout)
+                call.on_overdue(call.load, call.timeout)
 
     def _context(self, partition: Partition) -> object:
         head = partition.head

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
@@ -11,7 +11,7 @@ from ..._model.heads import Head
 from ..._model.records import Cell
 from ..._model.status import Status
 from ..partition import Partition
-from ..waiting import ParkingLot
+from ..waiting import Sleeper
 from ..writes.lease import Holder
 from ..writes.write import Terms
 
@@ -63,12 +63,20 @@ Outcome = Stored | Overtaken | Receipt | Exception | None
 """A receipt is that of an earlier refresh with the same key. `None` means it was not needed."""
 
 
+class Waiter(Sleeper):
+    """One caller's wait for a load."""
+
+    __slots__ = ()
+
+    until_woken, wake = Sleeper._sleep, Sleeper._wake
+
+
 class Load:
     """With `terms` it is one caller's refresh, and nobody else shares it."""
 
     __slots__ = (
-        *("_asked_at", "_changed", "base", "epoch", "first_seen", "holder", "metadata"),
-        *("outcome", "partition", "phase", "reasons", "terms", "waiters"),
+        *("_asked_at", "base", "epoch", "first_seen", "holder", "metadata"),
+        *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
     )
 
     def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
@@ -80,9 +88,9 @@ class Load:
         self.base: Head | None = None  # the head when the loader started, until it has ended
         self.epoch: Cell | None = None  # its state's, at that time
         self.outcome: Outcome = None
-        self.waiters = 0
+        self.overdue = False  # its loader would not stop, so another task ends it
+        self.waiters: dict[Waiter, None] = {}
         self._asked_at = -1  # the head's revision when a caller last asked for it
-        self._changed = ParkingLot()
 
     @property
     def outdated(self) -> bool:
@@ -108,7 +116,7 @@ class Load:
         if self.first_seen is None:
             self.first_seen = head.revision
         if self.terms is not None:
-            return self.waiters > 0
+            return bool(self.waiters)
         if self._would_undo_a_clear(head, is_watched):
             return False
         forced = Reason.REFRESH in self.reasons or Reason.PERIOD in self.reasons
@@ -118,25 +126,25 @@ class Load:
         self.move_to(Phase.LOADING)
         self.base, self.epoch = self.partition.head, epoch
 
+    def mark_overdue(self) -> None:
+        self.overdue = True
+
     def end(self, outcome: Outcome) -> None:
         self.move_to(Phase.ENDED)
         self.outcome = outcome
         self.base = None  # its fault's traceback leads here, so each would keep the one before
         self.wake_waiters()
 
-    def add_waiter(self) -> None:
-        self.waiters += 1
+    def add_waiter(self, waiter: Waiter) -> None:
+        self.waiters[waiter] = None
         self._asked_at = self.partition.head.revision
 
-    def remove_waiter(self) -> None:
-        self.waiters -= 1
-
-    def wait_for_news(self) -> Awaitable[None]:
-        return self._changed.park()
+    def remove_waiter(self, waiter: Waiter) -> None:
+        del self.waiters[waiter]
 
     def wake_waiters(self) -> None:
-        if self._changed:
-            self._changed.unpark_all()
+        for waiter in self.waiters:
+            waiter.wake()
 
     def _would_undo_a_clear(self, head: Head, is_watched: Callable[[Partition], bool]) -> bool:
         """What was cleared or erased comes back only for a caller, or a watcher, who asks."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from ..._model.heads import Head
 from ..._model.writes import Fetched
 from .load import Load, Phase
@@ -16,12 +14,12 @@ It is the timeout of a loader that has yet to stop, or the error of a commit tha
 
 
 class LoadQueue:
-    __slots__ = ("_delay", "loads", "repeats")
+    __slots__ = ("delay", "loads", "repeats")
 
     def __init__(self) -> None:
         self.loads: list[Load] = []
         self.repeats = 0  # loads in a row that had to run again
-        self._delay: Delay | None = None
+        self.delay: Delay | None = None
 
     @property
     def under_way(self) -> bool:
@@ -50,7 +48,7 @@ class LoadQueue:
     def remove(self, load: Load, *, runs_again: bool) -> None:
         self.loads.remove(load)
         self.repeats = self.repeats + 1 if runs_again else 0
-        self._delay = None
+        self.delay = None
 
     def notice(self, head: Head) -> None:
         """If a new head is fresh, those who wait may not need to any more."""
@@ -60,19 +58,11 @@ class LoadQueue:
                     load.wake_waiters()
 
     def report(self, delay: Delay | None) -> None:
-        self._delay = delay
+        self.delay = delay
         for load in self.loads if delay is not None else ():
             load.wake_waiters()
 
-    async def wait_for(self, load: Load, enough: Callable[[Load], bool]) -> Delay | None:
-        """Wait until the load ends or a new head is `enough`, or else return what delays it."""
-        earlier = self._delay  # an error counts only if it came during this call
-        load.add_waiter()
-        try:
-            while not isinstance(self._delay, Fetched) and self._delay in (earlier, None):
-                await load.wait_for_news()
-                if load.phase is Phase.ENDED or enough(load):
-                    return None
-            return self._delay
-        finally:
-            load.remove_waiter()
+    def delay_since(self, earlier: Delay | None) -> Delay | None:
+        """A loader's timeout, or an error other than the earlier one."""
+        delay = self.delay
+        return delay if delay is not earlier or isinstance(delay, Fetched) else None

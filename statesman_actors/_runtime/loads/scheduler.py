@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import trio
 
@@ -24,6 +25,7 @@ from .admission import Admission
 from .load import Load, Outcome, Overtaken, Phase, Reason
 from .queue import LoadQueue
 from .runner import LoadRunner
+from .tasks import TaskPool
 
 _STORAGE_TROUBLE = ProviderError, CommitUnknownError
 
@@ -52,6 +54,7 @@ class LoadScheduler:
         self._starts_left = _STARTS_PER_PASS
         self._next_pass = Wakeup()
         self._quiet = ParkingLot()
+        self._tasks = TaskPool(lifetime)
 
     def can_load(self, partition: Partition) -> bool:
         return partition.state.loader is not None and self._storage.ledger.writable
@@ -168,24 +171,16 @@ class LoadScheduler:
         self._starts_left -= 1
         self._next_pass.set()
         load.move_to(Phase.ADMITTED)
-        turn = self._directory.turn(partition, lambda: load.move_to(Phase.PREPARING))
+        turn = self._directory.turn(partition, partial(load.move_to, Phase.PREPARING))
         if turn is None:
             load.move_to(Phase.PREPARING)
         name = f"{describe(partition.address)} load"
-        self._lifetime.spawn(name, self._run, load, queue, turn, None if turn else epoch)
+        self._tasks.start(name, partial(self._run, load, queue, turn, None if turn else epoch))
 
     async def _run(
         self, load: Load, queue: LoadQueue, turn: Turn | None, epoch: Cell | None
     ) -> None:
-        partition, runner, taken_over = load.partition, self._runner_for(load), False
-
-        def take_over(timeout: Fetched) -> None:
-            """The loader will not stop, so another task stores its fault and ends the load."""
-            nonlocal taken_over
-            taken_over = True
-            name = f"{describe(partition.address)} timeout"
-            self._lifetime.spawn(name, self._conclude, load, queue, timeout)
-
+        partition, runner = load.partition, self._runner_for(load)
         result: Fetched | Outcome
         try:
             if turn is not None:
@@ -194,13 +189,13 @@ class LoadScheduler:
             if load.phase is Phase.LOADING:
                 if load.holder is not None:
                     self._lifetime.spawn(f"{describe(partition.address)} lease", load.holder.renew)
-                result = await runner.fetch(load, queue, take_over)
+                result = await runner.fetch(load, queue, self._take_over)
                 if result is None:
                     return
         except (StatesmanError, trio.ClosedResourceError) as error:
             result = error
         except trio.Cancelled:  # the root is closing
-            if taken_over:
+            if load.overdue:
                 raise
             result = self._lifetime.closed_error()
         finally:
@@ -209,6 +204,12 @@ class LoadScheduler:
             if admission:
                 self._next_pass.set()
         await self._conclude(load, queue, result)
+
+    def _take_over(self, load: Load, timeout: Fetched) -> None:
+        """The loader will not stop, so another task stores its fault and ends the load."""
+        load.mark_overdue()
+        name, queue = f"{describe(load.partition.address)} timeout", self.queues[load.partition]
+        self._lifetime.spawn(name, self._conclude, load, queue, timeout)
 
     async def _conclude(self, load: Load, queue: LoadQueue, result: Fetched | Outcome) -> None:
         """Store what was fetched, if anything was, and end the load whatever comes of that."""
@@ -263,7 +264,7 @@ class LoadScheduler:
     def _has_to_run_again(self, load: Load) -> bool:
         insistent = Reason.INVALIDATION in load.reasons
         if isinstance(load.outcome, Overtaken):
-            return insistent or (load.waiters > 0 and load.terms is None)
+            return insistent or (bool(load.waiters) and load.terms is None)
         # A caller gets the error and can ask again, but a watcher would not.
         return (
             insistent

@@ -106,7 +106,7 @@ class UnrepeatableRunner(LoadRunner):
         """A loader that has timed out may be unable to stop, and may yet return a value."""
         timeouts: list[Fetched] = []
 
-        def tell_waiters(timeout: Fetched) -> None:
+        def tell_waiters(load: Load, timeout: Fetched) -> None:
             assert load.base is not None
             self._outages.note(load.partition, load.base, load.partition.head, timeout)
             timeouts.append(timeout)

@@ -22,7 +22,7 @@ from ..waiting import checkpoint_if_cancelled, own_copy, protected
 from ..writes.write import Terms
 from .cycles import asking_for
 from .fetch import current_load
-from .load import Load, Overtaken, Phase, Reason, Stored
+from .load import Load, Overtaken, Phase, Reason, Stored, Waiter
 from .outages import Outages
 from .runner import overtaken
 from .scheduler import LoadScheduler
@@ -32,6 +32,8 @@ _UNBOUNDED, _NO_LOADER = contextlib.nullcontext(), contextlib.nullcontext(False)
 
 class Patience:
     """Once something has overtaken a caller's load, the caller waits for `timeout` in all."""
+
+    __slots__ = ("_deadline", "_now", "_partition", "setbacks")
 
     def __init__(self, partition: Partition, now: Callable[[], int]) -> None:
         self._partition, self._now = partition, now
@@ -70,7 +72,8 @@ class Waiters:
         """The rest of a read, once the partition's head is current: by `checked`, or by a peek."""
         head, now, plan = partition.head, self._now(), reads.Plan.SERVE
         if self.can_load(partition):
-            plan = reads.plan(head, mode, now, lambda: self._outages.retry_at(partition))
+            retry_at = 0 if head.record.error is None else self._outages.retry_at(partition)
+            plan = reads.plan(head, mode, now, retry_at)
         if plan is not reads.Plan.SERVE and head.record.value is not None:
             decodable(head.stored())  # a read never loads over a record that it cannot decode
         if plan is reads.Plan.REVALIDATE:
@@ -131,40 +134,55 @@ class Waiters:
         than the one that the load began on. With `lenient`, the second load to be overtaken is
         good enough.
         """
-        scheduler, seen = self._scheduler, partition.head.revision
-
-        def good_head(load: Load) -> bool:
-            head = partition.head
-            if load.terms is not None or not head.fresh(self._now()):
-                return False
-            moved = load.first_seen is not None and head.revision > load.first_seen
-            return moved or not newer or (load.phase is Phase.ENDED and ask is None)
-
+        scheduler, seen, waiter = self._scheduler, partition.head.revision, Waiter()
+        good = _fresh if not newer else _newer if ask else _newer_or_final
         with asking_for(partition) if current_load.get(None) else _NO_LOADER as by_loader:
             while True:
                 with _UNBOUNDED if lenient else patience.waiting():
                     load, epoch = ask() if ask else scheduler.shared(partition, None, epoch), None
                     if by_loader:
                         scheduler.hurry(partition)
-                    gave_up = True
+                    queue, gave_up = scheduler.queues[partition], True
+                    earlier = queue.delay  # an error counts only if it comes during this call
+                    load.add_waiter(waiter)
                     try:
-                        delay = await scheduler.queues[partition].wait_for(load, good_head)
+                        while (delay := queue.delay_since(earlier)) is None:
+                            await waiter.until_woken()
+                            if load.phase is Phase.ENDED or good(load, self._now()):
+                                break
                         gave_up = False
                     finally:
+                        load.remove_waiter(waiter)
                         if load.phase is Phase.QUEUED:
                             scheduler.drop_if_unwanted(load, gave_up=gave_up)
-                outcome, now = load.outcome if delay is None else delay, self._now()
-                if isinstance(outcome, Receipt) or (
-                    isinstance(outcome, Stored) and outcome.head.revision >= seen
+                result = load.outcome if delay is None else delay
+                if (isinstance(result, Stored) and result.head.revision >= seen) or isinstance(
+                    result, Receipt
                 ):
-                    return outcome
-                if good_head(load):
+                    return result
+                if good(load, now := self._now()):
                     return Stored(partition.head, now)
-                if isinstance(outcome, Fetched):
-                    return overtaken(partition, outcome)
-                if isinstance(outcome, Exception):
-                    raise own_copy(outcome)
-                if isinstance(outcome, Overtaken):
+                if isinstance(result, Fetched):
+                    return overtaken(partition, result)
+                if isinstance(result, Exception):
+                    raise own_copy(result)
+                if isinstance(result, Overtaken):
                     patience.count_setback()
                     if lenient and patience.setbacks > 1:
-                        return outcome
+                        return result
+
+
+def _fresh(load: Load, now: int) -> bool:
+    """Whether the partition's head will do in place of the load's result."""
+    return load.terms is None and load.partition.head.fresh(now)
+
+
+def _newer(load: Load, now: int) -> bool:
+    first_seen = load.first_seen
+    return (
+        _fresh(load, now) and first_seen is not None and load.partition.head.revision > first_seen
+    )
+
+
+def _newer_or_final(load: Load, now: int) -> bool:
+    return _fresh(load, now) if load.phase is Phase.ENDED else _newer(load, now)

@@ -24,6 +24,7 @@ class SqlWriter(SqlReader, Writer):
     ) -> None:
         super().__init__(connection, namespace)
         self._tip = tip
+        self.new_tip: Tip | None = None
         self._may_keep_lock = may_keep_lock
         self.lock_kept = self.wrote = self.blanked = False
 
@@ -35,7 +36,7 @@ class SqlWriter(SqlReader, Writer):
         return super().tip() if self._tip is None else self._tip
 
     def set_tip(self, tip: Tip) -> None:
-        self._tip = tip
+        self._tip = self.new_tip = tip
         self._change(queries.set_tip, *tip, self.namespace)
 
     def append(self, records: Sequence[Record]) -> None:

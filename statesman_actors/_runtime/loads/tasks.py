@@ -1,0 +1,54 @@
+"""Tasks that run one load after another, since a new task costs a fifth of a quick load."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Awaitable, Callable
+
+from ..lifetime import Lifetime
+from ..waiting import Sleeper
+
+_MOST_IDLE = 256
+
+Work = Callable[[], Awaitable[object]]
+
+
+class _Idle(Sleeper):
+    __slots__ = ("_work",)
+
+    async def next_work(self) -> Work:
+        sleep = self._sleep()
+        self._rename_task("idle loader", contextvars.Context())  # the last one holds its load
+        await sleep
+        work = self._work
+        del self._work
+        return work
+
+    def assign(self, name: str, context: contextvars.Context, work: Work) -> bool:
+        if self._task is None:  # the root has closed
+            return False
+        self._work: Work = work
+        self._rename_task(name, context)
+        self._wake()
+        return True
+
+
+class TaskPool:
+    """Each piece of work has its own name and context, as it would in a new task."""
+
+    def __init__(self, lifetime: Lifetime) -> None:
+        self._lifetime = lifetime
+        self._idle: list[_Idle] = []
+
+    def start(self, name: str, work: Work) -> None:
+        idle, lifetime = self._idle, self._lifetime
+        if not (idle and idle.pop().assign(name, lifetime.context.copy(), work)):
+            lifetime.spawn(name, self._serve, [work])
+
+    async def _serve(self, first: list[Work]) -> None:
+        """`first` is a list so that it can be emptied: a task keeps its arguments."""
+        await first.pop()()
+        idle = _Idle()
+        while len(self._idle) < _MOST_IDLE:
+            self._idle.append(idle)
+            await (await idle.next_work())()
