@@ -20,11 +20,13 @@ from .lifetime import Lifetime
 from .loads.waiters import Waiters
 from .partition import Partition
 from .states import OpenState
-from .waiting import checkpoint, checkpoint_if_cancelled, for_each, protected
+from .waiting import WIDTH, checkpoint, checkpoint_if_cancelled, for_each, protected
 from .writes.write import Write
 from .writes.writer import Writer
 
 _Results = dict[Write, Snapshot[Any] | Exception]
+
+_GROUP = 256  # partitions that one task writes
 
 
 class Bulk:
@@ -82,25 +84,30 @@ class Bulk:
         by_partition: dict[Partition, deque[Write]] = {}
         for write in pending:
             by_partition.setdefault(write.partition, deque()).append(write)
+        # A task for each partition would cost more than its write, unless that may wait for a load.
+        size, tasks = (1, WIDTH) if pending and pending[0].edit else (_GROUP, 2)
+        queues = list(by_partition.values())
+        groups = [queues[start : start + size] for start in range(0, len(queues), size)]
         try:
-            await for_each(by_partition.values(), partial(self._dispatch_in_order, results))
+            await for_each(groups, partial(self._dispatch_in_order, results), tasks)
         except (trio.Cancelled, trio.ClosedResourceError, StatesmanError):
             if not results:
                 raise
         return [results[w] if w in results else self._unwritten(w.partition) for w in pending]
 
-    async def _dispatch_in_order(self, results: _Results, queue: deque[Write]) -> None:
-        """Send as many of one partition's commands as its mailbox has room for, and wait for them.
+    async def _dispatch_in_order(self, results: _Results, queues: list[deque[Write]]) -> None:
+        """Send as many of each partition's commands as there is room for, and wait for them.
 
         It waits for the last one first, so that a cancellation withdraws from the end, and no
         command is written without those before it. One that may have to wait for a load goes alone.
         """
         cancelled = None
-        while queue and cancelled is None:
+        while (queues := [queue for queue in queues if queue]) and cancelled is None:
             sent = []
-            while queue and queue[0].edit is None and self._writer.try_send(queue[0]):
-                sent.append(queue.popleft())
-            for write in sent[::-1] or [queue.popleft()]:
+            for queue in queues:
+                while queue and queue[0].edit is None and self._writer.try_send(queue[0]):
+                    sent.append(queue.popleft())
+            for write in sent[::-1] or [queues[0].popleft()]:
                 try:
                     if sent:
                         results[write] = (await write.wait()).stored()

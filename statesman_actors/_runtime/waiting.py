@@ -154,8 +154,10 @@ async def open_plain_nursery() -> AsyncIterator[trio.Nursery]:
         raise failure
 
 
-async def for_each(items: Collection[T], function: Callable[[T], Awaitable[object]]) -> None:
-    """Run `function` on every item, `WIDTH` at a time. The first exception comes out as itself."""
+async def for_each(
+    items: Collection[T], function: Callable[[T], Awaitable[object]], width: int = WIDTH
+) -> None:
+    """Run `function` on every item, `width` at a time. The first exception comes out as itself."""
     pending = iter(items)
     errors: list[Exception] = []
 
@@ -169,7 +171,7 @@ async def for_each(items: Collection[T], function: Callable[[T], Awaitable[objec
 
     try:
         async with trio.open_nursery() as nursery:
-            for _ in range(min(len(items), WIDTH)):
+            for _ in range(min(len(items), width)):
                 nursery.start_soon(work)
     except BaseExceptionGroup as group:  # of cancellations, or a keyboard interrupt
         raise (group.split(trio.Cancelled)[1] or group).exceptions[0] from None

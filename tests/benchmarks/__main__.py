@@ -5,13 +5,14 @@ import os
 import platform
 import sqlite3
 
-from tests.benchmarks import calls, cold, commands, features, headline, processes, scale, ycsb
+from tests.benchmarks import bulk, calls, cold, commands, features, headline, processes, scale, ycsb
 from tests.benchmarks.harness import effort
 
 PARTS = {
     "headline": headline.headline,
     "cold": cold.cold,
     "million": cold.million,
+    "bulk": bulk.bulk,
     "postgres": headline.postgres,
     "distant": processes.distant,
     "features": features.features,

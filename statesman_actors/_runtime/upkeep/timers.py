@@ -27,6 +27,7 @@ from ..states import OpenState
 from ..storage import Storage
 from ..telemetry import Telemetry
 from ..waiting import WIDTH, Wakeup, for_each
+from ..writes.write import Write
 from ..writes.writer import Writer
 
 _POLL = 0.5  # seconds between looks for deadlines that other processes have set
@@ -158,7 +159,7 @@ class _StateTimers:
         while (page := await storage.read_at_tip(brief(read, limit))) and storage.ledger.writable:
             passed = [deadline for deadline in page if deadline[0] <= now]
             gone.difference_update((*state, partition) for _, partition in passed)
-            await for_each(passed, self._fire)
+            await self._fire([deadline for deadline in passed if not self._resting(*deadline)])
             if len(passed) < len(page):
                 self.expect(page[len(passed)][0])
                 break
@@ -166,28 +167,37 @@ class _StateTimers:
         for address in gone:
             self.retries.pop(address, None)
 
-    async def _fire(self, deadline: tuple[int, str]) -> None:
-        due, name = deadline
-        address, now = (self._lifetime.name, self._state.path, name), self._now()
+    def _resting(self, due: int, name: str) -> bool:
+        retry = self.retries.get((self._lifetime.name, self._state.path, name))
+        if retry is None or retry.due != due:
+            return False
+        return 0 < retry.at - self._now() <= micros(_MAX_BACKOFF)  # or the clock has gone back
+
+    async def _fire(self, deadlines: list[tuple[int, str]]) -> None:
+        """Send all for which there is room, so that they share commits, and then wait for each."""
+        writer, partition = self._writer, self._state.partition
+        fires = [writer.prepare(partition(name or None), writes.fire) for _, name in deadlines]
+        sent = [writer.try_send(write) for write in fires]
+        for (due, _), write, was_sent in zip(deadlines, fires, sent, strict=True):
+            try:
+                await (write.wait() if was_sent else writer.submit(write))
+            except WriterChangedError:
+                raise
+            except Exception as error:
+                self._lifetime.check_open()
+                self._failed(write, due, error)
+            else:
+                if write.appends:
+                    self._telemetry.fired_timer()
+                self.retries.pop(write.partition.address, None)
+
+    def _failed(self, write: Write, due: int, error: Exception) -> None:
+        self._telemetry.failed("The timer of", write.partition, error)
+        address, now = write.partition.address, self._now()
         retry = self.retries.get(address)
         if retry is None or retry.due != due:
             retry = Retry(due, 0, 0, now, "")
-        # A retry that is further off than any backoff means that the clock has gone back.
-        if 0 < retry.at - now <= micros(_MAX_BACKOFF):
-            return
-        write = self._writer.prepare(self._state.partition(name or None), writes.fire)
-        try:
-            await self._writer.submit(write)
-        except WriterChangedError:
-            raise
-        except Exception as error:
-            self._lifetime.check_open()
-            self._telemetry.failed("The timer of", write.partition, error)
-            failures = retry.failures + 1
-            at = self._now() + micros(backoff(failures, 1, _MAX_BACKOFF))
-            text = describe_error(error, sensitive=self._state.state.sensitive)
-            self.retries[address] = Retry(due, failures, at, retry.since, text)
-        else:
-            if write.appends:
-                self._telemetry.fired_timer()
-            self.retries.pop(address, None)
+        failures = retry.failures + 1
+        at = now + micros(backoff(failures, 1, _MAX_BACKOFF))
+        text = describe_error(error, sensitive=self._state.state.sensitive)
+        self.retries[address] = Retry(due, failures, at, retry.since, text)
