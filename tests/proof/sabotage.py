@@ -152,7 +152,8 @@ def never_fire_timers(patch):
 
 
 def leak_tasks_and_memory(patch):
-    patch.setattr(Directory, "_make_room", lambda *_: None)
+    patch.setattr(Directory, "_make_room", lambda *_, **__: None)
+    patch.setattr("statesman_actors._runtime.actors.directory._ACTORS", 10**9)
 
 
 def leak_threads_and_descriptors(patch):

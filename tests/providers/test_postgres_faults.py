@@ -43,11 +43,18 @@ async def stored(postgres):
         return (await root.handle(names).get()).value
 
 
+async def commit_elsewhere(postgres):
+    """After this, the next commit has to look at its heads."""
+    async with sa.open_root("other", [names], postgres.provider()) as root:
+        await add(root, "z")
+
+
 @pytest.mark.parametrize("statement", ["h.revision <> i.number", "COMMIT"])
 @pytest.mark.usefixtures("long_way")
 async def test_a_write_cut_off_before_commit_is_absent_and_says_so(postgres, proxy, statement):
     async with open_through(proxy) as root:
         await add(root, "a")
+        await commit_elsewhere(postgres)
         proxy.cut_at(statement, "dropped")
         with pytest.raises(sa.ProviderError, match="was lost"):
             await add(root, "b")
@@ -271,14 +278,17 @@ async def test_a_client_that_stops_halfway_through_a_large_write_is_thrown_out(
 
 
 @pytest.mark.usefixtures("long_way")
-async def test_a_commit_without_a_plan_is_three_round_trips(proxy):
+@pytest.mark.parametrize(("alone", "trips"), [(True, 2), (False, 3)])
+async def test_the_round_trips_of_a_commit_without_a_plan(postgres, proxy, alone, trips):
     async with open_through(proxy) as root:
         await add(root, "a")
         await add(root, "b")
+        if not alone:
+            await commit_elsewhere(postgres)
         proxy.flights.clear()
         await add(root, "c")
         flights = [flight for flight in proxy.flights if flight != ["ROLLBACK"]]
-    assert len(flights) == 3
+    assert len(flights) == trips
     assert flights[-1][-1] == "COMMIT"
 
 

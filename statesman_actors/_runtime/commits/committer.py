@@ -53,9 +53,9 @@ class Committer:
         try:
             while True:
                 await self._wanted.wait()
-                await self._commit(self._take())
-                while len(self._ready) >= _CROWD:  # storage starts on it before the callers wake
-                    await self._commit(self._take())
+                # With a crowd ready, storage starts on it before the last batch's callers wake.
+                while await self._commit(self._take()) and len(self._ready) >= _CROWD:
+                    pass
         finally:
             self._abandon(self._ready)
 
@@ -86,9 +86,10 @@ class Committer:
             self._wanted.set()
         return batch
 
-    async def _commit(self, batch: list[CommitAttempt]) -> None:
+    async def _commit(self, batch: list[CommitAttempt]) -> bool:
+        """Returns whether storage has finished with the batch."""
         if not batch:
-            return
+            return False
         started = trio.current_time()
         self._most_attempts = _BATCH_RECORDS
         try:
@@ -100,7 +101,7 @@ class Committer:
             if isinstance(error, Busy):
                 self._busy_batches += 1
                 await trio.sleep(busy_pause(self._busy_batches))
-            return
+            return False
         except BaseException:
             self._abandon(batch)
             raise
@@ -109,6 +110,7 @@ class Committer:
             await checkpoint()
         else:
             self._pace(len(batch), trio.current_time() - started)
+        return not applied.lock_kept
 
     def _land(self, batch: list[CommitAttempt], applied: Applied) -> None:
         for attempt in batch:
