@@ -25,6 +25,7 @@ class SqlWriter(SqlReader, Writer):
         super().__init__(connection, namespace)
         self._tip = tip
         self.new_tip: Tip | None = None
+        """Only if it has changed: SQLite does not count a commit that changes nothing."""
         self._may_keep_lock = may_keep_lock
         self.lock_kept = self.wrote = self.blanked = False
 
@@ -33,10 +34,14 @@ class SqlWriter(SqlReader, Writer):
         return self.lock_kept
 
     def tip(self) -> Tip:
-        return super().tip() if self._tip is None else self._tip
+        if self._tip is None:
+            self._tip = super().tip()
+        return self._tip
 
     def set_tip(self, tip: Tip) -> None:
-        self._tip = self.new_tip = tip
+        if self._tip not in (None, tip):
+            self.new_tip = tip
+        self._tip = tip
         self._change(queries.set_tip, *tip, self.namespace)
 
     def append(self, records: Sequence[Record]) -> None:
