@@ -9,6 +9,7 @@ from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider
+from tests.living.domain import Alarm, after, alarm, opened
 
 counter = sa.State("counter", int, partitioned=True, initial=0)
 
@@ -76,9 +77,9 @@ async def test_an_overloaded_source_stays_useful_and_recovers(autojump_clock):
         start = trio.current_time()
         during = await arrive(200, 10)
         await arrive(10, 2)
-        after = await arrive(10, 5)
+        later = await arrive(10, 5)
     assert min(sum(int(at) == second for at in during) for second in range(10)) >= 20
-    assert len(after) == 50
+    assert len(later) == 50
 
 
 @pytest.mark.parametrize("verb", ["set", "get"])
@@ -114,6 +115,46 @@ async def test_a_writer_that_gives_up_waiting_for_room_writes_nothing(provider, 
             faulty.heal()
         assert waiting.cancelled_caught
         assert (await root.handle(counter, "late").update(lambda n: n + 5)).value == 5
+
+
+class SlowCommits(FaultyProvider):
+    commits = 0
+
+    async def write(self, work):
+        self.commits += 1
+        await trio.sleep(0.1)
+        return await super().write(work)
+
+
+async def test_partitions_that_are_always_busy_starve_no_other(autojump_clock):
+    async def keep_busy(handle):
+        while True:
+            await handle.update(lambda n: n + 1)
+            await trio.sleep(0.01)
+
+    async with (
+        sa.open_root("app", [counter], SlowCommits(sa.MemoryProvider()), max_active=16) as root,
+        trio.open_nursery() as nursery,
+    ):
+        for _ in range(3):  # out of step, so that each partition always has a write pending
+            for index in range(16):
+                nursery.start_soon(keep_busy, root.handle(counter, str(index)))
+            await trio.sleep(0.04)
+        with trio.move_on_after(5) as waiting:
+            await root.handle(counter, "late").set(1)
+        nursery.cancel_scope.cancel()
+    assert not waiting.cancelled_caught
+
+
+async def test_timers_share_commits_when_more_are_due_than_there_is_room_for(autojump_clock):
+    provider = SlowCommits(sa.MemoryProvider())
+    async with opened(provider, alarm, max_active=20) as root:
+        deadline = after(root, 100)
+        await root.dispatch_many(alarm, [(str(n), Alarm(deadline)) for n in range(200)])
+        before = provider.commits
+        await trio.sleep(200)
+        assert root.statistics().timers_fired == 200
+        assert provider.commits - before <= 30
 
 
 async def test_loaders_and_transactions_need_no_room_that_their_callers_hold(

@@ -87,7 +87,10 @@ class Directory:
     def try_enter(self, partition: Partition) -> Mailbox | None:
         """`enter` for a caller's write, unless too many partitions are being written."""
         # While writers wait for room there is none, since they are let in as soon as it comes.
-        return self.enter(partition) if self._has_room() or partition in self._busy else None
+        # Nobody joins a busy partition then, or those that are always busy would starve the rest.
+        if self._has_room() or (partition in self._busy and not self._waiting_for_room):
+            return self.enter(partition)
+        return None
 
     async def enter_when_there_is_room(self, partition: Partition) -> Mailbox:
         """It waits only for other writes, which wait only for storage, so it cannot deadlock."""

@@ -7,6 +7,7 @@ commits and the others find nothing to do.
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -176,20 +177,25 @@ class _StateTimers:
     async def _fire(self, deadlines: list[tuple[int, str]]) -> None:
         """Send all for which there is room, so that they share commits, and then wait for each."""
         writer, partition = self._writer, self._state.partition
-        fires = [writer.prepare(partition(name or None), writes.fire) for _, name in deadlines]
-        sent = [writer.try_send(write) for write in fires]
-        for (due, _), write, was_sent in zip(deadlines, fires, sent, strict=True):
-            try:
-                await (write.wait() if was_sent else writer.submit(write))
-            except WriterChangedError:
-                raise
-            except Exception as error:
-                self._lifetime.check_open()
-                self._failed(write, due, error)
-            else:
-                if write.appends:
-                    self._telemetry.fired_timer()
-                self.retries.pop(write.partition.address, None)
+        unsent = deque(
+            (due, writer.prepare(partition(name or None), writes.fire)) for due, name in deadlines
+        )
+        while unsent:
+            sent = []
+            while unsent and writer.try_send(unsent[0][1]):
+                sent.append(unsent.popleft())
+            for due, write in sent or [unsent.popleft()]:
+                try:
+                    await (write.wait() if sent else writer.submit(write))
+                except WriterChangedError:
+                    raise
+                except Exception as error:
+                    self._lifetime.check_open()
+                    self._failed(write, due, error)
+                else:
+                    if write.appends:
+                        self._telemetry.fired_timer()
+                    self.retries.pop(write.partition.address, None)
 
     def _failed(self, write: Write, due: int, error: Exception) -> None:
         self._telemetry.failed("The timer of", write.partition, error)
