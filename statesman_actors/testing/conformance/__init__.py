@@ -7,7 +7,7 @@ except ModuleNotFoundError as error:
         "ProviderConformance needs pytest: install statesman-actors[testing]", name="pytest"
     ) from error
 
-_CASES = "behaviour", "cells", "claims", "contention", "harness", "records", "transactions"
+_CASES = "behaviour", "cells", "claims", "contention", "harness", "plans", "records", "transactions"
 pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _CASES))
 
 from .suite import ProviderConformance  # noqa: E402 (asserts are rewritten on import)

@@ -7,12 +7,13 @@ from .behaviour import BehaviourCases
 from .cells import CellCases
 from .claims import ClaimCases
 from .contention import ContentionCases
+from .plans import PlanCases
 from .records import RecordCases
 from .transactions import TransactionCases
 
 
 class ProviderConformance(
-    RecordCases, CellCases, TransactionCases, BehaviourCases, ClaimCases, ContentionCases
+    RecordCases, CellCases, TransactionCases, BehaviourCases, ClaimCases, ContentionCases, PlanCases
 ):
     """Subclass it as `Test…`, with a fixture `provider`: unopened, on empty storage.
 
