@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from operator import methodcaller
 
 import pytest
 import trio
@@ -217,3 +218,38 @@ async def test_a_foreign_commit_costs_what_it_changed(tmp_path, autojump_clock):
             await other.handle(counter, "7").set(value)
             assert (await anext(watches[7])).value == value
         assert provider.asked <= 6
+
+
+@pytest.mark.parametrize("passes", range(4))
+async def test_a_load_that_gets_its_place_as_the_root_closes_hangs_no_reader(
+    autojump_clock, passes
+):
+    """A transaction holds its partition, so the load would need an actor to wait behind that."""
+
+    async def ignoring_the_close(function, *args):
+        with contextlib.suppress(trio.ClosedResourceError):
+            await function(*args)
+
+    async def load(context):
+        await answer.wait()
+        return 1
+
+    refresh = sa.Refresh(max_concurrent=1)
+    state = sa.State("slow", int, partitioned=True, loader=load, refresh=refresh)
+    for _ in range(20):  # Trio runs the tasks of a pass in random order
+        answer, provider = trio.Event(), SlowCommits(sa.MemoryProvider())
+        with trio.fail_after(60):
+            async with (
+                trio.open_nursery() as nursery,
+                sa.open_root("app", [state], provider) as root,
+            ):
+                first, held = root.handle(state, "first"), root.handle(state, "held")
+                for handle in (first, held):
+                    nursery.start_soon(ignoring_the_close, handle.get)
+                    await trio.sleep(1)
+                write = methodcaller("set", held, 2)
+                nursery.start_soon(ignoring_the_close, root.transact, [held], write)
+                await trio.sleep(0.01)
+                answer.set()
+                for _ in range(passes):
+                    await trio.lowlevel.checkpoint()

@@ -165,6 +165,7 @@ class LoadScheduler:
             admission.wait(load)
 
     def _start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
+        self._lifetime.check_open()  # while it still waits, so that the close ends it
         partition = load.partition
         self._directory.pin(partition)
         self._admission(partition).admit(load)
