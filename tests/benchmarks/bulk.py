@@ -36,7 +36,9 @@ async def _timers(count):
     """One root stores deadlines that pass only once it has closed, and the next fires them."""
     due = None
     timer = sa.Timer(lambda armed: due if armed else None, lambda armed: False)
-    alarm = sa.State("alarm", bool, partitioned=True, initial=False, timer=timer, reducers={bool: max})
+    alarm = sa.State(
+        "alarm", bool, partitioned=True, initial=False, timer=timer, reducers={bool: max}
+    )
     with empty_storage("sqlite") as storage:
         async with sa.open_root("bank", [alarm], storage.provider()) as root:
             due = root.now() + timedelta(seconds=1 + count / 7000)
@@ -58,7 +60,9 @@ def bulk():
     writes = {"`dispatch`": filled(partial(_singly, account, lambda h: h.dispatch(_DEPOSIT)))}
     loads = {"`get()`": trial(_loads, partial(_singly, loaded, sa.Handle.get), count)}
     get_many = filled(lambda root, names: root.get_many(account, names))
-    dispatch_many = filled(lambda root, names: root.dispatch_many(account, [(n, _DEPOSIT) for n in names]))
+    dispatch_many = filled(
+        lambda root, names: root.dispatch_many(account, [(n, _DEPOSIT) for n in names])
+    )
     load_many = trial(_loads, lambda root, names: root.get_many(loaded, names), count)
     race(
         f"{count:,} cold partitions on SQLite, against 256 tasks that make single calls",

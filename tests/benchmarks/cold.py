@@ -100,7 +100,12 @@ def million():
             trio.run(fill, storage, count, count)
         few, many = (keys(count, skewed=False) for count in sizes)
         races = [
-            Race(title, trial(work, large, many, []), {f"{sizes[0]:,}": trial(work, small, few, [])}, 0.67)
+            Race(
+                title,
+                trial(work, large, many, []),
+                {f"{sizes[0]:,}": trial(work, small, few, [])},
+                0.67,
+            )
             for title, work in (("`get()` at random", gets), ("`dispatch` at random", dispatches))
         ]
         race(f"Among {sizes[1]:,} partitions", races)

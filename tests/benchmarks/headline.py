@@ -79,7 +79,10 @@ def headline():
                 6,
             ),
             Race(
-                "SQLite updates, 256 tasks, one partition", trial(updates, "sqlite", 256, 1), one, 10
+                "SQLite updates, 256 tasks, one partition",
+                trial(updates, "sqlite", 256, 1),
+                one,
+                10,
             ),
             Race("SQLite updates, one task", trial(updates, "sqlite", 1, 1), one, 0.55),
             Race(

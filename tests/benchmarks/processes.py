@@ -13,7 +13,17 @@ import trio
 import statesman_actors as sa
 from tests.benchmarks import server
 from tests.benchmarks.bank import account, empty_storage, increment, name
-from tests.benchmarks.harness import Race, effort, in_tasks, in_threads, medians, number, percentile, race, table
+from tests.benchmarks.harness import (
+    Race,
+    effort,
+    in_tasks,
+    in_threads,
+    medians,
+    number,
+    percentile,
+    race,
+    table,
+)
 from tests.storages import SharedStorage
 
 _SPAWN = multiprocessing.get_context("spawn")

@@ -153,7 +153,12 @@ def never_fire_timers(patch):
 
 def leak_tasks_and_memory(patch):
     patch.setattr(Directory, "_make_room", lambda *_, **__: None)
-    patch.setattr("statesman_actors._runtime.actors.directory._ACTORS", 10**9)
+    _after(
+        patch,
+        Directory,
+        "_activate",
+        lambda self, _: self._lifetime.spawn("leak", trio.sleep_forever),
+    )
 
 
 def leak_threads_and_descriptors(patch):

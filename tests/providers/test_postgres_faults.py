@@ -44,7 +44,7 @@ async def stored(postgres):
 
 
 async def commit_elsewhere(postgres):
-    """After this, the next commit has to look at its heads."""
+    """After this, the next commit has to look at the lineage and at its heads."""
     async with sa.open_root("other", [names], postgres.provider()) as root:
         await add(root, "z")
 
@@ -278,7 +278,7 @@ async def test_a_client_that_stops_halfway_through_a_large_write_is_thrown_out(
 
 
 @pytest.mark.usefixtures("long_way")
-@pytest.mark.parametrize(("alone", "trips"), [(True, 2), (False, 3)])
+@pytest.mark.parametrize(("alone", "trips"), [(True, 2), (False, 4)])
 async def test_the_round_trips_of_a_commit_without_a_plan(postgres, proxy, alone, trips):
     async with open_through(proxy) as root:
         await add(root, "a")
