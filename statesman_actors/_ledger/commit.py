@@ -22,6 +22,9 @@ class Verdict(enum.Enum):
     AGAIN = enum.auto()  # it was withdrawn, or waits to be sent again with one that conflicted
 
 
+APPLIED = Verdict.APPLIED  # reaching it through its class takes time that each write would notice
+
+
 class Condition:
     """A guard on a cell. `likely` is what that cell is expected to be."""
 
@@ -61,10 +64,13 @@ class Commit(Withdrawable):
     failed: Sequence[tuple[Condition, Cell | None]] = ()
     damage: Mapping[Address, Damaged] = MappingProxyType({})  # the heads that cannot be read
 
-    def __init__(self, bases: list[tuple[Address, int]]) -> None:
-        self.bases = bases
+    def __init__(self) -> None:
         self.records: list[Record] = []
         self.size = 0
+
+    @property
+    def bases(self) -> list[tuple[Address, int]]:
+        raise NotImplementedError
 
 
 class Applied:
@@ -114,7 +120,7 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     if extras:
         _apply_extras(draft, extras)
     for commit in live:
-        commit.verdict = Verdict.APPLIED
+        commit.verdict = APPLIED
     return Applied(draft, start, False)
 
 

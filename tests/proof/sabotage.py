@@ -9,7 +9,7 @@ import threading
 
 import trio
 
-from statesman_actors._ledger import catalog, claims, commit, cursors, lineage, prune, receipts
+from statesman_actors._ledger import catalog, claims, cursors, lineage, prune, receipts
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import Record
 from statesman_actors._runtime.actors.directory import Directory
@@ -38,7 +38,7 @@ def _after(patch, cls, name, then):
 
 
 def drop_the_write_condition(patch):
-    _after(patch, commit.Commit, "__init__", lambda self, *_: setattr(self, "bases", []))
+    patch.setattr(CommitAttempt, "bases", [])
 
 
 def answer_before_the_commit(patch):
@@ -72,7 +72,7 @@ def store_a_load_over_a_group_invalidation(patch):
 
 def publish_half_a_transaction(patch):
     def forget(_, attempt):
-        attempt._built = [(p, head) for p, head in attempt._built if not head.record.rest]
+        attempt._built = {head: p for head, p in attempt._built.items() if not head.record.rest}
 
     _after(patch, Committer, "submit", forget)
 

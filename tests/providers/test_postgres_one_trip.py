@@ -235,9 +235,12 @@ async def test_what_cannot_be_planned_goes_the_long_way_at_once(postgres, proxy)
 
 @pytest.mark.parametrize("conflict", [False, True])
 async def test_one_plan_holds_several_batches(postgres, proxy, conflict):
+    class First(Commit):
+        bases = property(lambda self: [(self.records[0].address, 0)])
+
     def commit(partition):
-        made = Commit([(address := ("app", "count", partition), 0)])
-        made.records.append(Record(address, 1, SET, 1, size=1, value="1"))
+        made = First()
+        made.records.append(Record(("app", "count", partition), 1, SET, 1, size=1, value="1"))
         return made
 
     commits = [commit("a"), commit("other" if conflict else "b")]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import trio
 
-from ..._ledger.commit import Applied, Verdict
+from ..._ledger.commit import APPLIED
 from ..._ledger.retrying import PATIENCE, still_busy
 from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from ..._model.heads import Head
@@ -47,20 +47,21 @@ class CommitAttempt(Proposal):
                 attempt.add(request)
         return attempt
 
-    def land(self, applied: Applied) -> None:
-        if self.damage:
-            self._fail_on_damage()
-        elif self.verdict is Verdict.CONFLICT:
-            self._learn_from_conflict(applied.end)
-        else:
-            self.start = applied.start
+    def land(self, start: int, end: int) -> None:
+        """Storage has judged it, in a batch that lies between these positions."""
+        if self.verdict is APPLIED:
+            self.start = start
             for partition in self.heads:
-                partition.confirm(applied.end)
-            for partition, head in self._built:
+                partition.confirm(end)
+            for head, partition in self._built.items():
                 partition.publish(head)
             self._end(())
             for request in self.requests:
                 request.finish()
+        elif self.damage:
+            self._fail_on_damage()
+        else:
+            self._learn_from_conflict(end)
 
     def fail(self, error: Exception) -> None:
         if isinstance(error, Busy):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 import trio
 
-from ..._ledger.commit import Verdict
+from ..._ledger.commit import APPLIED
 from ..._model.times import backoff
 from ..partition import Partition
 from .attempt import CommitAttempt
@@ -53,6 +53,6 @@ class Chain:
                 self._conflicts += 1
                 self.must_back_off = self._conflicts > _EAGER_RETRIES
             self._queue.put_back(returned)
-        elif attempt.verdict is Verdict.APPLIED:
+        elif attempt.verdict is APPLIED:
             self._conflicts = 0
         self._queue.resume()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import trio
 
-from ..._ledger.commit import Applied, Verdict
+from ..._ledger.commit import APPLIED, Applied, Verdict
 from ..._ledger.retrying import busy_pause
 from ...providers.paging import PAGE_BYTES
 from ...providers.protocol import Busy
@@ -113,17 +113,20 @@ class Committer:
         return not applied.lock_kept
 
     def _land(self, batch: list[CommitAttempt], applied: Applied) -> None:
+        start, end, landed, records = applied.start, applied.end, [], 0
         for attempt in batch:
-            if attempt.verdict is Verdict.AGAIN:  # nothing that it was built on has changed
+            if attempt.verdict is APPLIED:
+                attempt.land(start, end)
+                landed.append(attempt)
+                records += len(attempt.records)  # other roots' may lie between
+            elif attempt.verdict is Verdict.AGAIN:  # nothing that it was built on has changed
                 attempt.offer_again()
                 self._enqueue(attempt)
-                continue
-            attempt.land(applied)
-            for head in attempt.newer:
-                self._telemetry.conflict(head)
-        landed = [attempt for attempt in batch if attempt.verdict is Verdict.APPLIED]
-        records = sum(len(attempt.records) for attempt in landed)  # other roots' may lie between
-        self.committed.announce(Committed(landed, records, applied.end))
+            else:
+                attempt.land(start, end)
+                for head in attempt.newer:
+                    self._telemetry.conflict(head)
+        self.committed.announce(Committed(landed, records, end))
 
     def _pace(self, attempts: int, seconds: float) -> None:
         """Keep a steady crowd of writers from moving in step, storage and loop idle by turns.

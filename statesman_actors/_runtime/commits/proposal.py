@@ -28,21 +28,26 @@ class Proposal(Commit):
         self.now = now
         self.heads: dict[Partition, Head] = {}
         """What each partition's head will be, given the requests so far."""
-        bases, checked = [], MAX_NUMBER
+        checked = MAX_NUMBER
         for partition in partitions:
-            self.heads[partition] = head = partition.head
-            bases.append((partition.address, head.revision))
+            self.heads[partition] = partition.head
             if partition.checked < checked:
                 checked = partition.checked
-        Commit.__init__(self, bases)
+        Commit.__init__(self)
         self.checked = checked
-        self._built: list[tuple[Partition, Head]] = []
+        self._built: dict[Head, Partition] = {}
         self.full = False
+
+    @property
+    def bases(self) -> list[tuple[Address, int]]:
+        """Worked out when asked for, since storage often has no need of them."""
+        before = {record.address: record.revision - 1 for record in reversed(self.records)}
+        return [(p.address, before.get(p.address, h.revision)) for p, h in self.heads.items()]
 
     def append(self, partition: Partition, head: Head) -> None:
         record = head.record
         self.heads[partition] = head
-        self._built.append((partition, head))
+        self._built[head] = partition
         self.records.append(record)
         self.size += record.size
         if self.size >= PAGE_BYTES:
