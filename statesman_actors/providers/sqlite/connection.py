@@ -20,7 +20,10 @@ from .files import Files, one_commit_apart
 from .last_tip import LastTip
 from .upkeep import WAL_BYTES, Upkeep
 
-_LONG_INPUT = 4000  # characters of a batch, with which a statement outlasts a hand-over
+# With a batch of so many characters, a statement outlasts a hand-over of the GIL. The reader gets
+# there sooner, since every commit empties its page cache.
+_LONG_READ, _LONG_WRITE = 4000, 9000
+
 _LOCK_ATTEMPT = 0.1  # seconds
 _SCRUB_ATTEMPT = 0.05  # this provider's other writes wait meanwhile
 
@@ -92,7 +95,8 @@ class SQLiteConnection(Connection):
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         size = len(batch) if parameters and type(batch := parameters[0]) is str else 0
         self._sent += size
-        before_call(long=size > _LONG_INPUT or (sql == "COMMIT" and self._sent > _LONG_INPUT))
+        long = _LONG_READ if self._namespace is None else _LONG_WRITE
+        before_call(long=(self._sent if sql == "COMMIT" else size) > long)
         try:
             return self._db.execute(sql, parameters).fetchall()
         except (sqlite3.Error, MemoryError) as error:
