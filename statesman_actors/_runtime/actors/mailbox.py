@@ -1,7 +1,7 @@
 """An actor's channel: its messages in order, and the bound on callers' writes.
 
-It is not a `trio.open_memory_channel`. With one, the actor has to wait for each commit itself,
-and so wakes twice for every write. That costs more than a tenth of the rate of concurrent writes.
+It is not a `trio.open_memory_channel`, because waking the actor through one costs about an eighth
+of the rate of concurrent writes.
 """
 
 from __future__ import annotations
