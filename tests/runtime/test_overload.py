@@ -55,6 +55,19 @@ async def test_a_waiting_load_that_nobody_wants_is_dropped(provider, nursery, au
     assert started == ["a", "refreshed"]
 
 
+async def test_an_unwanted_load_behind_an_overtaken_one_is_dropped(provider, autojump_clock):
+    started = []
+    state = slow_source(10, started)
+    async with sa.open_root("app", [state], provider) as root:
+        handle = root.handle(state, "a")
+        for _ in range(2):
+            with trio.move_on_after(1):
+                await handle.get()
+            await handle.invalidate()
+        await trio.sleep(60)
+    assert started == ["a"]
+
+
 async def test_an_overloaded_source_stays_useful_and_recovers(autojump_clock):
     """It serves 40 loads a second, and 200 arrive with a second to wait."""
     state, names = slow_source(0.1, max_concurrent=4), map(str, itertools.count())

@@ -108,12 +108,17 @@ class LoadScheduler:
 
     def drop_if_unwanted(self, load: Load, *, gave_up: bool) -> None:
         """A caller has stopped waiting. If the load has not started, it may have no use now."""
-        admission = self._admission(load.partition)
-        if not load.waiters and not load.reasons and load in admission:
+        if load.waiters or load.reasons:
+            return
+        admission, queue = self._admission(load.partition), self.queues[load.partition]
+        if load in admission:
             admission.drop(load)
             if gave_up:
                 admission.note_overload()
-            self._end(load, self.queues[load.partition], None)
+            self._end(load, queue, None)
+        elif load is not queue.loads[0]:
+            queue.loads.remove(load)
+            load.end(None)
 
     def contender(self, partition: Partition) -> Holder | None:
         """For the lease on the partition's load, if its loads take one."""
