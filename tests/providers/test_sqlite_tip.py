@@ -8,6 +8,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.providers.sqlite.connection import SQLiteConnection
+from statesman_actors.providers.sqlite.upkeep import Upkeep
 from statesman_actors.testing import settle
 from tests.runtime.writers import Add, counter, open_app
 
@@ -56,3 +57,24 @@ async def test_a_commit_that_comes_right_behind_its_own_is_seen(tmp_path, monkey
         else:
             assert (await a.dispatch(Add())).value == 3
     assert (await sa.verify(sa.SQLiteProvider(path))).ok
+
+
+async def test_a_commit_between_an_erase_and_its_scrub_is_seen(tmp_path, monkeypatch):
+    path, after_erase = tmp_path / "app.db", Upkeep.after_erase
+    state = sa.State("number", int, partitioned=True, initial=0)
+
+    async def write_elsewhere():
+        async with sa.open_root("app", [state], sa.SQLiteProvider(path)) as other:
+            await other.handle(state, "b").set(7)
+
+    def overtaken(self, patience):
+        trio.run(write_elsewhere)
+        after_erase(self, patience)
+
+    async with sa.open_root("app", [state], sa.SQLiteProvider(path)) as root:
+        a, b = root.handle(state, "a"), root.handle(state, "b")
+        await b.set(1)
+        monkeypatch.setattr(Upkeep, "after_erase", overtaken)
+        await a.erase()
+        assert (await b.get()).value == 7
+        assert (await b.update(lambda n: n + 1)).value == 8

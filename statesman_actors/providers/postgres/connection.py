@@ -89,7 +89,7 @@ class PostgresConnection(dialect.PostgresDialect, Connection):
             self._heartbeat.start()
         return Tip(*rows[0][: len(Tip._fields)])
 
-    def commit(self, *, scrub: bool, tip: Tip | None = None) -> None:
+    def commit(self, *, scrub: bool) -> None:
         """Old row versions stay until the server vacuums them, so `scrub` changes nothing."""
         with self._heartbeat.lock:
             self._live_wire().check()

@@ -89,11 +89,8 @@ class Connection(Dialect):
         """
 
     @abstractmethod
-    def commit(self, *, scrub: bool, tip: Tip | None = None) -> None:
-        """Commit durably, or raise `Uncertain`. With `scrub`, drop old copies of what changed.
-
-        `tip` is the one that the transaction has stored, if any.
-        """
+    def commit(self, *, scrub: bool) -> None:
+        """Commit durably, or raise `Uncertain`. With `scrub`, drop old copies of what changed."""
 
     def ready_for_plan(self) -> bool:
         """Whether `commit_plan` can be called now."""

@@ -156,7 +156,7 @@ class _Lane(Worker):
             if writer.lock_kept:
                 self.when_idle(self._unlock)
             elif writer.wrote:
-                connection.commit(scrub=writer.blanked, tip=writer.new_tip)
+                connection.commit(scrub=writer.blanked)
             else:
                 connection.rollback()
         except BaseException:

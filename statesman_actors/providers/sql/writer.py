@@ -24,8 +24,6 @@ class SqlWriter(SqlReader, Writer):
     ) -> None:
         super().__init__(connection, namespace)
         self._tip = tip
-        self.new_tip: Tip | None = None
-        """Only if it has changed: SQLite does not count a commit that changes nothing."""
         self._may_keep_lock = may_keep_lock
         self.lock_kept = self.wrote = self.blanked = False
 
@@ -39,8 +37,6 @@ class SqlWriter(SqlReader, Writer):
         return self._tip
 
     def set_tip(self, tip: Tip) -> None:
-        if self._tip not in (None, tip):
-            self.new_tip = tip
         self._tip = tip
         self._change(queries.set_tip, *tip, self.namespace)
 

@@ -16,7 +16,7 @@ from ..sql.connection import FORMAT, Columns, Connection, check_format, no_names
 from ..sql.handover import before_call
 from ..sql.queries import SELECT_TIP
 from . import opening, schema
-from .files import Files, one_commit_apart
+from .files import Files
 from .last_tip import LastTip
 from .upkeep import WAL_BYTES, Upkeep
 
@@ -121,7 +121,7 @@ class SQLiteConnection(Connection):
                 if time.monotonic() >= give_up:
                     raise
 
-    def commit(self, *, scrub: bool, tip: Tip | None = None) -> None:
+    def commit(self, *, scrub: bool) -> None:
         if scrub:
             self.upkeep.before_erase()
         try:
@@ -137,10 +137,7 @@ class SQLiteConnection(Connection):
             version = self.files.version()
         else:
             self.upkeep.after_commit(version)
-        if tip is not None and one_commit_apart(self._header_at_begin, version):
-            self._last_tip.refresh(self.files, version, lambda: tip)
-        else:
-            self._last_tip.refresh(self.files, version, self._tip)
+        self._last_tip.refresh(self.files, version, self._tip)
 
     def rollback(self) -> None:
         with contextlib.suppress(sqlite3.Error):

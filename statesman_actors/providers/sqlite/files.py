@@ -19,7 +19,6 @@ _HEADER = 48
 """The -shm file starts with two copies of a header of so many bytes. Every commit changes it."""
 
 _page_size_and_frames = struct.Struct("=14xHI").unpack_from
-_commit_count = struct.Struct("=8xI").unpack_from
 _WAL_HEADER, _FRAME_HEADER = 32, 24  # bytes
 _SECOND = 1_000_000_000
 
@@ -28,12 +27,6 @@ def committed_bytes(header: bytes) -> int:
     """How much of the WAL holds commits."""
     page_size, frames = _page_size_and_frames(header)
     return _WAL_HEADER + int(frames * (_FRAME_HEADER + (65536 if page_size == 1 else page_size)))
-
-
-def one_commit_apart(earlier: bytes | None, later: bytes | None) -> bool:
-    if earlier is None or later is None:
-        return False
-    return bool(_commit_count(later)[0] == _commit_count(earlier)[0] + 1)
 
 
 class Files:
