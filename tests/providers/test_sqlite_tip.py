@@ -75,6 +75,7 @@ async def test_a_commit_between_an_erase_and_its_scrub_is_seen(tmp_path, monkeyp
         a, b = root.handle(state, "a"), root.handle(state, "b")
         await b.set(1)
         monkeypatch.setattr(Upkeep, "after_erase", overtaken)
+        monkeypatch.setattr(Upkeep, "tend", lambda self: None)  # or the other does the scrub
         await a.erase()
         assert (await b.get()).value == 7
         assert (await b.update(lambda n: n + 1)).value == 8
