@@ -64,7 +64,8 @@ class Bulk:
         served = len(found)
 
         async def load(partition: Partition) -> None:
-            # Only the first loads start right after the check.
+            # Only the first loads start right after the check. A later one looks at storage again,
+            # since its partition may have been loaded elsewhere, or invalidated, in the meantime.
             recent = checked if len(found) == served else None
             found[partition] = await self._waiters.read(partition, mode, last_known, recent)
 
@@ -96,29 +97,22 @@ class Bulk:
         return [results[w] if w in results else self._unwritten(w.partition) for w in pending]
 
     async def _dispatch_in_order(self, results: _Results, queues: list[deque[Write]]) -> None:
-        """Send as many of each partition's commands as there is room for, and wait for them.
+        """Write each partition's commands, and note the outcome of each in `results`.
 
-        It waits for the last one first, so that a cancellation withdraws from the end, and no
-        command is written without those before it. One that may have to wait for a load goes alone.
+        It waits for the last of a round first, so that a cancellation withdraws from the end, and
+        no command is written without those before it.
         """
-        cancelled = None
-        while (queues := [queue for queue in queues if queue]) and cancelled is None:
-            sent = []
-            for queue in queues:
-                while queue and queue[0].edit is None and self._writer.try_send(queue[0]):
-                    sent.append(queue.popleft())
-            for write in sent[::-1] or [queues[0].popleft()]:
+        for round_, finish in self._writer.send_in_rounds(queues):
+            cancelled = None
+            for write in reversed(round_):
                 try:
-                    if sent:
-                        results[write] = (await write.wait()).stored()
-                    else:
-                        results[write] = await self._writer.perform(write)
+                    results[write] = (await finish(write)).stored()
                 except Exception as error:
                     results[write] = error
                 except BaseException as error:  # the others are withdrawn, or waited for
                     cancelled = error
-        if cancelled is not None:
-            raise cancelled
+            if cancelled is not None:
+                raise cancelled
 
     def _unwritten(self, partition: Partition) -> Exception:
         if self._lifetime.closed:

@@ -41,7 +41,7 @@ from .storage import Storage
 from .telemetry import Telemetry
 from .upkeep.periodic import PeriodicLoads
 from .upkeep.pruner import Pruner
-from .upkeep.timers import Timers
+from .upkeep.timers import StateTimers, Timers
 from .waiting import checkpoint, protected
 from .writes.groups import Groups
 from .writes.transactor import Transactor
@@ -101,7 +101,12 @@ class Supervisor:
         self.tail = tail = Tail(checker, storage, lifetime, values, audiences)
         paths = frozenset(values)
         self.consumers = Consumers(paths, tail, committer, checker, storage, lifetime, now)
-        self._timers = Timers(states, writer, storage, lifetime, telemetry, now)
+        timers = {
+            state.path: StateTimers(state, writer, storage, lifetime, telemetry, now)
+            for state in states
+            if state.state.timer is not None and not storage.provider.read_only
+        }
+        self._timers = Timers(timers, lifetime)
         self.pruner = Pruner(name, states.retentions, checker, storage, now)
 
         self.past = PastReader(states.retentions, storage, lifetime, now)

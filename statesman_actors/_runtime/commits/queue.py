@@ -4,9 +4,32 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from ..waiting import Sleeper
 from .request import Request, Turn
+
+R = TypeVar("R", bound=Request)
+
+
+class Withdrawals:
+    """Clears a queue of withdrawn requests, which would pile up while storage is stuck."""
+
+    __slots__ = ("_count",)
+
+    def __init__(self) -> None:
+        self._count = 0
+
+    def count(self, queue: deque[R], waiting: int) -> bool:
+        """Count one. Once they are over half of those `waiting`, drop them and return true."""
+        self._count += 1
+        if 2 * self._count <= waiting:
+            return False
+        kept = [request for request in queue if not request.done]
+        queue.clear()
+        queue.extend(kept)
+        self._count = 0
+        return True
 
 
 class RequestQueue(Sleeper):
@@ -21,7 +44,7 @@ class RequestQueue(Sleeper):
         super().__init__()
         self._requests: deque[Request] = deque()
         self._paused = False
-        self._withdrawals = 0
+        self._withdrawals = Withdrawals()
         self._closed_error: Callable[[], Exception] | None = None
 
     def send(self, request: Request) -> None:
@@ -59,11 +82,7 @@ class RequestQueue(Sleeper):
             self._wake()
 
     def count_withdrawal(self) -> None:
-        """While storage is stuck, nothing else takes withdrawn requests out of the queue."""
-        self._withdrawals += 1
-        if 2 * self._withdrawals > len(self._requests):
-            self._requests = deque(request for request in self._requests if not request.done)
-            self._withdrawals = 0
+        self._withdrawals.count(self._requests, len(self._requests))
 
     def fail_all(self, error: Callable[[], Exception]) -> None:
         while self._requests:

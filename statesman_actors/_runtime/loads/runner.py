@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 
+import attrs
 import trio
 
 from ..._ledger import claims, receipts
@@ -33,20 +34,15 @@ _FAILED_POLLS = 8
 _OBSERVED_WITHIN = 1_000_000  # a value counts as just loaded if it is committed within a second
 
 
+@attrs.define(eq=False)
 class LoadRunner:
-    def __init__(
-        self,
-        checker: HeadChecker,
-        directory: Directory,
-        storage: Storage,
-        fetcher: Fetcher,
-        outages: Outages,
-        is_watched: Callable[[Partition], bool],
-        now: Callable[[], int],
-    ) -> None:
-        self._checker, self._directory, self._storage = checker, directory, storage
-        self._fetcher, self._outages = fetcher, outages
-        self._is_watched, self._now = is_watched, now
+    _checker: HeadChecker
+    _directory: Directory
+    _storage: Storage
+    _fetcher: Fetcher
+    _outages: Outages
+    _is_watched: Callable[[Partition], bool]
+    _now: Callable[[], int]
 
     async def prepare(self, load: Load, queue: LoadQueue, epoch: Cell | None) -> Receipt | None:
         """Fix the load's base on the true head, unless it turns out not to be needed.

@@ -1,4 +1,4 @@
-"""Tasks that run one load after another, since a new task costs a fifth of a quick load."""
+"""Tasks that run one load after another, which spares each load the cost of a new task."""
 
 from __future__ import annotations
 

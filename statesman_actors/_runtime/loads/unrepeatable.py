@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+import attrs
 import trio
 
 from ..._ledger import claims
@@ -23,19 +24,15 @@ from ..._model.records import Cell, describe
 from ..._model.snapshots import unavailable
 from ..._model.times import backoff
 from ..._model.writes import Fetched
-from ..actors.directory import Directory
 from ..failures import logger
-from ..heads import HeadChecker
 from ..lifetime import Lifetime
 from ..partition import Partition
-from ..storage import Storage
 from ..telemetry import Telemetry
 from ..waiting import ParkingLot, Shared
 from ..writes.lease import Holder
 from ..writes.write import Terms
-from .fetch import Fetcher, OnOverdue
+from .fetch import OnOverdue
 from .load import Load, Outcome, Reason
-from .outages import Outages
 from .queue import LoadQueue
 from .runner import LEASE_POLL, LoadRunner, overtaken
 from .storing import LoadWrite
@@ -43,24 +40,13 @@ from .storing import LoadWrite
 _LONGEST_RETRY = 0.5  # well within a lease, so that after an outage the holder comes first
 
 
+@attrs.define(eq=False)
 class UnrepeatableRunner(LoadRunner):
-    def __init__(
-        self,
-        checker: HeadChecker,
-        directory: Directory,
-        storage: Storage,
-        fetcher: Fetcher,
-        outages: Outages,
-        is_watched: Callable[[Partition], bool],
-        now: Callable[[], int],
-        lifetime: Lifetime,
-        telemetry: Telemetry,
-    ) -> None:
-        super().__init__(checker, directory, storage, fetcher, outages, is_watched, now)
-        self._lifetime, self._telemetry = lifetime, telemetry
-        self._running: set[Load] = set()
-        self._one_ended = ParkingLot()
-        self._outwaiting: dict[Partition, Shared[bool]] = {}
+    _lifetime: Lifetime
+    _telemetry: Telemetry
+    _running: set[Load] = attrs.field(init=False, factory=set)
+    _one_ended: ParkingLot = attrs.field(init=False, factory=ParkingLot)
+    _outwaiting: dict[Partition, Shared[bool]] = attrs.field(init=False, factory=dict)
 
     async def finish(self) -> None:
         """Before the root closes: give the loads that have begun their timeout to end."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import trio
@@ -48,21 +48,8 @@ class Retry(NamedTuple):
 class Timers:
     """Each state has a task of its own, so that one with many deadlines delays no other."""
 
-    def __init__(
-        self,
-        states: Iterable[OpenState],
-        writer: Writer,
-        storage: Storage,
-        lifetime: Lifetime,
-        telemetry: Telemetry,
-        now: Callable[[], int],
-    ) -> None:
-        self._lifetime = lifetime
-        self._states = {
-            state.path: _StateTimers(state, writer, storage, lifetime, telemetry, now)
-            for state in states
-            if state.state.timer is not None and not storage.provider.read_only
-        }
+    def __init__(self, by_path: Mapping[str, StateTimers], lifetime: Lifetime) -> None:
+        self._states, self._lifetime = by_path, lifetime
 
     def notice(self, committed: Committed) -> None:
         for proposal in committed.proposals if self._states else ():
@@ -86,10 +73,12 @@ class Timers:
             self._lifetime.spawn(f"{self._lifetime.name}:{path} timers", timers.run)
 
     async def fire_due(self) -> None:
-        await for_each(self._states.values(), _StateTimers.fire_due)
+        await for_each(self._states.values(), StateTimers.fire_due)
 
 
-class _StateTimers:
+class StateTimers:
+    """The deadlines of one state's partitions."""
+
     def __init__(
         self,
         state: OpenState,
@@ -175,23 +164,19 @@ class _StateTimers:
         return 0 < retry.at - self._now() <= micros(_MAX_BACKOFF)  # or the clock has gone back
 
     async def _fire(self, deadlines: list[tuple[int, str]]) -> None:
-        """Send all for which there is room, so that they share commits, and then wait for each."""
         writer, partition = self._writer, self._state.partition
-        unsent = deque(
-            (due, writer.prepare(partition(name or None), writes.fire)) for due, name in deadlines
-        )
-        while unsent:
-            sent = []
-            while unsent and writer.try_send(unsent[0][1]):
-                sent.append(unsent.popleft())
-            for due, write in sent or [unsent.popleft()]:
+        dues = {
+            writer.prepare(partition(name or None), writes.fire): due for due, name in deadlines
+        }
+        for round_, finish in writer.send_in_rounds([deque(dues)]):
+            for write in round_:
                 try:
-                    await (write.wait() if sent else writer.submit(write))
+                    await finish(write)
                 except WriterChangedError:
                     raise
                 except Exception as error:
                     self._lifetime.check_open()
-                    self._failed(write, due, error)
+                    self._failed(write, dues[write], error)
                 else:
                     if write.appends:
                         self._telemetry.fired_timer()

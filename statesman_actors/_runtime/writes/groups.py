@@ -14,7 +14,7 @@ from ..._model.records import Address, describe
 from ..actors.directory import Directory
 from ..commits.chain import Chain
 from ..commits.committer import Committer
-from ..commits.queue import RequestQueue
+from ..commits.queue import RequestQueue, Withdrawals
 from ..commits.request import Request, Turn
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
@@ -48,7 +48,7 @@ class Groups:
         self._busy: set[Partition] = set()  # in a group
         self._wanted: set[Partition] = set()  # by the deferred
         self._look_at_deferred = False
-        self._withdrawals = 0
+        self._withdrawals = Withdrawals()
         self._changed = Wakeup()
 
     @property
@@ -60,11 +60,8 @@ class Groups:
         self._changed.set()
 
     def count_withdrawal(self) -> None:
-        """While storage is stuck, nothing else takes withdrawn requests off the list."""
-        self._withdrawals += 1
-        if 2 * self._withdrawals > self.waiting:
-            self._arrivals = deque(request for request in self._arrivals if not request.done)
-            self._look_at_deferred = True
+        if self._withdrawals.count(self._arrivals, self.waiting):
+            self._look_at_deferred = True  # `_start_groups` drops those that were deferred
             self._changed.set()
 
     async def run(self) -> None:
@@ -83,7 +80,7 @@ class Groups:
             room -= 0 if request.done else len(request.partitions)
         if self._look_at_deferred:
             requests, self._deferred = self._deferred + requests, []
-            self._wanted, self._look_at_deferred, self._withdrawals = set(), False, 0
+            self._wanted, self._look_at_deferred = set(), False
         free, blocked = list[Spanning](), list[Spanning]()
         for request in requests:
             if request.done:

@@ -47,7 +47,10 @@ class Write(Request):
         self.partition, self._step, self._argument = partition, step, argument
         self.terms, self.edit = terms, edit
 
-    def again(self) -> Write:
+    async def again_after_load(self, needed: NeedsLoad) -> Write:
+        """Wait for the load that it was refused for, and return a copy to send in its place."""
+        assert self.edit is not None
+        await self.edit.wait(elsewhere=needed.elsewhere)
         return Write(self.partition, self._step, self._argument, self.terms, self.edit)
 
     def try_send(self, directory: Directory) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any
 
 from ..._model import checks, writes
@@ -20,6 +21,9 @@ from .write import NO_TERMS, Terms, Write
 
 Options = tuple[int | None, Mapping[str, str] | None, str | None]
 """`expected_revision`, `metadata` and `idempotency_key`, as a caller gave them."""
+
+Round = tuple[list[Write], Callable[[Write], Awaitable[Any]]]
+"""Some writes, and the function to await for the result of each."""
 
 _NO_OPTIONS: Options = None, None, None
 
@@ -71,21 +75,36 @@ class Writer:
             self._storage.check_writable(write.partition.address)
         return write.try_send(self._directory)
 
+    def send_in_rounds(self, queues: list[deque[Write]]) -> Iterator[Round]:
+        """Empty the queues, each in order. The caller finishes a round before it asks for the next.
+
+        A round is all the writes for which there is room, sent together so that they share commits.
+        If there is no room, or a write may have to wait for a load, the round is that write alone.
+        """
+        while queues := [queue for queue in queues if queue]:
+            sent = []
+            for queue in queues:
+                while queue and queue[0].edit is None and self.try_send(queue[0]):
+                    sent.append(queue.popleft())
+            yield (sent, Write.wait) if sent else ([queues[0].popleft()], self.submit)
+
     @protected
     async def submit(self, write: Write) -> Any:
-        """One trip through the mailbox. Returns the write's own result."""
-        if not self.try_send(write):
-            await write.send_when_there_is_room(self._directory)
-        return await write.wait()
+        """Send a write, again after each load that it needs. Returns a head or a receipt."""
+        while True:
+            if not self.try_send(write):
+                await write.send_when_there_is_room(self._directory)
+            result = await write.wait()
+            if type(result) is not NeedsLoad:
+                return result
+            write = await write.again_after_load(result)
 
     @protected
     async def perform(self, write: Write) -> Snapshot[Any]:
-        """Take a write to its end, over as many trips as that needs."""
+        """`submit`, with a snapshot as the result. Most writes need only their first trip."""
         result = await (write.wait() if self.try_send(write) else self.submit(write))
-        while type(result) is NeedsLoad:
-            assert write.edit is not None
-            await write.edit.wait(elsewhere=result.elsewhere)
-            result = await self.submit(write := write.again())
+        if type(result) is NeedsLoad:
+            result = await self.submit(await write.again_after_load(result))
         if isinstance(result, Head):
             return result.stored()
         assert write.terms.key is not None
