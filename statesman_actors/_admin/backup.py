@@ -223,7 +223,7 @@ def _pages(reader: LineReader) -> Iterator[list[Body]]:
 
 
 def _store(draft: Draft, page: list[Body]) -> None:
-    """Claims and leases belong to processes that use the old storage, so they stay behind."""
+    """Store a page, except claims and leases, which belong to the old storage's processes."""
     records, cells = _records_and_cells(page)
     if records:
         draft.tx.append(records)

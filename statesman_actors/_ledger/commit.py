@@ -22,7 +22,7 @@ class Verdict(enum.Enum):
     AGAIN = enum.auto()  # it was withdrawn, or waits to be sent again with one that conflicted
 
 
-APPLIED = Verdict.APPLIED  # reaching it through its class takes time that each write would notice
+APPLIED = Verdict.APPLIED  # a global is quicker to look up, and every write needs it
 
 
 class Condition:

@@ -26,7 +26,7 @@ _LARGEST_VALUE = 64 * 1024
 _LARGEST_PLAN = 1024 * 1024
 
 _DAY = 86_400 * 10**6
-_UNKNOWN = 1 << 62  # as `since`, it vouches for no head
+_UNKNOWN = 1 << 62  # as a tip's `since`, it makes every head count as unchecked
 
 
 class Unguessable(Exception):
@@ -68,7 +68,7 @@ class _Notebook(Writer):
         self.written.update((cell.key, cell) for cell in cells)
 
     def set_tip(self, tip: Tip) -> None:
-        """Every plan is a real commit, and the draft has the tip."""
+        """There is nothing to note: storage moves the tip itself, and always commits a plan."""
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Unguessable
@@ -101,13 +101,13 @@ class Guess(Draft):
             raise Unguessable
 
     def receipt_cell(self, receipt: Receipt) -> Cell:
-        """It has blanks for the places of this commit's records."""
+        """The receipt's cell, with blanks for the positions and times that storage will give."""
         before = receipt.before and self._with_blanks(receipt.before)
         after = self._with_blanks(receipt.after)
         return receipts.to_cell(replace(receipt, after=after, before=before))
 
     def plan(self, claim: tuple[int, int] | None, marks: lineage.Marks) -> Plan:
-        """Once the work has run."""
+        """What the work assumed and wrote. Call this once the work has run."""
         notes = self._notes
         sizes = [record.size for record in notes.appended]
         total = sum(sizes) + sum(len(cell.value or "") for cell in notes.written.values())

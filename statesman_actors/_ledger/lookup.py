@@ -52,7 +52,11 @@ async def outcome(provider: Provider, plan: Plan, lost: Uncertain, waited: float
 
 
 def fence(plan: Plan) -> Cell:
-    """A plan brings its own commit and holds no lock on its way, so only this can stop it."""
+    """The cell that stops a plan from landing later.
+
+    Taking the write lock would not: a plan that is still on its way holds no lock, and carries
+    its own COMMIT.
+    """
     return catalog.cell(plan.outcome.key, [plan.number], plan.outcome.expires)
 
 

@@ -16,7 +16,7 @@ from .._model.errors import CommitUnknownError
 from ..providers.paging import PAGE_BYTES
 from .commit import Applied, Commit
 
-_RECORDS = 4096  # a transaction that has so many takes no further batch
+_RECORDS = 4096  # a transaction with this many records takes no further batch
 _PASSES_TO_REBUILD = 4  # of the event loop, until a root offers a batch again after a conflict
 
 Land = Callable[[Applied], object]

@@ -79,7 +79,7 @@ def if_live(cell: Cell | None, now: int) -> Receipt | None:
 
 
 def sweep_at(tx: Reader) -> int:
-    """When to sweep next: at the expiry of any one receipt. Repeated, that removes them all."""
+    """When to sweep next: when the first receipt by key expires. Later sweeps get the rest."""
     for cell in tx.scan(keys.key(keys.RECEIPT, ""), None, 1):
         assert cell.expires is not None
         return min(cell.expires + 1, FOREVER)
@@ -92,6 +92,6 @@ def blank(tx: Writer, address: Address) -> None:
         receipt = from_cell(cell)
         receipt.after, receipt.withheld = tombstone(receipt.after), True
         receipt.before = receipt.before and tombstone(receipt.before)
-        if not receipt.now:
+        if not receipt.now:  # a single write, whose fingerprint is a hash of what it wrote
             receipt.fingerprint = ""
         tx.put([to_cell(receipt)])

@@ -16,7 +16,7 @@ from .guess import Guess, Unguessable
 
 T = TypeVar("T")
 
-_MOST_MISSES = 6  # after so many, one commit in 64 is planned
+_MOST_MISSES = 6  # after this many, only one commit in 64 is tried as a plan
 
 
 class Try(Generic[T]):
@@ -90,7 +90,7 @@ class Shortcut:
             tip = await self._send(tried, now)
         except BaseException:
             tried.undo()
-            # A caller cannot leave once its plan is sent, so plans do not wait out trouble.
+            # A sent plan cannot be cancelled, so after a failure the next commit goes the long way.
             self._pause = max(self._pause, 1)
             raise
         if tip is not None:

@@ -11,7 +11,7 @@ from . import window
 from .catalog import cell, content, get
 
 TOLERANCE = 1_000_000
-"""Clocks that are closer than so many microseconds count as agreeing."""
+"""Clocks that are closer than this many microseconds count as agreeing."""
 
 _MOST_SPANS = 64
 

@@ -15,7 +15,7 @@ def _system() -> int:
 
 
 def longest_sleep() -> float:
-    """For one who waits for a time: the wall clock may jump, or the machine be suspended."""
+    """Seconds to sleep before reading the wall clock again, since it may jump meanwhile."""
     return math.inf if isinstance(trio.lowlevel.current_clock(), MockClock) else 1
 
 

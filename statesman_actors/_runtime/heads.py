@@ -82,7 +82,7 @@ class HeadChecker:
         if self._can_peek and partition.checked >= 0:
             peeks = self._peeks
             await checkpoint()
-            if peeks == self._peeks:  # the first of this pass peeks for all
+            if peeks == self._peeks:  # one peek serves all readers in this pass of the loop
                 self._peek()
             # Storage may show a commit of this root's whose answer has not come back yet.
             if partition.checked >= self._foreign and not (

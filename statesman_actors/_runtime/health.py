@@ -58,7 +58,7 @@ class HealthChecker:
         return Health(trouble, writer_ok, tuple(self._failing_loads()), consumers, problems)
 
     async def _try_a_write(self) -> None:
-        """A service that is taken for unhealthy may get no more writes to show that it is not.
+        """Test storage with a write, since an unhealthy service may be sent no real ones.
 
         A write cannot be cancelled once storage has it, so it runs in a task of its own.
         """

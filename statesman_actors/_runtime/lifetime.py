@@ -92,7 +92,7 @@ class Lifetime:
     async def _until_closed(
         self, function: Callable[..., Awaitable[object]], args: tuple[object, ...]
     ) -> None:
-        """A task may end by finding the root closed."""
+        """Run a task. An error that only says that the root has closed ends it quietly."""
         try:
             await function(*args)
         except (trio.ClosedResourceError, ProviderError):

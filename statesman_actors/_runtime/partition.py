@@ -28,7 +28,7 @@ class Partition:
 
     def __init__(self, address: Address, unread: Unread) -> None:
         self.address, self.values, self.state = address, unread.values, unread.values.state
-        self.head: Head = unread  # one for all of its state, so it has no address of its own
+        self.head: Head = unread  # shared by the state's unread partitions, so it names none
         self.checked = -1
         """`head` reflects every other writer's commits up to this position; -1 if it is unread."""
         self.committing = 0
@@ -45,8 +45,8 @@ class Partition:
     def publish(self, head: Head) -> None:
         """The one way in for committed records, from this root or another.
 
-        This is the capture gate: it is synchronous, and all records of a commit pass it before
-        any other task runs.
+        It is synchronous, and all records of a commit pass through it before any other task runs.
+        So no task sees half of a transaction.
         """
         if head.revision > self.head.revision:
             self.head = head

@@ -249,7 +249,7 @@ class Provider(ABC):
 
 
 def may_plan(provider: Provider) -> bool:
-    """Not for a subclass that overrides only `write`, since plans would go past it."""
+    """Whether to send it plans. They would bypass a subclass that overrides only `write`."""
     if provider.takes_plans:
         for cls in type(provider).__mro__:
             if "write_planned" in vars(cls) or "write" in vars(cls):

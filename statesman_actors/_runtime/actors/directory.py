@@ -23,13 +23,13 @@ from .actor import Actor
 from .mailbox import Mailbox
 
 _ACTORS = 256
-"""With so many, an idle partition gives its actor to the next that needs one.
+"""Once there are this many actors, an idle partition gives its own to the next that needs one.
 
 Every task lengthens the garbage collector's full passes, which stop the event loop.
 """
 
 _LEAST_BUSY = 16
-"""So many partitions may be written at once, however small `max_active` is."""
+"""This many partitions may be written at once, however small `max_active` is."""
 
 
 class Directory:
@@ -132,7 +132,7 @@ class Directory:
     def turn(
         self, partition: Partition, on_turn: Callable[[], object] | None = None
     ) -> Turn | None:
-        """For one who has pinned it: a turn behind all of its messages, unless there are none."""
+        """Queue a turn behind a pinned partition's messages. Returns `None` if it has none."""
         if self._busy.get(partition, 0) <= 1:
             return None
         actor = self._actors.get(partition) or self._staff(partition)
@@ -214,14 +214,15 @@ class Directory:
             self._lifetime.spawn(describe(partition.address), actor.run)
         if partition in self._held:
             actor.mailbox.pause()
-        elif partition.checked < 0:  # now, which spares its task a turn
+        elif partition.checked < 0:  # asking here saves waking the actor's task to ask
             actor.read_head()
         self._actors[partition] = actor
         return actor
 
     def _least_recently_used(self) -> Partition | None:
-        """Of those that are not busy."""
-        # After a large transaction each release leaves just one, which is behind all the rest.
+        """The partition that has gone unused longest, among those that are not busy."""
+        # A large transaction releases its partitions one by one. Each is then the only idle one
+        # and the last in the order, so looking there first saves a walk past all the busy ones.
         if len(self._active) == len(self._busy) + 1:
             newest = next(reversed(self._active))
             if newest not in self._busy:
@@ -234,7 +235,7 @@ class Directory:
         return None
 
     def _make_room(self, places: int, *, spare_one: bool = False) -> Actor | None:
-        """Evict until so many more fit. With `spare_one`, returns an actor that this sets free."""
+        """Evict until `places` more fit. With `spare_one`, return a freed actor for reuse."""
         while len(self._active) + places > self.max_active:
             if (oldest := self._least_recently_used()) is None:
                 break

@@ -33,7 +33,7 @@ _HUNG = 60  # seconds after which a handler that has not returned is reported
 
 
 class _StoredChanges(Feed[Any]):
-    """Pruning never passes a consumer, so a gap in its states is one that it began with."""
+    """A feed that accepts gaps. Pruning never passes a consumer, so any gap is older than it."""
 
     async def _start(self) -> None:
         self._gaps_until = MAX_NUMBER
@@ -59,7 +59,7 @@ class Consumer:
         self._stalled = False  # standing by, or waiting to try something again
         self._idle_at = -1  # the position at which it waits for more
         self._changed = ParkingLot()
-        self._term = trio.CancelScope()  # of its time as the lease's holder
+        self._term = trio.CancelScope()  # cancelled to end its time as the lease's holder
         self._handling: tuple[Change[Any], float] | None = None  # and since when
         self._began = Wakeup()
 
@@ -123,7 +123,7 @@ class Consumer:
                 found = await self._checker.check((), keys=[progress.key, holder.lease.key])
                 if (cursor := found.cells.get(progress.key)) is None:
                     return False
-                if holder.holds:  # only now is the cursor sure to be the last holder's last
+                if holder.holds:  # the previous holder can no longer move the cursor
                     progress.resume(cursor)
                     return True
                 await progress.insist(cursor)
@@ -194,7 +194,10 @@ class Consumer:
         return False
 
     async def _note_error(self, error: Exception, feed: Feed[Any]) -> None:
-        """It may quote a value. An erasure blanks it, unless that came before it was stored."""
+        """Store a handler's error, whose message may quote a value.
+
+        An erasure blanks stored messages. If one came before this was stored, it is blanked here.
+        """
         if not feed._outdated:
             await self._note_failure(describe_error(error, sensitive=False), 0)
             with contextlib.suppress(ProviderError):
@@ -235,7 +238,7 @@ class Consumer:
                     self._holder.forget()
 
     async def _part(self) -> None:
-        """Save the cursor and free the lease. The root may be closing, so past the committer."""
+        """Save the cursor and free the lease, without the committer, which may have stopped."""
         lease, progress = self._holder.lease, self._progress
 
         def part(draft: Draft) -> None:

@@ -84,7 +84,7 @@ class Feed(Subscription[Change[T]]):
         super().__init__(tail, storage, lifetime)
         self._paths, self._after = paths, after
         self._page, self._index = _NO_PAGE, 0
-        self._gaps_until = 0  # up to here it gives whatever is still stored
+        self._gaps_until = 0  # pruned records up to this position are no error
         self.position = after or 0
 
     @property

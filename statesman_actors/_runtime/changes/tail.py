@@ -62,7 +62,7 @@ class Tail:
         self._values, self._watched = values, watched
         self.position = 0
         self.subscribers = 0
-        self.erasures = 0  # a page that was read before the last of them is read again
+        self.erasures = 0  # when this count changes, pages in memory are read again
         self.grown = ParkingLot()
         self._last_erasure: Cell | None = None
         self._caught_up = 0  # subscribers know of other processes' commits up to here

@@ -88,7 +88,7 @@ class Watch(Subscription[Snapshot[T]]):
         return head.stored() if head.ready else _at_commit(head)
 
     async def _next_stored(self, behind: int) -> Head:
-        """A commit of a burst, or of another process, of which a head check saw only the last."""
+        """Read the next revision from storage, since it is not among the recent ones in memory."""
         partition = self._partition
         if not self._read_ahead or self._breaks != self._audience.breaks:
             wanted, breaks = (partition.address, self._revision, behind - 1), self._audience.breaks
@@ -133,7 +133,7 @@ class RootWatch(Subscription[Snapshot[T]]):
         return self._tail.position - given
 
     async def _turn_page(self) -> None:
-        """Once it has to skip it skips to the end, which always reaches each partition's head."""
+        """Read the next page. A slow watch keeps only heads, until it reaches the log's end."""
         page = await self._tail.page(Query(self._reached, self._paths, False))
         heads = page.heads
         if page.end - self._reached > self._pace.allowed:

@@ -1,7 +1,8 @@
 """Requests on their way to storage as one commit, and what its verdict does to them.
 
-Each request is built on what those before it left, so they stand or fall together. A refusal
-rides along too: it counts only once storage has confirmed the heads that it was decided on.
+Each request is built on what those before it left, so they stand or fall together. A request
+that raised stays in the attempt: its error counts only once storage has confirmed the heads
+that it saw.
 """
 
 from __future__ import annotations

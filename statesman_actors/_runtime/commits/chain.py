@@ -15,7 +15,7 @@ from .queue import RequestQueue
 from .request import Request
 
 _EAGER_RETRIES = 2
-"""These come at once, while storage may still be keeping its lock for them."""
+"""Retries after a conflict that come with no pause, while storage may still keep its lock."""
 
 
 class Chain:
@@ -24,7 +24,7 @@ class Chain:
     def __init__(self, queue: RequestQueue, committer: Committer) -> None:
         self._queue, self._committer = queue, committer
         self._conflicts = 0  # in a row
-        self._limit = 0  # on the requests of the next attempt, if not 0
+        self._limit = 0  # the most requests in the next attempt, or 0 for no limit
         self.must_back_off = False
 
     def commit(self, first: Request, partitions: Collection[Partition]) -> None:
@@ -46,8 +46,11 @@ class Chain:
         await trio.sleep(backoff(self._conflicts - _EAGER_RETRIES, 0.001, 0.25))
 
     def _ended(self, attempt: CommitAttempt, returned: Sequence[Request]) -> None:
-        if returned:  # whatever the verdict, since storage may turn out busy after giving it
-            if attempt.failed:  # newcomers' conditions are unchecked, and could fail these again
+        # Requests can come back under any verdict, since storage may turn out busy after giving it.
+        if returned:
+            # After a failed condition they are retried alone. Otherwise each newly added request
+            # could bring a condition that fails, and send them back again.
+            if attempt.failed:
                 self._limit = len(attempt.requests)
             if attempt.newer:
                 self._conflicts += 1

@@ -129,9 +129,9 @@ class Committer:
         self.committed.announce(Committed(landed, records, end))
 
     def _pace(self, attempts: int, seconds: float) -> None:
-        """Keep a steady crowd of writers from moving in step, storage and loop idle by turns.
+        """Split many writers over two batches, so that storage and the event loop both stay busy.
 
-        A batch then takes only as many attempts as the loop can build while storage works on the
+        A batch takes only as many attempts as the loop can build while storage works on the
         one before. On slow storage that is all of them.
         """
         if attempts >= _CROWD:

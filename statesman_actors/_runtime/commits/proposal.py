@@ -58,7 +58,7 @@ class Proposal(Commit):
             self._sensitive.add(partition.address)
 
     def erase(self, partition: Partition) -> None:
-        """Blank all that is stored of the partition. No request may follow, or it would be too."""
+        """Blank all that is stored of the partition. It ends the commit, to spare later writes."""
         self.erased, self.full = [partition.address], True
 
     def require(self, condition: Condition, on_unmet: OnUnmet) -> None:

@@ -54,7 +54,7 @@ class Admission:
         return next(reversed(self._waiting) if newest else iter(self._waiting))
 
     def admit(self, load: Load) -> None:
-        """One that a loader asks for takes no place: that loader may have the last."""
+        """A load that a loader waits for ignores `max_concurrent`, or the two could deadlock."""
         self._waiting.pop(load, None)
         self._admitted += 1
         if Reason.LOADER not in load.reasons:

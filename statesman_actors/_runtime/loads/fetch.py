@@ -51,7 +51,7 @@ class _Call:
         self.on_overdue: OnOverdue | None = on_overdue  # until it has been called, or never will be
         self.scope = trio.CancelScope()
         self.timeout: Fetched | None = None  # the fault, once it has timed out
-        self.stopped: trio.Event | None = None  # for the next call, once it is overdue
+        self.stopped: trio.Event | None = None  # once it is overdue, the next call waits on this
 
     @property
     def deadline(self) -> float:
@@ -60,10 +60,7 @@ class _Call:
 
 class Fetcher:
     def __init__(
-        self,
-        new_context: NewContext,
-        telemetry: Telemetry,
-        now: Callable[[], int],
+        self, new_context: NewContext, telemetry: Telemetry, now: Callable[[], int]
     ) -> None:
         self._new_context = new_context
         self._telemetry, self._now, self._clock = telemetry, now, steady_clock()
@@ -118,7 +115,7 @@ class Fetcher:
                 await self._time_out(self._clock())
 
     async def _time_out(self, now: float) -> None:
-        await _let_others_run()  # a loader whose answer is in must not be late because of us
+        await _let_others_run()  # a loader whose answer has arrived gets time to return it
         expired = []
         for timed in self._timed.values():
             while timed and next(iter(timed)).deadline <= now:
@@ -141,7 +138,7 @@ class Fetcher:
             head = Head(partition.values, head.record)
         shown = previous = head.observe(self._now(), last_known=True)
         if not shown.has_value and head.record.value is not None:
-            previous = head.stored()  # the windows are for readers
+            previous = head.stored()  # a loader sees a value that is too old for readers
         return self._new_context(partition.address[2], previous, shown is previous)
 
     async def _fetch(self, partition: Partition, context: object) -> Fetched:

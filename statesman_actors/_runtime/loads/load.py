@@ -42,7 +42,7 @@ class Reason(enum.IntEnum):
 
     REVALIDATION = enum.auto()  # a stale value has been served
     REFRESH = enum.auto()  # it runs even if the head is fresh
-    PERIOD = enum.auto()  # so does this, which does not count as use of the partition
+    PERIOD = enum.auto()  # like REFRESH, but it does not count as use of the partition
     INVALIDATION = enum.auto()  # of a watched or signalled partition: if overtaken, it runs again
     LOADER = enum.auto()  # another loader waits for it
 
@@ -86,7 +86,7 @@ class Load:
         self.metadata: str | None = None
         self.first_seen: int | None = None  # the head's revision when it first looked at storage
         self.base: Head | None = None  # the head when the loader started, until it has ended
-        self.epoch: Cell | None = None  # its state's, at that time
+        self.epoch: Cell | None = None  # its state's epoch when the loader started
         self.outcome: Outcome = None
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
@@ -132,7 +132,8 @@ class Load:
     def end(self, outcome: Outcome) -> None:
         self.move_to(Phase.ENDED)
         self.outcome = outcome
-        self.base = None  # its fault's traceback leads here, so each would keep the one before
+        # A fault's traceback refers to this load, whose base would keep the previous fault alive.
+        self.base = None
         self.wake_waiters()
 
     def add_waiter(self, waiter: Waiter) -> None:

@@ -23,7 +23,7 @@ class LoadQueue:
 
     @property
     def under_way(self) -> bool:
-        """A load waits for no write of the partition, and its result may yet be stored."""
+        """Whether the first load is behind no write, and its result may yet be stored."""
         first = self.loads[0]
         return first.phase is not Phase.ADMITTED and not first.outdated
 
@@ -63,6 +63,6 @@ class LoadQueue:
             load.wake_waiters()
 
     def delay_since(self, earlier: Delay | None) -> Delay | None:
-        """A loader's timeout, or an error other than the earlier one."""
+        """The delay to tell a waiter of: any timeout, or an error that is not `earlier`."""
         delay = self.delay
         return delay if delay is not earlier or isinstance(delay, Fetched) else None

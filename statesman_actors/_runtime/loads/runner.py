@@ -84,7 +84,11 @@ class LoadRunner:
     async def _read_cells(
         self, partition: Partition, keys: list[str], holder: Holder | None
     ) -> Mapping[str, Cell]:
-        """A failure would start the watch of a dead holder's lease again, so a few are retried."""
+        """Read the head and these cells.
+
+        While `holder` is timing another process's lease, a few failed reads are retried. Giving up
+        would lose the time counted so far, and a dead process's lease might never run out.
+        """
         for _ in range(_FAILED_POLLS if holder is not None and holder.watching else 0):
             with contextlib.suppress(ProviderError):
                 return (await self._checker.check_one(partition, keys)).cells
@@ -104,7 +108,7 @@ class LoadRunner:
             result = None
         except (StatesmanError, trio.ClosedResourceError):
             raise
-        except Exception as refusal:  # by the timer's `due`
+        except Exception as refusal:  # the state's timer raised when asked for its deadline
             return await self.store(load, queue, Fetched(None, fetched.at, error=refusal))
         if isinstance(result, Head):
             return self._stored(load, result, fetched)

@@ -30,7 +30,7 @@ from .tasks import TaskPool
 _STORAGE_TROUBLE = ProviderError, CommitUnknownError
 
 _STARTS_PER_PASS = 256
-"""Of the event loop. More would make a pass so long that running loaders time out waiting."""
+"""Loads started in one pass of the event loop. With more, running loaders could time out."""
 
 
 class LoadScheduler:
@@ -49,7 +49,7 @@ class LoadScheduler:
         self._directory, self._committer, self._storage = directory, committer, storage
         self._lifetime, self._telemetry, self._is_watched = lifetime, telemetry, is_watched
         self.queues: dict[Partition, LoadQueue] = {}
-        """Of the partitions that have a load. None of them is empty."""
+        """The queue of each partition that has a load. An empty queue is removed."""
         self._admissions: dict[str, Admission] = {}
         self._starts_left = _STARTS_PER_PASS
         self._next_pass = Wakeup()
@@ -121,7 +121,7 @@ class LoadScheduler:
             load.end(None)
 
     def contender(self, partition: Partition) -> Holder | None:
-        """For the lease on the partition's load, if its loads take one."""
+        """A new contender for the lease on the partition's load, or `None` if it needs none."""
         strict = not partition.values.repeatable
         if not (
             self._storage.provider.shared and (strict or partition.state.refresh.across_processes)
@@ -170,7 +170,8 @@ class LoadScheduler:
             admission.wait(load)
 
     def _start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
-        self._lifetime.check_open()  # while it still waits, so that the close ends it
+        # This comes first, so that a refused load is still waiting and `run` ends it at the close.
+        self._lifetime.check_open()
         partition = load.partition
         self._directory.pin(partition)
         self._admission(partition).admit(load)

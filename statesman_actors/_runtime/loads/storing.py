@@ -45,7 +45,7 @@ class LoadWrite(Write):
         self._epoch, self._holder = epoch, holder
 
     def try_send(self, directory: Directory) -> bool:
-        """It takes no place in the mailbox, since those who have one may be waiting for it."""
+        """It ignores the mailbox's bound, since the writes that fill it may wait for this load."""
         self._directory, self._mailbox = directory, directory.enter(self.partition)
         self._mailbox.send(self)
         return True

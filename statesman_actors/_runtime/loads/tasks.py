@@ -18,7 +18,8 @@ class _Idle(Sleeper):
 
     async def next_work(self) -> Work:
         sleep = self._sleep()
-        self._rename_task("idle loader", contextvars.Context())  # the last one holds its load
+        # The old context refers to the finished load, and would keep it alive.
+        self._rename_task("idle loader", contextvars.Context())
         await sleep
         work = self._work
         del self._work

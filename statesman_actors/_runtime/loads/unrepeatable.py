@@ -138,7 +138,7 @@ class UnrepeatableRunner(LoadRunner):
             raise
 
     async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
-        if fetched.encoded is None:  # a fault is not worth keeping
+        if fetched.encoded is None:  # the loader failed, so there is no value to lose
             return await super()._commit(load, queue, fetched)
         assert load.base is not None
         partition, holder = load.partition, load.holder
@@ -151,7 +151,7 @@ class UnrepeatableRunner(LoadRunner):
                 write.try_send(self._directory)
                 result = await write.wait()
             except ConcurrencyError as error:
-                if error.expected_revision is not None:  # replaced, not just outpaced
+                if error.expected_revision is not None:  # a write has replaced the content
                     raise
                 continue
             except (ProviderError, CommitUnknownError) as error:

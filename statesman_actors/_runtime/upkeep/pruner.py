@@ -1,4 +1,4 @@
-"""Prunes in the background, woken by commits and by records that come of age."""
+"""Prunes in the background, woken by commits and by records that grow too old to keep."""
 
 from __future__ import annotations
 

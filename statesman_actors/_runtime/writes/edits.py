@@ -18,7 +18,7 @@ class Edit(Protocol):
         """Whether the value is fresh enough, and no load of this root has to come first."""
 
     def guard(self) -> Condition | None:
-        """That no load of another process has to come first, if one could."""
+        """The condition that no other process is loading, or `None` if that does not matter."""
 
     async def wait(self, *, elsewhere: bool = False) -> None:
         """Wait for a load, and with `elsewhere` for the one that failed the guard."""

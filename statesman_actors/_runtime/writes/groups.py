@@ -44,9 +44,9 @@ class Groups:
         self._checker = checker
         self._directory, self._committer, self._lifetime = directory, committer, lifetime
         self._arrivals: deque[Spanning] = deque()
-        self._deferred: list[Spanning] = []  # behind a group, or behind one another
-        self._busy: set[Partition] = set()  # in a group
-        self._wanted: set[Partition] = set()  # by the deferred
+        self._deferred: list[Spanning] = []  # they need a partition that is busy or wanted
+        self._busy: set[Partition] = set()  # the partitions of the running groups
+        self._wanted: set[Partition] = set()  # the partitions of the deferred requests
         self._look_at_deferred = False
         self._withdrawals = Withdrawals()
         self._changed = Wakeup()

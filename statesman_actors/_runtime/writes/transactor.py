@@ -66,9 +66,10 @@ class _TransactionRequest(Spanning):
 
     def propose(self, proposal: Proposal) -> Any:
         function, metadata, key, edits, taken = self._call
-        for partition in self.partitions if key else ():
-            if key and partition not in taken and key.claim(proposal, partition, self.unmet):
-                return None
+        if key:
+            for partition in self.partitions:
+                if partition not in taken and key.claim(proposal, partition, self.unmet):
+                    return None
         bases = {partition: proposal.heads[partition] for partition in self.partitions}
         now = proposal.now
         tx = Transaction(
@@ -88,11 +89,11 @@ class _TransactionRequest(Spanning):
         for index, (partition, head) in enumerate(changed, 1):
             head.record.label(metadata, rest=len(changed) - index)
             proposal.append(partition, head)
-        for partition, base in bases.items() if key and written else ():
-            assert key is not None
-            after = written.get(partition)
-            records = (base.record,) if after is None else (after.record, base.record)
-            key.issue(proposal, partition, *records, transaction=True)
+        if key and written:
+            for partition, base in bases.items():
+                after = written.get(partition)
+                records = (base.record,) if after is None else (after.record, base.record)
+                key.issue(proposal, partition, *records, transaction=True)
         return _Outcome(result, bases | written, proposal, len(proposal.records))
 
     def _guard_edits(self, proposal: Proposal, read: list[Partition]) -> None:

@@ -100,7 +100,7 @@ class PostgresConnection(dialect.PostgresDialect, Connection):
             raise Uncertain(str(error)) from error
 
     def ready_for_plan(self) -> bool:
-        """Not on a connection that is in doubt: a plan that is lost there has to be looked up."""
+        """False if the connection may be dead, since a lost plan costs a look-up."""
         with self._heartbeat.lock:
             if self._wire is None or self._wire.opened_at < self._link.outage.last_silence:
                 return False

@@ -21,7 +21,7 @@ from . import limits
 from .errors import Unreachable
 
 _SHOWN = ("service", "host", "hostaddr", "port", "dbname", "user")
-_SLOW_FAILURE = 1.0  # seconds; a host that timed out, a route or a name server that did
+_SLOW_FAILURE = 1.0  # seconds; a slower failure means that the host, route or DNS timed out
 _USE_THE_PRIMARY = (
     "A standby may lack acknowledged commits. Name the primary, or accept such reads by adding "
     "target_session_attrs=any to the conninfo."

@@ -148,7 +148,7 @@ class Handover:
                 self._lookout = latch
             else:
                 self._asleep[latch] = woken = trio.Event()
-                if not latch.done:  # asked only now, or the thread could miss this sleeper
+                if not latch.done:  # checked after registering, so the wake-up cannot be missed
                     await woken.wait()
             if not latch.done:
                 await self._look_out(latch)

@@ -1,4 +1,4 @@
-"""Running brief reads together: on one snapshot and, where trips are dear, in the same trips.
+"""Running brief reads together: on one snapshot and, on a server, in shared round trips.
 
 Such a read depends on nothing but the snapshot. So it can be stopped at the first statement that
 has no answer yet. The statements of all the reads go out in one pipeline, and then each read runs
@@ -71,7 +71,8 @@ def _in_turn(
     reader = SqlReader(connection, namespace)
     for read in reads:
         if not read.withdrawn:
-            read.answer(read.work(reader))  # an error may have ended the snapshot, so it ends this
+            # An error is not caught here, since it may have ended the snapshot that they share.
+            read.answer(read.work(reader))
             yield read
 
 

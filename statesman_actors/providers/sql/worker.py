@@ -92,11 +92,6 @@ class Worker:
         """For a job to call: run a chore once, unless another job comes within 50 ms."""
         self._when_idle = chore
 
-    async def finish(self, chore: Callable[[], object]) -> None:
-        """Run a chore after the jobs already queued, whether or not the caller is cancelled."""
-        with trio.CancelScope(shield=True):
-            await self.run(lambda _: chore())
-
     async def repeat(self, chore: Callable[[], object], interval: float) -> None:
         """Run a chore now, and then every so many seconds between jobs. It must not raise."""
 
@@ -107,12 +102,15 @@ class Worker:
         await self.run(lambda _: start())
 
     async def stop(self, last: Callable[[], object]) -> None:
-        def end() -> None:
+        """End the thread after the queued jobs and `last`, even if the caller is cancelled."""
+
+        def end(_: Job) -> None:
             self._chore = None
             last()
 
         try:
-            await self.finish(end)
+            with trio.CancelScope(shield=True):
+                await self.run(end)
         finally:
             self._jobs.put(None)
             self._thread.join()

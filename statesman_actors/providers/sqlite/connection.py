@@ -20,12 +20,12 @@ from .files import Files
 from .last_tip import LastTip
 from .upkeep import WAL_BYTES, Upkeep
 
-# With a batch of so many characters, a statement outlasts a hand-over of the GIL. The reader gets
-# there sooner, since every commit empties its page cache.
+# A statement with a batch of this many characters runs long enough for the event loop to work
+# meanwhile. The reader's limit is lower, since every commit empties its page cache.
 _LONG_READ, _LONG_WRITE = 4000, 9000
 
 _LOCK_ATTEMPT = 0.1  # seconds
-_SCRUB_ATTEMPT = 0.05  # this provider's other writes wait meanwhile
+_SCRUB_ATTEMPT = 0.05  # seconds; this provider's other writes wait meanwhile
 
 _ADVICE = {
     sqlite3.SQLITE_NOTADB: opening.NOT_A_DATABASE,

@@ -16,7 +16,7 @@ from . import descriptors
 from .descriptors import Identity, identity
 
 _HEADER = 48
-"""The -shm file starts with two copies of a header of so many bytes. Every commit changes it."""
+"""The -shm file starts with two copies of a header of this many bytes. Every commit changes it."""
 
 _page_size_and_frames = struct.Struct("=14xHI").unpack_from
 _WAL_HEADER, _FRAME_HEADER = 32, 24  # bytes
@@ -114,7 +114,10 @@ class Files:
         return os.stat(self.wal).st_size
 
     def extend_wal(self, count: int) -> None:
-        """Under the write lock, add zeros, which SQLite takes for no frame. It locks no WAL."""
+        """Under the write lock, append zeros, which SQLite does not take for a frame.
+
+        SQLite holds no lock on the -wal file, so closing this second descriptor drops none.
+        """
         with open(self.wal, "r+b", buffering=0) as file:
             if identity(file.fileno()) == self._expected[self.wal]:
                 file.seek(0, os.SEEK_END)
@@ -141,7 +144,7 @@ class Files:
         )
 
     def _look(self) -> None:
-        """Deleting or renaming a file changes its folder, so one look at that mostly does."""
+        """Check the files, unless their folder is unchanged: deleting or renaming changes it."""
         folder = os.stat(self._folder)
         stamp = folder.st_ino, folder.st_mtime_ns, folder.st_ctime_ns
         if stamp == self._checked_folder:
