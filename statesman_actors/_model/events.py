@@ -128,7 +128,7 @@ class ConsumerLag:
 class Problem:
     """Something that keeps failing. `subject` is a provider, a partition or a consumer's name."""
 
-    kind: Literal["rewound", "writes", "upkeep", "timer", "consumer", "schema"]
+    kind: Literal["rewound", "writes", "upkeep", "timer", "consumer", "schema", "damaged"]
     subject: str
     error: str
     since: datetime

@@ -203,6 +203,8 @@ class HeadChecker:
         self._telemetry.checked_heads()
         work = brief(read, len(heads) + len(round_.keys))
         tip, foreign, behind, records, cells, keys = await ledger.read_at_tip(work)
+        if damaged:
+            self._storage.note_damage(damaged)
         newer, position = {record.address: record for record in records}, tip.position
         for partition in behind:
             record = newer.get(partition.address)

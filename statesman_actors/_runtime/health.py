@@ -46,6 +46,7 @@ class HealthChecker:
             try:
                 lags = await storage.read_at_tip(lambda tx, _: cursors.lags(tx, root))
                 await self._forget_mended()
+                await self._forget_repaired()
                 trouble = None
                 if storage.ledger.write_trouble is not None:
                     await self._try_a_write()
@@ -88,6 +89,16 @@ class HealthChecker:
             if not isinstance(partition.head.stored()._cause, Undecodable):
                 state.undecodable.forget(partition.address)
 
+    async def _forget_repaired(self) -> None:
+        """A repair of a row is no commit, so only reading the head again shows it."""
+        states, noted = self._states.by_path, list(self._storage.damaged)
+        if noted:
+            partitions = [states[path].partition(name or None) for _, path, name in noted]
+            found = await self._checker.check_sound(partitions, exact=True)
+            for address in noted:
+                if address not in found.damaged:
+                    self._storage.forget_damage(address)
+
     def _storage_problems(self) -> Iterator[Problem]:
         ledger, subject = self._storage.ledger, repr(self._storage.provider)
         if (trouble := ledger.rewound) is not None:
@@ -103,6 +114,8 @@ class HealthChecker:
         for state in self._states:
             for address, oldest in islice(state.undecodable.found.items(), 1):
                 yield Problem("schema", describe(address), oldest.error, to_datetime(oldest.since))
+        for address, (error, since) in self._storage.damaged.items():
+            yield Problem("damaged", describe(address), str(error), to_datetime(since))
 
     def _failing_loads(self) -> Iterator[FailingLoads]:
         by_path: dict[str, list[Outage]] = {}

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TypeVar
 
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
+from .._ledger.session import Trouble
 from .._model.errors import CommitUnknownError, ProviderError, StatesmanError
 from .._model.records import Address, Tip, describe
-from ..providers.protocol import Reader
+from ..providers.protocol import Damaged, Reader
 from .lifetime import Lifetime
 from .telemetry import Telemetry
 from .waiting import Announcer, protected
 
 T = TypeVar("T")
+
+_MOST_DAMAGED = 100  # heads that are remembered; another is noted when it is met and there is room
 
 
 class Storage:
@@ -24,6 +27,8 @@ class Storage:
         self._lifetime, self._telemetry = lifetime, telemetry
         self.in_doubt = Announcer[None]()
         """Something may have been committed that no partition has been told of."""
+        self.damaged: dict[Address, Trouble] = {}
+        """The heads that a call could not read, oldest first, for health to report."""
 
     @protected
     async def read(self, work: Callable[[Reader], T]) -> T:
@@ -49,6 +54,14 @@ class Storage:
         """Raise what a write would, going by storage as it was last seen."""
         if not self.ledger.writable:
             raise self.ledger.refusal()._about(describe(address))
+
+    def note_damage(self, heads: Mapping[Address, Damaged]) -> None:
+        for address, error in heads.items():
+            if len(self.damaged) < _MOST_DAMAGED:
+                self.damaged.setdefault(address, Trouble(error._about(), self.ledger.now()))
+
+    def forget_damage(self, address: Address) -> None:
+        self.damaged.pop(address, None)
 
     def failed(self, error: Exception) -> Exception:
         """Report a failed storage call, and return the error that its callers get."""

@@ -39,6 +39,34 @@ async def test_a_head_without_its_record_is_neither_read_nor_written_over(shared
     assert "r:text['damaged']: its head, revision 1, is missing" in found.problems
 
 
+@pytest.mark.parametrize("call", ["get", "set", "transact"])
+async def test_a_damaged_head_is_a_problem_until_it_is_repaired(shared, mock_clock, call):
+    await fill(shared)
+    query(shared, "CREATE TABLE saved AS SELECT * FROM statesman_records WHERE id = 2")
+    query(shared, "DELETE FROM statesman_records WHERE id = 2")
+    async with opened(shared) as root:
+        handle, began = root.handle(text, "damaged"), root.now()
+        calls = {
+            "get": handle.get,
+            "set": lambda: handle.set("new"),
+            "transact": lambda: root.transact([handle], lambda tx: tx.set(handle, "new")),
+        }
+        for _ in range(2):
+            with pytest.raises(sa.ProviderError, match=DAMAGED):
+                await calls[call]()
+            mock_clock.jump(10)
+            await root.handle(text, "sound").set("other work goes on")
+            health = await root.health()
+            assert (health.ok, health.storage_ok) == (False, True)
+            assert [(p.kind, p.subject, p.since) for p in health.problems] == [
+                ("damaged", "r:text['damaged']", began)
+            ]
+            assert "statesman-actors verify" in health.problems[0].error
+        query(shared, "INSERT INTO statesman_records SELECT * FROM saved")
+        assert (await root.health()).ok
+        assert (await handle.get()).value == SECRET
+
+
 @pytest.mark.parametrize(
     ("change", "length"),
     [

@@ -6,8 +6,8 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors.testing import settle
-from tests.living.domain import Alarm, Source, account, after, alarms, opened
+from statesman_actors.testing import FaultyProvider, settle
+from tests.living.domain import Alarm, Source, account, after, alarms, fill, opened
 from tests.living.machines import HOUR, Clock, client
 
 AHEAD = pytest.mark.parametrize("ahead", [5, 2 * HOUR])
@@ -111,9 +111,49 @@ async def test_as_of_a_time_is_exact_or_refused(storage, mock_clock, ahead, aske
         assert (await root.handle(account, "b").as_of(time=moments[4])).revision == 0
 
 
-async def test_old_records_are_pruned_by_their_writers_clock(storage, mock_clock):
+async def test_as_of_a_time_does_not_miss_a_write_behind_a_peer_that_is_barely_ahead(
+    storage, mock_clock
+):
+    async with opened(client(storage), account) as root:
+        a = root.handle(account, "a")
+        await a.set(1)
+        mock_clock.jump(5)
+        await commit_from(storage, 0.02, "a")
+        mock_clock.jump(0.005)
+        await a.set(3)  # it gets the peer's commit time, which is still to come
+        moment = after(root, 0.005)
+        mock_clock.jump(5)
+        with pytest.raises(sa.HistoryNotRetainedError, match="clocks disagreed"):
+            await a.as_of(time=moment)
+        assert (await a.as_of(time=moment - timedelta(seconds=1))).value == 1
+        assert (await a.as_of(time=moment + timedelta(seconds=1))).value == 3
+
+
+@pytest.mark.parametrize("ahead", [0.5, 2 * HOUR])
+async def test_a_write_counts_from_a_clock_that_is_set_back_on_its_way_to_storage(
+    storage, mock_clock, ahead
+):
+    clock, provider = Clock(ahead), FaultyProvider(client(storage))
+    async with clock.opened(provider, account) as root:
+        a, pause = root.handle(account, "a"), provider.pause("write")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(a.set, 7)
+            await pause.reached.wait()
+            clock.ahead = 0
+            pause.resume()
+        with pytest.raises(sa.HistoryNotRetainedError, match="clocks disagreed"):
+            await a.as_of(time=root.now())
+    strict = sa.State("account", int, partitioned=True, freshness=sa.Freshness(fresh_for=2))
+    async with opened(client(storage), strict) as root:
+        assert (await root.handle(strict, "a").get()).fresh_until == after(root, 2)
+
+
+@pytest.mark.parametrize("others", [0, 20], ids=["one clock ahead", "two clocks ahead"])
+async def test_old_records_are_pruned_by_their_writers_clock(storage, mock_clock, others):
     state = sa.State("aged", int, retention=sa.Retention(seconds=60))
     await commit_from(storage, 2 * HOUR)
+    async with Clock(HOUR).opened(client(storage), account) as less_ahead:
+        await fill(less_ahead, others)
     async with opened(client(storage), state) as root:
         for value in range(6):
             await root.handle(state).set(value)

@@ -7,7 +7,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
-from tests.living.domain import Add, account, background, note, opened
+from tests.living.domain import Add, Source, account, background, note, opened
 from tests.living.machines import back_up, client, until
 
 CALLS = {
@@ -86,6 +86,43 @@ async def test_a_rewind_is_logged_once_and_reported_until_the_root_is_opened_aga
     async with opened(provider, account) as root:
         assert (await root.handle(account, "a").get()).value == (32 if since else 100)
         assert (await root.health()).ok
+
+
+async def test_a_refresh_is_not_refused_for_a_revision_that_the_log_has_lost(storage):
+    source = Source()
+    state = source.state()
+    async with opened(client(storage), state) as root:
+        a = root.handle(state, "a")
+        await a.set(100)
+        restore = back_up(storage)
+        await a.set(1100)
+        restore()
+        with pytest.raises(sa.ProviderError, match="rewound"):
+            await a.refresh(expected_revision=1)
+    assert not source.calls
+
+
+async def test_dispatch_many_says_what_it_stored_before_a_rewind_stopped_it(storage):
+    provider, results = FaultyProvider(client(storage)), []
+
+    async def dispatch():
+        results.extend(await root.dispatch_many(account, [("b", Add(1))] * 6))
+
+    async with opened(provider, account, mailbox_size=2) as root, trio.open_nursery() as nursery:
+        second_commit = provider.pause("write", skip=1)
+        nursery.start_soon(dispatch)
+        await second_commit.reached.wait()
+        restore = back_up(storage)
+        await write(storage, 1100)
+        await root.handle(account, "a").get()
+        restore()
+        assert not (await root.health()).ok
+    async with opened(client(storage), account) as root:
+        assert (await root.handle(account, "b").get()).value == 2
+    assert [snapshot.value for snapshot in results[:2]] == [1, 2]
+    assert [(isinstance(e, sa.ProviderError), "rewound" in str(e)) for e in results[2:]] == [
+        (True, True)
+    ] * 4
 
 
 async def test_a_follower_notices_too(shared):

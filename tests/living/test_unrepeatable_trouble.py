@@ -195,6 +195,24 @@ async def test_callers_with_short_deadlines_get_past_a_dead_holders_lease(storag
     assert await stored(storage) == ("READY", 101)
 
 
+@pytest.mark.parametrize(("call", "value"), [("refresh", 200), ("update", 101)])
+async def test_reads_that_fail_now_and_then_do_not_end_the_wait_for_a_dead_holder(
+    storage, autojump_clock, call, value
+):
+    issuer = Issuer()
+    state = issuer.state()
+    dying, flaky = FaultyProvider(client(storage)), FaultyProvider(client(storage))
+    async with loading(dying, issuer, issuer.state(timeout=1)):
+        dying.fail("write", times=None)
+    issuer.gate.set()
+    async with opened(flaky, state) as root:
+        ada = root.handle(state, "ada")
+        for _ in range(3):
+            flaky.fail("read", skip=20, times=2)
+        done = await (ada.refresh() if call == "refresh" else ada.update(lambda n: n + 1))
+        assert (done.value, root.statistics().storage_errors) == (value, 6)
+
+
 async def test_previous_has_the_stored_value_whatever_readers_may_see(provider, mock_clock):
     given = []
 

@@ -124,6 +124,7 @@ class Committer:
                 self._enqueue(attempt)
             else:
                 attempt.land(start, end)
+                self._storage.note_damage(attempt.damage)
                 for head in attempt.newer:
                     self._telemetry.conflict(head)
         self.committed.announce(Committed(landed, records, end))
