@@ -91,6 +91,26 @@ async def test_a_follower_goes_on_when_the_store_is_migrated_under_it(format_1):
         assert (await follower.read(lambda tx: tx.tip())).session > 1
 
 
+def test_change_ids_are_those_that_the_old_release_gave(format_1, old_release):
+    program = """
+import sys, trio, statesman_actors as sa
+from tests.ledger.format_1 import states as s
+
+async def main(kind, location):
+    provider = getattr(sa, kind)(location, retention=s.RETENTION)
+    async with sa.open_root("shop", [s.account], provider) as root:
+        async with root.feed(s.account) as feed:
+            for _ in range(8):
+                print((await anext(feed)).id)
+
+trio.run(main, *sys.argv[1:])
+"""
+    arguments = "-c", program, type(provider(format_1)).__name__, format_1.location
+    before = old_release.run(*arguments).split()
+    assert (len(set(before)), stored_format(format_1)) == (8, 1)
+    assert (THIS_RELEASE.run(*arguments).split(), stored_format(format_1)) == (before, 2)
+
+
 def test_migrate_says_what_it_did_and_a_writing_command_migrates_too(format_1, capsys):
     assert main(["release", format_1.location, "--namespace", "default"]) == 0
     assert stored_format(format_1) == 2

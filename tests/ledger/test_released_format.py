@@ -108,6 +108,13 @@ async def test_the_past_is_exact_or_refused(released):
             await root.feed(s.recent, after=29).__aenter__()
 
 
+async def test_what_was_sensitive_stays_so_for_an_opener_that_does_not_say_it(released):
+    careless = sa.State(s.secret.path, str)
+    async with sa.open_root("shop", [careless], released) as root:
+        secret = await root.handle(careless).get()
+    assert (secret.value, "new" in repr(secret)) == ("new", False)
+
+
 async def test_only_the_overdue_timer_fires(released):
     async with opened(released) as root:
         await settle(root)

@@ -1,8 +1,12 @@
 """An opener adds to what storage knows of a root, and takes nothing away."""
 
+import io
+
 import pytest
 
 import statesman_actors as sa
+from tests.ledger.shop import exported
+from tests.ledger.tables import query
 from tests.living.domain import account, opened
 
 secret = sa.State("token", str, sensitive=True)
@@ -38,3 +42,24 @@ async def test_the_same_declaration_is_not_sensitive_in_another_root(provider):
     async with opened(provider, careless) as root, sa.open_root("b", [careless], provider) as other:
         assert "hunter" not in repr(await root.handle(careless).set("hunter2"))
         assert "plain" in repr(await other.handle(careless).set("plain"))
+
+
+async def test_it_stays_sensitive_in_a_restored_copy(provider):
+    async with opened(provider, secret) as root:
+        await root.handle(secret).set("hunter2")
+    await sa.restore(copy := sa.MemoryProvider(), io.BytesIO(await exported(provider)))
+    async with opened(copy, careless) as root:
+        token = await root.handle(careless).get()
+        assert (token.value, "hunter" in repr(token)) == ("hunter2", False)
+
+
+async def test_a_root_that_was_open_before_cannot_undo_it_in_storage(shared):
+    async with opened(shared.provider(), careless) as earlier:
+        await earlier.handle(careless).set("hunter1")
+        async with opened(shared.provider(), secret) as root:
+            await earlier.handle(careless).set("hunter2")
+            assert query(shared, "SELECT value FROM statesman_current") == [(None,)]
+            await root.prune()
+    assert b"hunter1" not in await exported(shared.provider())
+    async with opened(shared.provider(), careless) as root:
+        assert "hunter" not in repr(await root.handle(careless).get())

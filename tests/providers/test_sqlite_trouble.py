@@ -194,3 +194,27 @@ async def test_the_event_loop_goes_on_while_storage_works(tmp_path, nursery):
 
 if __name__ == "__main__":
     trio.run(globals()[sys.argv[1]], sys.argv[2])
+
+
+@pytest.mark.parametrize("error", [MemoryError(), sqlite3.OperationalError("disk I/O error")])
+@pytest.mark.parametrize("committed", [True, False])
+async def test_the_outcome_of_a_commit_that_raised_is_looked_up(
+    tmp_path, monkeypatch, error, committed
+):
+    class Failing(sqlite3.Connection):
+        def execute(self, sql, *parameters):
+            if sql == "COMMIT" and errors:
+                super().execute("COMMIT" if committed else "ROLLBACK")
+                raise errors.pop()
+            return super().execute(sql, *parameters)
+
+    errors, connect = [], sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, factory=Failing, **k))
+    async with sa.open_root("app", [text], sa.SQLiteProvider(tmp_path / "ledger.db")) as root:
+        handle = root.handle(text, "a")
+        await handle.set("old")
+        errors.append(error)
+        with contextlib.nullcontext() if committed else pytest.raises(sa.ProviderError):
+            await handle.set("new")
+        assert not errors
+        assert [s.value for s in await handle.history()] == ["new"] * committed + ["old"]
