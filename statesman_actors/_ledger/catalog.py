@@ -44,6 +44,18 @@ def sensitive_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
     return frozenset(state.path for key, state in marks.items() if state.sensitive or key in marked)
 
 
+def unrepeatable_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
+    """The manifest's states that leave loading to other code, which says `repeatable=False`."""
+    stored = _stored_states(tx, manifest.name)
+    silent = (s.path for s in manifest.states if s.loader is None and s.refresh.repeatable is None)
+    refreshes = ((path, stored.get(path, {}).get("refresh")) for path in silent)
+    return frozenset(
+        path
+        for path, refresh in refreshes
+        if isinstance(refresh, dict) and refresh.get("repeatable") is False
+    )
+
+
 def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
     """Let later openers decide again whether a state is sensitive. Returns whether it was."""
     if get(tx, _mark(root, path)) is None:
@@ -82,6 +94,8 @@ def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
     sensitive, states = sensitive_paths(tx, manifest), _stored_states(tx, root)
     for state in manifest.states:
         states[state.path] = description(state) | {"sensitive": state.path in sensitive}
+    for path in unrepeatable_paths(tx, manifest):
+        states[path]["refresh"]["repeatable"] = False
     wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]
     stored = {
         found.key: found.value for found in tx.cells([keys.RETENTION, *(c.key for c in wanted)])

@@ -37,6 +37,8 @@ class Ledger(Session):
         """When to look for expired receipts, as of the last opening of a root."""
         self.sensitive: dict[str, frozenset[str]] = {}
         """The paths that were sensitive when each root was opened."""
+        self.unrepeatable: dict[str, frozenset[str]] = {}
+        """The paths of each root that other code then loaded with `repeatable=False`."""
         self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
         self.polls = Polls()
         self._process = os.getpid()
@@ -106,13 +108,15 @@ class Ledger(Session):
 
     async def _register(self, manifest: Manifest) -> None:
         provider = self.provider
-        changes, self.sensitive[manifest.name], self.sweep_at = await self.read_at_tip(
+        changes, sensitive, unrepeatable, self.sweep_at = await self.read_at_tip(
             lambda tx, _: (
                 catalog.changes(tx, provider, manifest),
                 catalog.sensitive_paths(tx, manifest),
+                catalog.unrepeatable_paths(tx, manifest),
                 receipts.sweep_at(tx),
             )
         )
+        self.sensitive[manifest.name], self.unrepeatable[manifest.name] = sensitive, unrepeatable
 
         def store_changes(draft: Draft) -> None:
             draft.tx.put(catalog.changes(draft.tx, provider, manifest))

@@ -83,11 +83,17 @@ class State(Definition[T]):
 
 
 def as_opened(
-    state: State[T], *, sensitive: bool, on_undecodable: Callable[[Record, Exception], object]
+    state: State[T],
+    *,
+    sensitive: bool,
+    unrepeatable: bool,
+    on_undecodable: Callable[[Record, Exception], object],
 ) -> State[T]:
-    """A copy for one root, whose storage may say that the state is sensitive."""
+    """A copy for one root, whose storage may say that the state is sensitive or unrepeatable."""
     opened = copy.copy(state)
     object.__setattr__(opened, "sensitive", sensitive)
+    if unrepeatable:
+        object.__setattr__(opened, "refresh", attrs.evolve(state.refresh, repeatable=False))
     object.__setattr__(opened, "_values", state._values.for_root(opened, on_undecodable))
     return opened
 

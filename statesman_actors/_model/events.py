@@ -126,7 +126,7 @@ class ConsumerLag:
 
 @attrs.frozen
 class Problem:
-    """Something that keeps failing. `subject` is a provider, a partition or a consumer's name."""
+    """Something that keeps failing. `subject` is a provider, a partition, a root or a consumer."""
 
     kind: Literal["rewound", "writes", "upkeep", "timer", "consumer", "schema", "damaged"]
     subject: str

@@ -14,6 +14,8 @@ from .._model.events import ConsumerLag, FailingLoads, Health, Problem
 from .._model.records import describe
 from .._model.snapshots import Undecodable
 from .._model.times import micros, to_datetime
+from ..providers.protocol import Damaged
+from .changes.tail import Tail
 from .heads import HeadChecker
 from .lifetime import Lifetime
 from .loads.outages import Outage, Outages
@@ -28,6 +30,7 @@ class HealthChecker:
     def __init__(
         self,
         timers: Timers,
+        tail: Tail,
         outages: Outages,
         checker: HeadChecker,
         states: States,
@@ -37,6 +40,7 @@ class HealthChecker:
     ) -> None:
         self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
         self._storage, self._lifetime, self._now = storage, lifetime, now
+        self._tail = tail
 
     async def check(self) -> Health:
         storage, root = self._storage, self._lifetime.name
@@ -90,7 +94,10 @@ class HealthChecker:
                 state.undecodable.forget(partition.address)
 
     async def _forget_repaired(self) -> None:
-        """A repair of a row is no commit, so only reading the head again shows it."""
+        """A repair of a row is no commit, so only reading it again shows it."""
+        if self._tail.blocked is not None:
+            with contextlib.suppress(Damaged):
+                await self._tail.page(self._tail.blocked[0])
         states, noted = self._states.by_path, list(self._storage.damaged)
         if noted:
             partitions = [states[path].partition(name or None) for _, path, name in noted]
@@ -116,6 +123,9 @@ class HealthChecker:
                 yield Problem("schema", describe(address), oldest.error, to_datetime(oldest.since))
         for address, (error, since) in self._storage.damaged.items():
             yield Problem("damaged", describe(address), str(error), to_datetime(since))
+        if self._tail.blocked is not None:
+            error, since = self._tail.blocked[1]
+            yield Problem("damaged", self._lifetime.name, str(error), to_datetime(since))
 
     def _failing_loads(self) -> Iterator[FailingLoads]:
         by_path: dict[str, list[Outage]] = {}

@@ -19,14 +19,24 @@ _LEAST_SWEEP = 256  # entries, before those of partitions that are gone are firs
 
 
 class OpenState:
-    """`state` is `declared`, except that it is sensitive if storage says so."""
+    """`state` is `declared`, except that it is sensitive or unrepeatable if storage says so."""
 
     def __init__(
-        self, root: str, declared: State[Any], sensitive: bool, now: Callable[[], int]
+        self,
+        root: str,
+        declared: State[Any],
+        sensitive: bool,
+        unrepeatable: bool,
+        now: Callable[[], int],
     ) -> None:
         self._root, self.declared, self.path = root, declared, declared.path
         self.undecodable = Undecodables(now)
-        self.state = as_opened(declared, sensitive=sensitive, on_undecodable=self.undecodable.note)
+        self.state = as_opened(
+            declared,
+            sensitive=sensitive,
+            unrepeatable=unrepeatable,
+            on_undecodable=self.undecodable.note,
+        )
         self.values = self.state._values
         self._unread = Unread(self.values, absent((root, self.path, "")))
         # A WeakValueDictionary, with a callback for each entry, makes a cold read slower.
@@ -54,11 +64,17 @@ class OpenState:
 
 class States:
     def __init__(
-        self, manifest: Manifest, sensitive: Collection[str], now: Callable[[], int]
+        self,
+        manifest: Manifest,
+        sensitive: Collection[str],
+        unrepeatable: Collection[str],
+        now: Callable[[], int],
     ) -> None:
         self._root = root = manifest.name
         self.by_path = {
-            state.path: OpenState(root, state, state.path in sensitive, now)
+            state.path: OpenState(
+                root, state, state.path in sensitive, state.path in unrepeatable, now
+            )
             for state in manifest.states
         }
         self.retentions = {s.path: kept(s.state.retention, s.state.sensitive) for s in self}

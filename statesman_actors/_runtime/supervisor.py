@@ -68,7 +68,9 @@ class Supervisor:
         name, window = manifest.name, settings.idempotency_window
         self.manifest, self.now = manifest, now
         self.lifetime = lifetime = Lifetime(name)
-        self.states = states = States(manifest, ledger.sensitive[name], now)
+        self.states = states = States(
+            manifest, ledger.sensitive[name], ledger.unrepeatable[name], now
+        )
         self.telemetry = telemetry = Telemetry(name, settings.instruments, now)
         self.storage = storage = Storage(ledger, lifetime, telemetry)
         self.checker = checker = HeadChecker(storage, lifetime, telemetry)
@@ -114,7 +116,9 @@ class Supervisor:
         self.rewrites = Rewrites(
             tail, scheduler, writer, directory, storage, lifetime, telemetry, now
         )
-        self.health = HealthChecker(self._timers, outages, checker, states, storage, lifetime, now)
+        self.health = HealthChecker(
+            self._timers, tail, outages, checker, states, storage, lifetime, now
+        )
         self._wire()
 
     def _wire(self) -> None:

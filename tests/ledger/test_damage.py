@@ -6,6 +6,8 @@ import trio
 import statesman_actors as sa
 from statesman_actors._cli import main
 from tests.ledger.tables import query
+from tests.living.domain import background
+from tests.living.machines import until
 from tests.storages import SharedStorage
 
 SECRET = "hunter2"
@@ -65,6 +67,25 @@ async def test_a_damaged_head_is_a_problem_until_it_is_repaired(shared, mock_clo
         query(shared, "INSERT INTO statesman_records SELECT * FROM saved")
         assert (await root.health()).ok
         assert (await handle.get()).value == SECRET
+
+
+async def test_a_damaged_record_that_holds_up_a_consumer_is_a_problem(tmp_path, autojump_clock):
+    await fill(storage := SharedStorage(tmp_path / "ledger.db"))
+    await fill(storage)
+    query(storage, "UPDATE statesman_records SET skew = 1.5 WHERE id = 2")
+    seen = []
+    async with opened(storage) as root, background() as nursery:
+        await nursery.start(root.consume, "mail", seen.append)
+        while not root.statistics().storage_errors:
+            await trio.sleep(0.02)
+        first = await root.health()
+        assert (first.ok, first.storage_ok) == (False, True)
+        assert [(p.kind, p.subject) for p in first.problems] == [("damaged", "r")]
+        await trio.sleep(3)
+        assert (await root.health()).problems == first.problems
+        query(storage, "UPDATE statesman_records SET skew = 0 WHERE id = 2")
+        assert (await root.health()).ok
+        await until(lambda: len(seen) == 4)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._cli import main
 from statesman_actors.testing import settle
 from tests.living.domain import Add, add, opened
 from tests.living.machines import HOUR, Clock, client, until
@@ -39,6 +40,16 @@ async def test_an_invalidation_leaves_the_value_stored_for_the_next_load(
     assert issuer.spent == [token, token + 100]
 
 
+@pytest.mark.parametrize("partition", [["ada"], []], ids=["one", "all"])
+async def test_an_invalidation_on_the_command_line_leaves_the_value_stored(shared, partition):
+    issuer = Issuer()
+    async with loading(shared.provider(), issuer, issuer.state()):
+        command = ["invalidate", shared.location, "login", *partition]
+        assert await trio.to_thread.run_sync(main, command) == 0
+        issuer.gate.set()
+    assert (issuer.spent, await stored(shared)) == ([100], ("INVALIDATED", 200))
+
+
 @pytest.mark.parametrize("partition", ["ada", None])
 async def test_a_signal_loads_again_from_the_new_value(storage, rival, autojump_clock, partition):
     issuer, (provider, open_rival) = Issuer(), rival
@@ -67,18 +78,19 @@ async def test_an_edit_waits_for_the_load(storage, rival, autojump_clock, nurser
 
 
 @pytest.mark.parametrize("how", EDITS)
+@pytest.mark.parametrize("why", ["sensitive", "repeatable=False"])
 async def test_an_opener_with_neither_loader_nor_sensitive_waits_too(
-    storage, autojump_clock, nursery, how
+    storage, autojump_clock, nursery, how, why
 ):
     issuer, plain = Issuer(), sa.State("login", int, partitioned=True, reducers={Add: add})
-    async with (
-        loading(client(storage), issuer, issuer.state()),
-        opened(client(storage), plain) as script,
-    ):
-        edit = start(nursery, EDITS[how], script, script.handle(plain, "ada"))
-        await trio.sleep(0.3)
-        issuer.gate.set()
-        await until(lambda: edit.done)
+    state = issuer.state() if why == "sensitive" else issuer.state(False, repeatable=False)
+    async with loading(client(storage), issuer, state):
+        await stored(storage)  # an earlier opener like it makes storage forget nothing
+        async with opened(client(storage), plain) as script:
+            edit = start(nursery, EDITS[how], script, script.handle(plain, "ada"))
+            await trio.sleep(0.3)
+            issuer.gate.set()
+            await until(lambda: edit.done)
     assert (edit.error, await stored(storage)) == (None, ("READY", 201))
 
 
@@ -164,6 +176,17 @@ async def test_repeatable_decides_whatever_sensitive_says(storage, sensitive, re
         issuer.gate.set()
         await settle(root)
     assert await stored(storage) == ("INVALIDATED", kept)
+
+
+async def test_code_with_the_loader_can_make_its_loads_repeatable_again(storage):
+    issuer = Issuer()
+    async with opened(storage.provider(), issuer.state(False, repeatable=False)):
+        pass
+    async with loading(storage.provider(), issuer, issuer.state(False)) as (root, ada):
+        await ada.invalidate()
+        issuer.gate.set()
+        await settle(root)
+    assert await stored(storage) == ("INVALIDATED", 100)
 
 
 @pytest.mark.parametrize("ahead", [0, 2 * HOUR, -2 * HOUR])

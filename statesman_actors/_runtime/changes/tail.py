@@ -9,6 +9,7 @@ from typing import NamedTuple
 import trio
 
 from ..._ledger import prune
+from ..._ledger.session import Trouble
 from ..._model import keys
 from ..._model.errors import StatesmanError
 from ..._model.heads import Head
@@ -17,7 +18,7 @@ from ..._model.times import backoff
 from ..._model.values import Values
 from ...providers.brief import brief
 from ...providers.paging import page_is_full
-from ...providers.protocol import Reader
+from ...providers.protocol import Damaged, Reader
 from ..commits.committer import Committed
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
@@ -64,6 +65,8 @@ class Tail:
         self.subscribers = 0
         self.erasures = 0  # when this count changes, pages in memory are read again
         self.grown = ParkingLot()
+        self.blocked: tuple[Query, Trouble] | None = None
+        """A page with a damaged record, which its subscribers keep asking for."""
         self._last_erasure: Cell | None = None
         self._caught_up = 0  # subscribers know of other processes' commits up to here
         self._wanted = Wakeup()
@@ -173,7 +176,11 @@ class Tail:
                 erasures = self.erasures
                 found = await self._storage.ledger.read_at_tip(read)
             answer.resolve(self._page(query, found))
+            if self.blocked is not None and self.blocked[0] == query:
+                self.blocked = None
         except Exception as error:
+            if isinstance(error, Damaged) and self.blocked is None:
+                self.blocked = query, Trouble(error._about(), self._storage.ledger.now())
             answer.fail(self._storage.failed(error))
         finally:
             del self._reading[query]
