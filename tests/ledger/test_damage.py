@@ -42,12 +42,15 @@ async def test_a_head_without_its_record_is_neither_read_nor_written_over(shared
 
 
 @pytest.mark.parametrize("call", ["get", "set", "transact"])
-async def test_a_damaged_head_is_a_problem_until_it_is_repaired(shared, mock_clock, call):
-    await fill(shared)
-    query(shared, "CREATE TABLE saved AS SELECT * FROM statesman_records WHERE id = 2")
-    query(shared, "DELETE FROM statesman_records WHERE id = 2")
+@pytest.mark.parametrize("active", [False, True], ids=["cold", "active"])
+async def test_a_damaged_head_is_a_problem_until_it_is_repaired(shared, mock_clock, call, active):
     async with opened(shared) as root:
         handle, began = root.handle(text, "damaged"), root.now()
+        if active:  # a write then meets the damage only in its commit
+            await handle.get()
+        await fill(shared)
+        query(shared, "CREATE TABLE saved AS SELECT * FROM statesman_records WHERE id = 2")
+        query(shared, "DELETE FROM statesman_records WHERE id = 2")
         calls = {
             "get": handle.get,
             "set": lambda: handle.set("new"),
