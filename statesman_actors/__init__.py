@@ -2,6 +2,7 @@
 
 from ._admin.backup import Backup, export, restore
 from ._admin.verify import Verification, verify
+from ._ledger.stuck import Stuck
 from ._model.declarations import State
 from ._model.errors import (
     CommitUnknownError,
@@ -33,14 +34,26 @@ from ._model.events import (
     StorageErrorEvent,
 )
 from ._model.manifest import Manifest
-from ._model.policies import Capabilities, Codec, Freshness, Loaded, Read, Refresh, Retention, Timer
+from ._model.policies import (
+    Capabilities,
+    Codec,
+    Effect,
+    Freshness,
+    Loaded,
+    Read,
+    Refresh,
+    Retention,
+    Timer,
+)
 from ._model.records import Operation
 from ._model.snapshots import Fault, Snapshot, StateUnavailableError
 from ._model.status import Status
+from ._model.steps import Ask, Context, Send, Step
 from ._runtime.changes.feed import Change, Feed
 from ._runtime.changes.watch import RootWatch, Watch
+from ._runtime.contexts import EffectContext, LoadContext
 from ._runtime.handle import Handle
-from ._runtime.loaders import LoadContext, fan_in, optional
+from ._runtime.loaders import fan_in, optional
 from ._runtime.opening import open_root
 from ._runtime.root import Root
 from ._runtime.writes.capture import Capture
@@ -49,6 +62,7 @@ from .providers import MemoryProvider, PostgresProvider, Provider, SQLiteProvide
 
 __all__ = [
     "ActivationEvent",
+    "Ask",
     "Backup",
     "Capabilities",
     "Capture",
@@ -59,7 +73,10 @@ __all__ = [
     "ConcurrencyError",
     "ConflictEvent",
     "ConsumerLag",
+    "Context",
     "DeclarationError",
+    "Effect",
+    "EffectContext",
     "Event",
     "EvictionEvent",
     "FailingLoads",
@@ -91,13 +108,16 @@ __all__ = [
     "RootWatch",
     "SQLiteProvider",
     "SchemaError",
+    "Send",
     "Snapshot",
     "State",
     "StateUnavailableError",
     "StatesmanError",
     "Statistics",
     "Status",
+    "Step",
     "StorageErrorEvent",
+    "Stuck",
     "Timer",
     "Transaction",
     "Verification",

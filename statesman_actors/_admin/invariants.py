@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .._ledger import cursors, receipts
+from .._ledger import cursors, queue, receipts
 from .._model import keys
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
@@ -129,6 +129,8 @@ class Audit:
             last = self.latest.covering([after.address]).get(after.address)
             if after.revision > (last[0] if last else 0):
                 return f"{describe(after.address)} never reached its revision {after.revision}"
+        if kind in queue.KINDS and (flaw := queue.flaw(cell)) is not None:
+            return flaw
         if kind == keys.PRUNED:
             self._pruned[cell.key] = content
         for position in _positions(kind, cell, content):

@@ -56,6 +56,12 @@ def unrepeatable_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
     )
 
 
+def declared_effects(tx: Reader, root: str) -> set[tuple[str, str]]:
+    """The path and name of each effect that some opener has a handler for."""
+    states = _stored_states(tx, root)
+    return {(path, name) for path, state in states.items() for name in state.get("effects", ())}
+
+
 def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
     """Let later openers decide again whether a state is sensitive. Returns whether it was."""
     if get(tx, _mark(root, path)) is None:
@@ -93,7 +99,9 @@ def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
     root, declared = manifest.name, provider.capabilities.retention
     sensitive, states = sensitive_paths(tx, manifest), _stored_states(tx, root)
     for state in manifest.states:
-        states[state.path] = description(state) | {"sensitive": state.path in sensitive}
+        effects = states.get(state.path, {}).get("effects")  # a producer may leave them out
+        kept = {"effects": effects} if effects else {}
+        states[state.path] = kept | description(state) | {"sensitive": state.path in sensitive}
     for path in unrepeatable_paths(tx, manifest):
         states[path]["refresh"]["repeatable"] = False
     wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]

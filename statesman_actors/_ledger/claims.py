@@ -39,6 +39,10 @@ def load_lease(address: Address) -> str:
     return keys.key(keys.LEASE, "load", keys.hashed(*address))
 
 
+def effects_lease(lane: str) -> str:
+    return keys.key(keys.LEASE, "effects", lane)
+
+
 def consumer_lease(root: str, name: str) -> str:
     return keys.key(keys.LEASE, "consumer", root, name)
 

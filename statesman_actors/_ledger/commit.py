@@ -10,7 +10,7 @@ from .._model import keys
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
-from . import catalog, cursors, prune, receipts
+from . import catalog, cursors, prune, queue, receipts
 from .draft import Draft
 from .guess import Guess
 from .receipts import Receipt
@@ -43,6 +43,18 @@ class Condition:
         return self._test(found)
 
 
+class Present(Condition):
+    """The cell that was `seen` is still there, whatever it holds now."""
+
+    __slots__ = ()
+
+    def __init__(self, seen: Cell) -> None:
+        self.key, self.likely = seen.key, seen
+
+    def holds(self, found: Cell | None) -> bool:
+        return found is not None
+
+
 class Commit(Withdrawable):
     """Records and cells to store, provided that its guards hold.
 
@@ -53,7 +65,7 @@ class Commit(Withdrawable):
     conditions: Collection[Condition] = ()
     cells: Sequence[Cell] = ()
     receipts: Collection[Receipt] = ()
-    erased: Sequence[Address] = ()  # blank all of their records and receipts
+    erased: Sequence[Address] = ()  # blank all of their records and receipts, and empty their lanes
     head_only: Collection[Address] = ()  # delete all of their records but the last
 
     checked = -1
@@ -179,6 +191,7 @@ def _erase(draft: Draft, addresses: Sequence[Address]) -> None:
     for address in addresses:
         tx.blank(address)
         receipts.blank(tx, address)
+    queue.remove_all(tx, addresses)
     for root in {address[0] for address in addresses}:
         cursors.blank_failures(tx, root)
     # This tells the subscribers of every process to drop what they have read ahead.

@@ -73,7 +73,7 @@ class _Notebook(Writer):
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Unguessable
 
-    tip = records = log = partitions = scan = trim = blank = expire = _refuse
+    tip = records = log = partitions = scan = between = trim = blank = expire = _refuse
 
 
 class Guess(Draft):

@@ -12,7 +12,7 @@ from .._model.errors import DeclarationError, ProviderError, WriterChangedError
 from .._model.manifest import Manifest
 from .._model.times import FOREVER
 from ..providers.protocol import Provider
-from . import catalog, receipts
+from . import catalog, queue, receipts
 from .commit import apply
 from .draft import Draft
 from .polls import Polls
@@ -39,6 +39,8 @@ class Ledger(Session):
         """The paths that were sensitive when each root was opened."""
         self.unrepeatable: dict[str, frozenset[str]] = {}
         """The paths of each root that other code then loaded with `repeatable=False`."""
+        self.has_queue: dict[str, bool] = {}
+        """Whether each root had messages or effects when it was opened."""
         self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
         self.polls = Polls()
         self._process = os.getpid()
@@ -107,16 +109,18 @@ class Ledger(Session):
             raise
 
     async def _register(self, manifest: Manifest) -> None:
-        provider = self.provider
-        changes, sensitive, unrepeatable, self.sweep_at = await self.read_at_tip(
+        provider, root = self.provider, manifest.name
+        changes, sensitive, unrepeatable, self.sweep_at, has_queue = await self.read_at_tip(
             lambda tx, _: (
                 catalog.changes(tx, provider, manifest),
                 catalog.sensitive_paths(tx, manifest),
                 catalog.unrepeatable_paths(tx, manifest),
                 receipts.sweep_at(tx),
+                queue.has_any(tx, root),
             )
         )
-        self.sensitive[manifest.name], self.unrepeatable[manifest.name] = sensitive, unrepeatable
+        self.sensitive[root], self.unrepeatable[root] = sensitive, unrepeatable
+        self.has_queue[root] = has_queue
 
         def store_changes(draft: Draft) -> None:
             draft.tx.put(catalog.changes(draft.tx, provider, manifest))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from .._model import keys
 from .._model.records import Address, Cell, Record, absent, tombstone
@@ -23,6 +25,7 @@ class Receipt(msgspec.Struct, gc=False):
     before: Record | None = None  # what a transaction was given
     now: int = 0  # a transaction's `tx.now`
     withheld: bool = False  # the values are not stored, being sensitive or erased
+    reply: str | None = None  # of an `ask`, as JSON
 
 
 _FIELDS = (
@@ -32,10 +35,21 @@ _FIELDS = (
 """A receipt stores a record as an array of these. The order is part of the storage format."""
 
 _to_array = attrgetter(*_FIELDS)
-_decode = msgspec.json.Decoder(tuple[str, list[Any], list[Any] | None, int, bool]).decode
 
 
-def _from_array(array: list[Any]) -> Record:
+class _Stored(msgspec.Struct, array_like=True, omit_defaults=True):
+    fingerprint: str
+    after: Sequence[Any]
+    before: Sequence[Any] | None
+    now: int
+    withheld: bool
+    reply: str | None = None
+
+
+_decode = msgspec.json.Decoder(_Stored).decode
+
+
+def _from_array(array: Sequence[Any]) -> Record:
     defaults = msgspec.structs.asdict(absent(("", "", "")))
     fields = defaults | dict(zip(_FIELDS, array, strict=False))  # format 1 has no `skew`
     return msgspec.convert(list(fields.values()), Record)
@@ -49,8 +63,8 @@ def to_cell(receipt: Receipt) -> Cell:
     after, before = receipt.after, receipt.before
     if receipt.withheld:
         after, before = _emptied(after), before and _emptied(before)
-    arrays = _to_array(after), before and _to_array(before)
-    stored = receipt.fingerprint, *arrays, receipt.now, receipt.withheld
+    arrays = _to_array(after), None if before is None else _to_array(before)
+    stored = _Stored(receipt.fingerprint, *arrays, receipt.now, receipt.withheld, receipt.reply)
     return Cell(receipt.key, msgspec.json.encode(stored).decode(), receipt.expires)
 
 
@@ -61,9 +75,9 @@ def _emptied(record: Record) -> Record:
 def from_cell(cell: Cell) -> Receipt:
     assert cell.value is not None
     assert cell.expires is not None
-    fingerprint, after, before, now, withheld = _decode(cell.value)
+    fingerprint, after, before, now, withheld, reply = astuple(_decode(cell.value))
     records = _from_array(after), None if before is None else _from_array(before)
-    return Receipt(cell.key, cell.expires, fingerprint, *records, now, withheld)
+    return Receipt(cell.key, cell.expires, fingerprint, *records, now, withheld, reply)
 
 
 def is_receipt(key: str) -> bool:
@@ -92,6 +106,7 @@ def blank(tx: Writer, address: Address) -> None:
         receipt = from_cell(cell)
         receipt.after, receipt.withheld = tombstone(receipt.after), True
         receipt.before = receipt.before and tombstone(receipt.before)
+        receipt.reply = None
         if not receipt.now:  # a single write, whose fingerprint is a hash of what it wrote
             receipt.fingerprint = ""
         tx.put([to_cell(receipt)])

@@ -8,20 +8,22 @@ from typing import Any
 
 from .heads import Head
 from .policies import Timer
+from .steps import Step
 from .times import from_datetime
 
 _LEAST_TRIES, _MOST_TRIES = 64, 10_000
 _STORED_TRIES = 32  # enough to see a value stop changing, or grow without bound
 
 
-def moves_in_the_end(head: Head, timer: Timer[Any]) -> bool:
+def moves_in_the_end(head: Head, timer: Timer[Any], now: int) -> bool:
     """Fire again and again on a copy: about once for each item that the value has."""
     record = head.record
     text, value = record.value or "", head.values.decode(record)
     tries = min(_LEAST_TRIES + text.count(","), _MOST_TRIES)
     for turn in range(tries):
         try:
-            value = timer.fire(value)
+            result = timer._reducer.run(record.address, now, value)
+            value = result.value if type(result) is Step else result
             due = timer.due(value)
             if due is None or from_datetime(due) != record.due:
                 return True

@@ -13,9 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import attrs
 
 from . import checks
+from .commands import Handlers, Reducer
 from .definition import Definition, partition_of
-from .policies import Codec, Freshness, Loaded, Refresh, Retention, Timer, declaring
+from .policies import Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer, declaring
 from .records import Record
+from .steps import Context, Step
 from .values import MISSING, Values
 
 if TYPE_CHECKING:
@@ -43,7 +45,10 @@ class State(Definition[T]):
         partitioned: bool = False,
         initial: T = MISSING,  # type: ignore[assignment]
         loader: Callable[[Any], Awaitable[T | Loaded[T]]] | None = None,
-        reducers: Mapping[builtins.type, Callable[[T, Any], T]] = _NOTHING,
+        reducers: Mapping[
+            builtins.type,
+            Callable[[T, Any], T | Step[T]] | Callable[[T, Any, Context], T | Step[T]],
+        ] = _NOTHING,
         validate: Callable[[T], object] | None = None,
         freshness: Freshness = _ALWAYS_FRESH,
         refresh: Refresh = _ON_DEMAND,
@@ -54,6 +59,9 @@ class State(Definition[T]):
         migrations: Mapping[int, Callable[[Any], Any]] = _NOTHING,
         skip_unchanged: bool = False,
         sensitive: bool = False,
+        effects: Mapping[
+            builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None
+        ] = _NOTHING,
     ) -> None:
         with declaring(f"State {path!r}"):
             self.__attrs_init__(
@@ -73,9 +81,13 @@ class State(Definition[T]):
                 _frozen(migrations, "migrations"),
                 skip_unchanged,
                 sensitive,
+                _frozen(effects, "effects"),
             )
             for check in (_check_kinds, _check_source, _check_functions, _check_versions):
                 check(self)
+            resolved = {cls: Reducer.of(function, 2) for cls, function in self.reducers.items()}
+            object.__setattr__(self, "_reducers", Handlers(resolved))
+            object.__setattr__(self, "_effects", Handlers(dict(map(_effect, self.effects.items()))))
             object.__setattr__(self, "_values", Values(self))
 
     def __repr__(self) -> str:
@@ -102,6 +114,17 @@ def _frozen(mapping: Mapping[Any, Any], what: str) -> Mapping[Any, Any]:
     if not isinstance(mapping, Mapping):
         raise TypeError(f"{what} must be a dict, not {type(mapping).__name__}")
     return MappingProxyType(dict(mapping))
+
+
+def _effect(entry: tuple[type, Any]) -> tuple[type, Effect | None]:
+    cls, handler = entry
+    if not isinstance(cls, type):
+        raise TypeError(f"the keys of effects are classes, not {cls!r}")
+    if handler is None or isinstance(handler, Effect):
+        return cls, handler
+    if not callable(handler):
+        raise TypeError(f"the handler for {cls.__name__} must be an async function or an Effect")
+    return cls, Effect(handler)
 
 
 def _check_kinds(state: State[Any]) -> None:

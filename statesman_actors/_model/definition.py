@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from . import checks
-from .policies import Codec, Freshness, Loaded, Refresh, Retention, Timer
+from .commands import Handlers, Reducer
+from .policies import Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ class Definition(Generic[T]):
     partitioned: bool
     initial: Any
     loader: Callable[[Any], Awaitable[T | Loaded[T]]] | None
-    reducers: Mapping[builtins.type, Callable[[T, Any], T]]
+    reducers: Mapping[builtins.type, Callable[..., Any]]
     validate: Callable[[T], object] | None
     freshness: Freshness
     refresh: Refresh
@@ -32,6 +33,9 @@ class Definition(Generic[T]):
     migrations: Mapping[int, Callable[[Any], Any]]
     skip_unchanged: bool
     sensitive: bool
+    effects: Mapping[builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None]
+    _reducers: Handlers[Reducer] = attrs.field(init=False)
+    _effects: Handlers[Effect | None] = attrs.field(init=False)
 
 
 def partition_of(state: Definition[Any], partition: str | None) -> str:
@@ -45,9 +49,9 @@ def partition_of(state: Definition[Any], partition: str | None) -> str:
     return ""
 
 
-def reducer_for(state: Definition[T], command: object) -> Callable[[T, Any], T]:
-    for cls in type(command).__mro__:
-        if cls in state.reducers:
-            return state.reducers[cls]
-    known = ", ".join(cls.__name__ for cls in state.reducers) or "none"
-    raise TypeError(f"{state.path} has no reducer for {type(command).__name__}; it has: {known}")
+def reducer_for(state: Definition[Any], command: object) -> Reducer:
+    reducers = state._reducers
+    if (declared := reducers.declared_for(type(command))) is None:
+        name = type(command).__name__
+        raise TypeError(f"{state.path} has no reducer for {name}; it has: {reducers}")
+    return reducers.by_class[declared]

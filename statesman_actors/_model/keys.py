@@ -18,13 +18,18 @@ EPOCH = "epoch"  # root, path: its group invalidations
 PRUNED = "pruned"  # root, path: the highest position removed
 SWEEP = "sweep"  # root, path, which sweep, its limits: how far pruning has got
 CONSUMER = "consumer"  # root, name: its cursor
-LEASE = "lease"  # "load" and an address, or "consumer", root and name: who holds it
+LEASE = "lease"  # "load" or "effects" and an address, or "consumer", root and name: who holds it
 SESSION = "session"  # its id: the last position that it committed before another took over
 OUTCOME = "outcome"  # a session's id: where its last plan landed, or that it never will
 SKEW = "skew"  # the spans of commit times in which clocks disagreed
 ERASED = "erased"  # the position of the namespace's last erasure
 SCRATCH = "scratch"  # put and deleted by one transaction, which makes storage really write
 RECEIPT = "receipt"  # address, idempotency key: what the first call committed
+MAIL = "mail"  # root, path, id: a message that is waiting to be applied
+EFFECT = "effect"  # root, path, id: an effect that has not ended
+DELAYED = "delayed"  # root, the id with its time first: a message that is not due yet
+AWAITED = "awaited"  # root, id: finds a delayed message by its partition
+STUCK = "stuck"  # root, id: a parked message or effect, or a copy of a failing effect
 
 
 def key(*parts: str) -> str:

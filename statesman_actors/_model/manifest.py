@@ -57,7 +57,8 @@ def description(state: State[Any]) -> dict[str, object]:
     refresh["warm"] = sorted(set(state.refresh.warm), key=str)
     if state.refresh.repeatable is None:  # applications pin fingerprints that predate this field
         del refresh["repeatable"]
-    return {
+    effects = sorted(cls.__name__ for cls, handler in state.effects.items() if handler is not None)
+    return ({"effects": effects} if effects else {}) | {
         "path": state.path,
         "shape": shape(state.type),
         "version": state.version,

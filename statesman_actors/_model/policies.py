@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -10,7 +10,9 @@ from typing import Any, Generic, TypeVar
 import attrs
 
 from . import checks
+from .commands import Reducer
 from .errors import DeclarationError
+from .steps import Context, Step
 from .times import Duration, to_seconds
 
 T = TypeVar("T")
@@ -67,6 +69,7 @@ _limit = _must_be(
     "None or an int of at least 1",
     lambda value: value is None or (type(value) is int and 1 <= value <= checks.MAX_NUMBER),
 )
+_count = _must_be("an int of at least 1", lambda value: type(value) is int and value >= 1)
 _function = _must_be("callable", callable)
 
 
@@ -181,12 +184,36 @@ class Timer(Generic[T]):
     """A durable deadline: when `due(value)` passes, the reducer `fire(value)` commits once."""
 
     due: Callable[[T], datetime | None]
-    fire: Callable[[T], T]
+    fire: Callable[[T], T | Step[T]] | Callable[[T, Context], T | Step[T]]
+    _reducer: Reducer = attrs.field(init=False, eq=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         with declaring("Timer"):
             checks.synchronous(self.due, "due")
             checks.synchronous(self.fire, "fire")
+        object.__setattr__(self, "_reducer", Reducer.of(self.fire, 1))
+
+
+@attrs.frozen
+class Effect:
+    """How an effect is run: `await handler(effect, context)`, until it returns.
+
+    After `attempts` failures, `on_failure(effect, fault)` gives the command in the place of its
+    result. Without `on_failure` the effect is parked.
+    """
+
+    handler: Callable[[Any, Any], Awaitable[object]] = attrs.field(validator=_function)
+    timeout: float = attrs.field(default=30, converter=_seconds, validator=_positive, kw_only=True)
+    attempts: int | None = attrs.field(default=None, validator=_limit, kw_only=True)
+    max_concurrent: int = attrs.field(default=100, validator=_count, kw_only=True)
+    on_failure: Callable[[Any, Any], object] | None = attrs.field(default=None, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        with declaring("Effect"):
+            if self.on_failure is not None:
+                checks.synchronous(self.on_failure, "on_failure")
+                if self.attempts is None:
+                    raise ValueError("on_failure is called after the last attempt: give attempts")
 
 
 @attrs.frozen

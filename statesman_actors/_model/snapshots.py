@@ -27,7 +27,7 @@ _FIELD = "In the fan_in field "
 
 @attrs.frozen(repr=False)
 class Fault:
-    """Why a load failed: the exception's class name and its message."""
+    """Why a load, a message or an effect failed: the exception's class name and its message."""
 
     type: str
     message: str
@@ -65,6 +65,11 @@ def fault_message(error: BaseException) -> str:
 def fault_text(error: BaseException) -> str:
     """The stored form of a loader's exception."""
     return _fault_text(type(error).__name__, fault_message(error))
+
+
+def fault_from(text: str, *, sensitive: bool) -> Fault:
+    stored = msgspec.json.decode(text)
+    return Fault(stored["type"], stored["message"], sensitive)
 
 
 def _fault_text(kind: str, message: str) -> str:
@@ -149,10 +154,8 @@ class Snapshot(Generic[T_co]):
 
     @property
     def error(self) -> Fault | None:
-        if self._record.error is None:
-            return None
-        stored = msgspec.json.decode(self._record.error)
-        return Fault(stored["type"], stored["message"], self._sensitive)
+        error = self._record.error
+        return None if error is None else fault_from(error, sensitive=self._sensitive)
 
     @property
     def metadata(self) -> Mapping[str, str]:

@@ -1,5 +1,6 @@
 """Times and durations. Inside the package both are whole microseconds, times since 1970 UTC."""
 
+import math
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -30,6 +31,13 @@ def positive_seconds(duration: Duration, what: str) -> float:
 
 def micros(seconds: float) -> int:
     return FOREVER if seconds * 1e6 >= FOREVER else round(seconds * 1e6)
+
+
+def delay_of(after: Duration) -> int:
+    seconds = to_seconds(after)
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"after must be finite and 0 seconds or more, not {seconds}")
+    return micros(seconds)
 
 
 def or_none(time: int) -> int | None:

@@ -1,18 +1,20 @@
 """The rules of writing: a head and an intent give the next head, or a refusal.
 
-Every step takes the head, the intent's argument and the time. It returns the head it was given
+Every rule takes the head, the intent's argument and the time. It returns the head it was given
 if there is nothing to append, and raises to refuse.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 from msgspec.structs import replace
 
+from .commands import Reducer
 from .deadlines import moves_in_the_end
 from .errors import ConcurrencyError, SchemaError
 from .flags import CARRIED, FIRED, MOVING, OWN_LIFETIME, VOID
 from .heads import Head
+from .policies import Timer
 from .records import (
     CLEARED,
     ERASED,
@@ -26,10 +28,20 @@ from .records import (
     successor,
 )
 from .snapshots import fault_text, unavailable
+from .steps import Step
 from .times import FOREVER, from_datetime, or_none
 from .values import MISSING, Encoded
 
-Step = Callable[[Head, Any, int], Head]
+
+@final
+class Stepped(NamedTuple):
+    """What a rule returns if the application's function returned a `Step`."""
+
+    head: Head
+    step: Step[Any]
+
+
+Rule = Callable[[Head, Any, int], Head | Stepped]
 
 
 def expect(base: Head, revision: int) -> None:
@@ -58,18 +70,33 @@ def set_(base: Head, encoded: Encoded, now: int) -> Head:
     return _store(base, encoded, SET, now)
 
 
-def update(base: Head, function: Callable[[Any], Any], now: int) -> Head:
-    return derive(base, base.values.encode(function(value_of(base)), base.record.address), now)
+def update(base: Head, function: Callable[[Any], Any], now: int) -> Head | Stepped:
+    return _edit(base, function(value_of(base)), now)
 
 
-def dispatch(base: Head, call: tuple[Callable[[Any, Any], Any], object], now: int) -> Head:
-    value = call[0](value_of(base), call[1])
-    return derive(base, base.values.encode(value, base.record.address), now)
+def dispatch(base: Head, call: tuple[Reducer, object], now: int) -> Head | Stepped:
+    (function, with_context), command = call
+    if with_context:
+        return _edit(base, call[0].run(base.record.address, now, value_of(base), command), now)
+    return _edit(base, function(value_of(base), command), now)
 
 
-def derive(base: Head, encoded: Encoded, now: int) -> Head:
+def ask(base: Head, call: tuple[Reducer, object], now: int) -> Stepped:
+    result = dispatch(base, call, now)
+    return result if isinstance(result, Stepped) else Stepped(result, Step(None))
+
+
+def _edit(base: Head, result: Any, now: int) -> Head | Stepped:
+    if type(result) is not Step:
+        return derive(base, base.values.encode(result, base.record.address), now)
+    encoded = base.values.encode(result.value, base.record.address)
+    rule = derive_with_work if result.send or result.effects else derive_if_changed
+    return Stepped(rule(base, encoded, now), result)
+
+
+def derive(base: Head, encoded: Encoded, now: int, *, may_skip: bool = True) -> Head:
     """Store a value made from the head's. A loaded value is no fresher for being changed."""
-    head = _store(base, encoded, UPDATED, now)
+    head = _store(base, encoded, UPDATED, now, may_skip)
     if head is base or base.values.state.loader is None:
         return head
     carried = base.record.flags & (OWN_LIFETIME | VOID)
@@ -77,20 +104,42 @@ def derive(base: Head, encoded: Encoded, now: int) -> Head:
     return head.amended(flags=flags, error=base.record.error, fresh_until=or_none(base.until))
 
 
-def fire(base: Head, _: None, now: int) -> Head:
+def derive_with_work(base: Head, encoded: Encoded, now: int) -> Head:
+    """There is always a record, since its revision puts the partition's messages in order."""
+    return derive(base, encoded, now, may_skip=False)
+
+
+def derive_if_changed(base: Head, encoded: Encoded, now: int) -> Head:
+    """Equal is not enough: `10.5` equals `10.50`, and a field may be left out of comparisons."""
+    text, _, value = encoded
+    if text == base.record.value:
+        return base
+    stored = base.take()  # it may be `initial`, or have been stored by an earlier version
+    if stored == value and base.values.encode(stored, base.record.address)[0] == text:
+        return base
+    return derive(base, encoded, now)
+
+
+def fire(base: Head, _: None, now: int) -> Head | Stepped:
     """Run the timer's reducer, unless its deadline has moved, gone or been served."""
     timer, due = base.values.state.timer, base.record.pending_due
     if timer is None or due is None or due > now:
         return base
-    head = update(base, timer.fire, now)
+    result = _edit(base, timer._reducer.run(base.record.address, now, value_of(base)), now)
+    if isinstance(result, Stepped):
+        return Stepped(_fired(base, result.head, timer, now), result.step)
+    return _fired(base, result, timer, now)
+
+
+def _fired(base: Head, head: Head, timer: Timer[Any], now: int) -> Head:
     if head is base:  # the value is unchanged, but that the timer fired must be stored
         head = Head(base.values, successor(base.record, UPDATED, now, base.record))
     elif base.values.state.loader is None and not base.values.repeatable:
         head = head.amended(flags=_carrying(base, head))  # another process may have the loader
-    if head.record.due != due:
+    if head.record.due != base.record.due:
         return head
     changed = head.record.value != base.record.value
-    again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer))
+    again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer, now))
     return head.amended(flags=head.record.flags | (MOVING if again else FIRED))
 
 
@@ -167,7 +216,7 @@ def keep(base: Head, kept: Kept, now: int) -> Head:
 def _fetched_value(
     base: Head, fetched: Fetched, encoded: Encoded, operation: int, now: int
 ) -> Head:
-    head = _store(base, encoded, operation, now)
+    head = _store(base, encoded, operation, now, may_skip=operation != FAULTED)
     if head is base:
         return base
     if fetched.lifetime is not None:
@@ -178,7 +227,7 @@ def _fetched_value(
     return head
 
 
-def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
+def _store(base: Head, encoded: Encoded, operation: int, now: int, may_skip: bool = True) -> Head:
     values, previous = base.values, base.record
     state = values.state
     text, size, value = encoded
@@ -190,7 +239,7 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int) -> Head:
         flags = previous.flags & FIRED if due == previous.due else 0
     if (
         state.skip_unchanged
-        and operation != FAULTED
+        and may_skip
         and base.fresh(now)
         and (state.timer is None or due == previous.due)  # the timer may be new
         and _same(base, encoded)

@@ -12,7 +12,8 @@ from .._model.policies import Read
 from .._model.records import describe
 from .._model.snapshots import Snapshot, StateUnavailableError, decodable
 from .._model.status import status_at
-from .._model.times import FOREVER, from_datetime
+from .._model.steps import Ask, Step
+from .._model.times import FOREVER, Duration, delay_of, from_datetime
 from .changes.watch import Watch
 from .partition import Partition, PartitionHandle
 from .supervisor import Supervisor
@@ -20,6 +21,7 @@ from .waiting import checkpoint
 from .writes.writer import Options
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _CACHED = Read.CACHED
 
@@ -90,7 +92,7 @@ class Handle(PartitionHandle[T]):
 
     async def update(
         self,
-        fn: Callable[[T], T],
+        fn: Callable[[T], T | Step[T]],
         *,
         expected_revision: int | None = None,
         metadata: Mapping[str, str] | None = None,
@@ -112,6 +114,28 @@ class Handle(PartitionHandle[T]):
         """Store what the command's reducer makes of the value."""
         writer, options = self._supervisor.writer, (expected_revision, metadata, idempotency_key)
         return await writer.perform(writer.prepare_dispatch(self._partition, command, options))
+
+    async def ask(
+        self,
+        command: Ask[R],
+        *,
+        expected_revision: int | None = None,
+        metadata: Mapping[str, str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> R:
+        """`dispatch`, returning the reply of the reducer's `Step`."""
+        options = expected_revision, metadata, idempotency_key
+        reply: R = await self._supervisor.writer.ask(self._partition, command, options)
+        return reply
+
+    async def send(
+        self, command: object, *, after: Duration = 0, idempotency_key: str | None = None
+    ) -> None:
+        """Store a message, which is then applied exactly once, and no sooner than `after`."""
+        key = (
+            None if idempotency_key is None else checks.text(idempotency_key, "an idempotency key")
+        )
+        await self._supervisor.sender.send(self._partition, command, delay_of(after), key)
 
     async def invalidate(
         self,
@@ -151,7 +175,7 @@ class Handle(PartitionHandle[T]):
         return await self._supervisor.waiters.refresh(partition, terms)
 
     async def erase(self, *, expected_revision: int | None = None) -> Snapshot[T]:
-        """Remove the partition's values, errors and metadata from every record and receipt."""
+        """Remove the partition's values, errors and metadata from storage, and its waiting work."""
         return await self._write(writes.erase, None, (expected_revision, None, None))
 
     async def history(self, limit: int = 100, before: int | None = None) -> list[Snapshot[T]]:
@@ -197,10 +221,10 @@ class Handle(PartitionHandle[T]):
         raise self._supervisor.lifetime.closed_error()
 
     def _write(
-        self, step: writes.Step, argument: object, options: Options
+        self, rule: writes.Rule, argument: object, options: Options
     ) -> Awaitable[Snapshot[T]]:
         writer = self._supervisor.writer
-        return writer.perform(writer.prepare(self._partition, step, argument, options))
+        return writer.perform(writer.prepare(self._partition, rule, argument, options))
 
     async def _get_cached(self, mode: Read, last_known: bool) -> Snapshot[T]:
         check_mode(mode)

@@ -67,6 +67,8 @@ class HeadChecker:
         self._storage, self._ledger = storage, storage.ledger
         self._lifetime, self._telemetry = lifetime, telemetry
         self.position_seen = Announcer[int]()
+        self.looked = Announcer[None]()
+        """Someone has asked what storage holds, so the root is in use."""
         self._rounds: deque[_Round] = deque()
         self._round_size = _LEAST_ROUND
         self._wanted = Wakeup()
@@ -175,6 +177,7 @@ class HeadChecker:
         """Learn the tip without a read, if the provider can tell it at once."""
         self._lifetime.check_open()
         self._telemetry.checked_heads()
+        self.looked.announce(None)
         self._peeks += 1
         tip = self._ledger.peek()
         if tip is None:
@@ -217,6 +220,7 @@ class HeadChecker:
                 partition.publish(head)
             partition.confirm(position)
         self.position_seen.announce(position)
+        self.looked.announce(None)
         epochs = {path: cells.get(key) or Cell(key, None) for path, key in keys.items()}
         return HeadCheck(position, foreign, heads, cells, damaged, epochs)
 

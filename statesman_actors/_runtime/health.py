@@ -19,6 +19,7 @@ from .changes.tail import Tail
 from .heads import HeadChecker
 from .lifetime import Lifetime
 from .loads.outages import Outage, Outages
+from .mail.mail import Mail
 from .states import States
 from .storage import Storage
 from .upkeep.timers import Timers
@@ -30,6 +31,7 @@ class HealthChecker:
     def __init__(
         self,
         timers: Timers,
+        mail: Mail,
         tail: Tail,
         outages: Outages,
         checker: HeadChecker,
@@ -40,15 +42,17 @@ class HealthChecker:
     ) -> None:
         self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
         self._storage, self._lifetime, self._now = storage, lifetime, now
-        self._tail = tail
+        self._tail, self._mail = tail, mail
 
     async def check(self) -> Health:
         storage, root = self._storage, self._lifetime.name
         lags: dict[str, cursors.Lag] = {}
+        work: list[Problem] = []
         trouble: str | None = f"{storage.provider!r} gave no answer within {_TIMEOUT} s"
         with trio.move_on_after(_TIMEOUT):
             try:
                 lags = await storage.read_at_tip(lambda tx, _: cursors.lags(tx, root))
+                work = await self._mail.problems()
                 await self._forget_mended()
                 await self._forget_repaired()
                 trouble = None
@@ -58,7 +62,7 @@ class HealthChecker:
                 trouble = str(error)
         now = self._now()
         consumers = tuple(lag.report(name, now) for name, lag in lags.items())
-        problems = *self._storage_problems(), *self._state_problems(), *_stuck(consumers)
+        problems = *self._storage_problems(), *self._state_problems(), *_stuck(consumers), *work
         writer_ok = storage.ledger.writable or storage.provider.read_only
         return Health(trouble, writer_ok, tuple(self._failing_loads()), consumers, problems)
 

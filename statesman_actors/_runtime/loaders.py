@@ -1,34 +1,21 @@
-"""What an application's loaders see: their argument, and `fan_in` to build one from several."""
+"""Building one loader from several."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic
+from typing import Any, TypeVar
 
 import attrs
-from typing_extensions import TypeVar
 
 from .._model.errors import ProviderError
 from .._model.policies import Loaded, declaring
-from .._model.snapshots import Snapshot, name_field
+from .._model.snapshots import name_field
+from .contexts import LoadContext
 from .loads.fetch import PartlyFailed, call_loader
-from .root import Root
 from .waiting import for_each
 
 T = TypeVar("T")
-Deps = TypeVar("Deps", default=Any)
-
-
-@attrs.frozen
-class LoadContext(Generic[T, Deps]):
-    """A loader's argument. `partition` is empty for a state that has none."""
-
-    partition: str
-    previous: Snapshot[T]
-    deps: Deps = attrs.field(repr=False)
-    root: Root
-    _last_known: bool = attrs.field(default=True, repr=False, kw_only=True)  # of `previous`
 
 
 FieldLoader = Callable[[LoadContext[Any]], Awaitable[Any]]

@@ -20,7 +20,7 @@ from .._model.snapshots import Snapshot
 from .._model.times import Duration, micros, positive_seconds
 from ..providers.protocol import Provider
 from . import clock
-from .loaders import LoadContext
+from .contexts import EffectContext, LoadContext
 from .root import Root
 from .supervisor import Settings, Supervisor
 from .waiting import for_each, open_plain_nursery
@@ -43,7 +43,7 @@ async def open_root(
     """Open the provider and supervise `states` for the length of the `async with` block.
 
     On the way out, writes that storage has taken finish, and so do loads that cannot be
-    repeated. Other loads are cancelled, subscriptions end, and every other waiter gets
+    repeated. Other loads and effects are cancelled, subscriptions end, and every other waiter gets
     `trio.ClosedResourceError`.
     """
     if not isinstance(provider, Provider):
@@ -65,10 +65,13 @@ async def open_root(
     def new_context(partition: str, previous: Snapshot[Any], last_known: bool) -> LoadContext[Any]:
         return LoadContext(partition, previous, deps, root, last_known=last_known)
 
+    def new_effect_context(effect_id: str, attempt: int, partition: str) -> EffectContext:
+        return EffectContext(effect_id, attempt, partition, deps, root)
+
     now = clock.wall_clock()
     ledger = await Ledger.join(provider, manifest, now)
     try:
-        supervisor = Supervisor(manifest, ledger, settings, now, new_context)
+        supervisor = Supervisor(manifest, ledger, settings, now, new_context, new_effect_context)
         root = Root(supervisor)
         async with open_plain_nursery() as nursery:
             try:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 
 import trio
 
+from .._ledger.stuck import Stuck, check_id
 from .._model import checks
 from .._model.declarations import State
 from .._model.events import Health, Statistics
@@ -217,6 +218,22 @@ class Root:
         found = await self._supervisor.consumers.forget(checks.name(name, "a consumer's name"))
         self._supervisor.pruner.look_again()
         return found
+
+    async def stuck(self, after: str | Stuck | None = None, limit: int = 100) -> list[Stuck]:
+        """A page of the parked messages and effects, and of the effects that are failing.
+
+        `after` is the last one of the page before, or its id.
+        """
+        start = None if after is None else check_id(after.id if isinstance(after, Stuck) else after)
+        return await self._supervisor.mail.stuck(start, checks.count(limit, "limit"))
+
+    async def retry(self, id: str) -> bool:
+        """Try a stuck message or effect again now. Returns whether there is one with this id."""
+        return await self._supervisor.mail.retry(check_id(id))
+
+    async def discard(self, id: str) -> bool:
+        """Remove a message or an effect for good. Returns whether there was one with this id."""
+        return await self._supervisor.mail.discard(check_id(id))
 
     def statistics(self) -> Statistics:
         return self._supervisor.statistics()

@@ -9,6 +9,7 @@ from typing import Any
 from .._ledger.catalog import kept
 from .._model.declarations import State, as_opened
 from .._model.definition import partition_of
+from .._model.errors import SchemaError
 from .._model.heads import Unread
 from .._model.manifest import Manifest
 from .._model.records import absent
@@ -58,6 +59,15 @@ class OpenState:
         self._live[checked or None] = weakref.ref(found)
         return found
 
+    def stored_partition(self, name: str) -> Partition:
+        """For a name from storage, which other code may have written."""
+        if bool(name) != self.state.partitioned:
+            raise SchemaError(
+                f"{self.path} is stored {'with' if name else 'without'} partitions, "
+                "but is not declared so."
+            )
+        return self.partition(name or None)
+
     def live(self) -> list[Partition]:
         return [found for entry in self._live.values() if (found := entry()) is not None]
 
@@ -82,7 +92,7 @@ class States:
     def __iter__(self) -> Iterator[OpenState]:
         return iter(self.by_path.values())
 
-    def find(self, state: State[Any]) -> OpenState:
+    def find(self, state: object) -> OpenState:
         """Refuses any object but those that `open_root` was given."""
         if not isinstance(state, State):
             raise TypeError(f"expected a State, not {type(state).__name__}")

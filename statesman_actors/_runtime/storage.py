@@ -25,6 +25,8 @@ class Storage:
     def __init__(self, ledger: Ledger, lifetime: Lifetime, telemetry: Telemetry) -> None:
         self.ledger, self.provider = ledger, ledger.provider
         self._lifetime, self._telemetry = lifetime, telemetry
+        self.alone = not self.provider.shared or self.provider.capabilities.single_writer
+        """Whether no other process can write."""
         self.in_doubt = Announcer[None]()
         """Something may have been committed that no partition has been told of."""
         self.damaged: dict[Address, Trouble] = {}

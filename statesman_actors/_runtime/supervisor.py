@@ -33,6 +33,10 @@ from .loads.runner import LoadRunner
 from .loads.scheduler import LoadScheduler
 from .loads.unrepeatable import UnrepeatableRunner
 from .loads.waiters import Waiters
+from .mail import effects
+from .mail.courier import Applier
+from .mail.mail import Mail
+from .mail.sending import Sender
 from .partition import Partition
 from .past import PastReader
 from .rewrites import Rewrites
@@ -44,6 +48,7 @@ from .upkeep.pruner import Pruner
 from .upkeep.timers import StateTimers, Timers
 from .waiting import checkpoint, protected
 from .writes.groups import Groups
+from .writes.outbox import Outbox
 from .writes.transactor import Transactor
 from .writes.writer import Writer
 
@@ -64,6 +69,7 @@ class Supervisor:
         settings: Settings,
         now: Callable[[], int],
         new_context: NewContext,
+        new_effect_context: effects.NewContext,
     ) -> None:
         name, window = manifest.name, settings.idempotency_window
         self.manifest, self.now = manifest, now
@@ -95,9 +101,18 @@ class Supervisor:
         self.waiters = waiters = Waiters(scheduler, checker, outages, now)
 
         new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new
-        self.writer = writer = Writer(directory, storage, lifetime, new_edit, window)
+        outbox = Outbox(name, states)
+        self.writer = writer = Writer(directory, storage, lifetime, new_edit, outbox, window)
         self._groups = groups = Groups(directory, committer, checker, lifetime)
-        self.transactor = Transactor(groups, checker, storage, lifetime, new_edit, now, window)
+        self.transactor = Transactor(
+            groups, checker, storage, lifetime, new_edit, outbox, now, window
+        )
+
+        self.sender = Sender(outbox, committer, storage, lifetime, now, window)
+        applier = Applier(writer, new_edit, outbox, telemetry)
+        self.mail = Mail(
+            states, new_effect_context, applier, committer, storage, lifetime, telemetry
+        )
 
         values = {state.path: state.values for state in states}
         self.tail = tail = Tail(checker, storage, lifetime, values, audiences)
@@ -117,7 +132,7 @@ class Supervisor:
             tail, scheduler, writer, directory, storage, lifetime, telemetry, now
         )
         self.health = HealthChecker(
-            self._timers, tail, outages, checker, states, storage, lifetime, now
+            self._timers, self.mail, tail, outages, checker, states, storage, lifetime, now
         )
         self._wire()
 
@@ -131,6 +146,12 @@ class Supervisor:
         self.rewrites.rewritten.listen(timers.look_again)
         self.rewrites.rewritten.listen(pruner.look_again)
         self.audiences.invalidated.listen(lambda p: scheduler.in_background(p, Reason.INVALIDATION))
+        if self.mail.has_lanes:
+            self._committer.committed.listen(self.mail.notice)
+            self.storage.in_doubt.listen(self.mail.look_again)
+            if not self.storage.alone:
+                self._committer.committed.listen(self.mail.lookout.notice_use)
+                self.checker.looked.listen(self.mail.lookout.notice_use)
         if any(state.refresh.every for state in self.manifest.states):
             periodic = PeriodicLoads(scheduler, self.directory, self.lifetime)
             self.directory.activated.listen(periodic.start)
@@ -149,6 +170,7 @@ class Supervisor:
             "tail": self.tail.run,
             "audiences": self.audiences.run,
             "timers": self._timers.run,
+            "mail": self.mail.run,
             "pruner": self.pruner.run,
         }
         on_rewind = self.storage.ledger.on_rewind
@@ -162,23 +184,25 @@ class Supervisor:
     async def close(self) -> None:
         self.lifetime.begin_closing()
         try:
+            await self.mail.finish()
             await self._unrepeatable.finish()
         finally:
             self.lifetime.close()
 
     async def settle(self) -> None:
-        """Wait until loads, timers that are due, and consumers are quiet, all at once."""
+        """Wait until all that the root does by itself is quiet at once."""
         tail, consumers = self.tail, self.consumers.running
         while True:
             await tail.catch_up()
             position = tail.position
             await self._timers.fire_due()
+            await self.mail.settle()
             await self._scheduler.until_quiet()
             for consumer in list(consumers):
                 await consumer.until_quiet()
             await tail.catch_up()
             busy = self._scheduler.queues or not all(consumer.quiet for consumer in consumers)
-            if position == tail.position and not busy:
+            if position == tail.position and self.mail.quiet and not busy:
                 return
             await checkpoint()
 

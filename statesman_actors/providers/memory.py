@@ -14,7 +14,7 @@ from sortedcontainers import SortedDict, SortedList
 from .._model.policies import Retention
 from .._model.records import Address, Cell, Extent, Record, Tip, tombstone
 from .paging import first_page
-from .protocol import KEEP_ALL, Pairs, Provider, Reader, Writer, extent
+from .protocol import KEEP_ALL, Pairs, Provider, Ranges, Reader, Writer, extent
 
 T = TypeVar("T")
 
@@ -128,6 +128,11 @@ class MemoryStore(Writer):
     def scan(self, prefix: str, after: str | None, limit: int) -> list[Cell]:
         onward = self._cells.irange(_start(prefix, after))
         return [self._cells[key] for key in _first(onward, lambda k: k.startswith(prefix), limit)]
+
+    def between(self, ranges: Ranges, limit: int) -> list[Cell]:
+        cells = self._cells
+        inside = (cells.irange(low, high, (False, False)) for low, high in sorted(ranges))
+        return [cells[key] for keys in inside for key in islice(keys, limit)]
 
     def set_tip(self, tip: Tip) -> None:
         self._tip = tip

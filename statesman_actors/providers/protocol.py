@@ -21,6 +21,7 @@ from .plan import Plan
 T = TypeVar("T")
 
 Pairs = Sequence[tuple[Address, int]]
+Ranges = Sequence[tuple[str, str]]
 Field = Literal["position", "commit_end", "time", "offset"]
 """The fields of a record that never fall as its partition's revisions rise."""
 
@@ -96,6 +97,16 @@ class Reader(ABC):
     @abstractmethod
     def scan(self, prefix: str, after: str | None, limit: int) -> list[Cell]:
         """The first `limit` cells whose keys start with `prefix`, sorted by key."""
+
+    def between(self, ranges: Ranges, limit: int) -> list[Cell]:
+        """The first `limit` cells with `low < key < high` of each range, all sorted by key.
+
+        The ranges do not overlap. A large value may be left out, as `None`.
+        """
+        found = []
+        for low, high in sorted(ranges):
+            found += [c for c in self.scan("", low, limit) if c.key < high]
+        return found
 
     def stamp(self, after: int) -> Stamp | None:
         """The place of the first stored record past a position."""

@@ -4,9 +4,9 @@ from .._runtime.root import Root
 
 
 async def settle(root: Root) -> None:
-    """Wait until loads, timers that are due, and consumers are quiet.
+    """Wait until loads, timers that are due, messages, effects and consumers are quiet.
 
     It does not wait for the future: not for a later deadline, nor for the next retry of a
-    failing timer or handler.
+    failing timer, effect or handler.
     """
     await root._supervisor.settle()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..._ledger.commit import Condition
 from ..._model.records import Cell
@@ -32,9 +33,13 @@ class _CellWrite(Request):
 
 async def put_if(committer: Committer, conditions: Sequence[Condition], *cells: Cell) -> bool:
     """Store the cells if the conditions hold, and say whether they did."""
-    write = _CellWrite(conditions, cells)
-    _submit(committer, [write])
-    return bool(await write.wait())
+    return bool(await commit_alone(committer, _CellWrite(conditions, cells)))
+
+
+async def commit_alone(committer: Committer, request: Request) -> Any:
+    """The result of a request that needs no partition's head."""
+    _submit(committer, [request])
+    return await request.wait()
 
 
 def _submit(committer: Committer, writes: Sequence[Request]) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from ..._ledger.commit import Commit, Condition
+from ..._ledger.queue import Entry
 from ..._ledger.receipts import Receipt
 from ..._model.checks import MAX_NUMBER
 from ..._model.heads import Head
@@ -22,6 +23,9 @@ class Proposal(Commit):
     start = 0  # once it has landed, the namespace's position before it
     _on_unmet: dict[Condition, OnUnmet] | None = None
     _issued: dict[str, Receipt] | None = None
+    queued: Sequence[Entry] = ()  # the messages and effects among its cells
+    _queued: list[Entry] | None = None
+    _put: list[Cell] | None = None
     _sensitive: set[Address] | None = None
 
     def __init__(self, partitions: Collection[Partition], now: int) -> None:
@@ -67,7 +71,18 @@ class Proposal(Commit):
         self._on_unmet[condition] = on_unmet
 
     def put(self, *cells: Cell) -> None:
-        self.cells = [*self.cells, *cells]
+        if self._put is None:
+            self.cells = self._put = []
+        self._put += cells
+        self.size += sum(len(cell.value or "") for cell in cells)
+        if self.size >= PAGE_BYTES:
+            self.full = True
+
+    def enqueue(self, entries: Sequence[Entry]) -> None:
+        if self._queued is None:
+            self.queued = self._queued = []
+        self._queued += entries
+        self.put(*[cell for entry in entries for cell in entry.cells])
 
     def issue(self, receipt: Receipt) -> None:
         if self._issued is None:

@@ -17,6 +17,7 @@ from ..commits.request import Turn
 from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
+from ..tasks import TaskPool
 from ..telemetry import Telemetry
 from ..waiting import ParkingLot, Wakeup
 from ..writes.lease import Holder
@@ -25,7 +26,6 @@ from .admission import Admission
 from .load import Load, Outcome, Overtaken, Phase, Reason
 from .queue import LoadQueue
 from .runner import LoadRunner
-from .tasks import TaskPool
 
 _STORAGE_TROUBLE = ProviderError, CommitUnknownError
 

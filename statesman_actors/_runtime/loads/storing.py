@@ -35,13 +35,13 @@ class LoadWrite(Write):
     def __init__(
         self,
         partition: Partition,
-        step: writes.Step,
+        rule: writes.Rule,
         argument: object,
         terms: Terms,
         epoch: Cell | None,
         holder: Holder | None,
     ) -> None:
-        Write.__init__(self, partition, step, argument, terms)
+        Write.__init__(self, partition, rule, argument, terms)
         self._epoch, self._holder = epoch, holder
 
     def try_send(self, directory: Directory) -> bool:

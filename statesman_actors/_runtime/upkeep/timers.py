@@ -90,8 +90,7 @@ class StateTimers:
     ) -> None:
         self._state, self._writer, self._storage = state, writer, storage
         self._lifetime, self._telemetry, self._now = lifetime, telemetry, now
-        alone = not storage.provider.shared or storage.provider.capabilities.single_writer
-        self._poll = math.inf if alone else _POLL
+        self._poll = math.inf if storage.alone else _POLL
         self._next = FOREVER  # when to look again
         self.retries: dict[Address, Retry] = {}
         self._sooner, self._firing = Wakeup(), trio.Lock()

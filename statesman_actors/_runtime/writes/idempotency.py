@@ -11,25 +11,26 @@ from typing import Any
 
 import msgspec
 
-from ..._codec import digest
+from ..._codec import CodecError, digest
 from ..._ledger import receipts
 from ..._ledger.commit import Condition
 from ..._ledger.receipts import Receipt
-from ..._model import keys, writes
-from ..._model.errors import IdempotencyMismatchError
+from ..._model import keys, payloads, writes
+from ..._model.errors import IdempotencyMismatchError, SchemaError
 from ..._model.heads import Head
 from ..._model.records import Cell, Record, describe
-from ..._model.snapshots import Snapshot
+from ..._model.snapshots import Snapshot, StateUnavailableError
 from ..._model.status import Status
 from ..._model.values import MISSING
 from ..commits.proposal import OnUnmet, Proposal
 from ..heads import HeadChecker
 from ..partition import Partition
 
-_VERBS: dict[writes.Step, str] = {
+_VERBS: dict[writes.Rule, str] = {
     writes.set_: "set_",
     writes.update: "update",
     writes.dispatch: "dispatch",
+    writes.ask: "ask",
     writes.invalidate: "invalidate",
     writes.clear: "clear",
     writes.loaded: "loaded",
@@ -58,8 +59,13 @@ class IdempotencyKey:
         self._cells: dict[Partition, str] = {}
 
     @classmethod
-    def for_write(cls, text: str, window: int, step: writes.Step, argument: Any) -> IdempotencyKey:
-        return cls(text, window, _VERBS[step], _content(step, argument))
+    def for_write(cls, text: str, window: int, rule: writes.Rule, argument: Any) -> IdempotencyKey:
+        return cls(text, window, _VERBS[rule], _content(rule, argument))
+
+    @classmethod
+    def for_send(cls, text: str, window: int, command: object) -> IdempotencyKey:
+        """The delay is left out, since a retry may work it out anew from a deadline."""
+        return cls(text, window, "send", digest(command))
 
     @classmethod
     def for_transaction(
@@ -96,6 +102,47 @@ class IdempotencyKey:
         withheld = partition.state.sensitive
         proposal.issue(Receipt(cell, expires, self.fingerprint, after, before, now, withheld))
 
+    def issue_reply(
+        self,
+        proposal: Proposal,
+        partition: Partition,
+        after: Record,
+        command: object,
+        reply: object,
+    ) -> None:
+        """The receipt of an `ask`, which keeps its reply in the place of its value."""
+        text = b"null"
+        if reply is not None:
+            text = payloads.encode(
+                reply,
+                payloads.reply_type(command),
+                lambda: f"With an idempotency key, the reply to {type(command).__name__}",
+                sensitive=partition.state.sensitive,
+            )
+        cell, expires = self.cell(partition), proposal.now + self._window
+        proposal.issue(
+            Receipt(cell, expires, self.fingerprint, after, withheld=True, reply=text.decode())
+        )
+
+    def check(self, receipt: Receipt) -> None:
+        """Refuse a receipt that is another call's."""
+        if receipt.fingerprint not in (self.fingerprint, ""):  # erasing blanks it
+            raise key_reused(receipt)
+
+    def replay_reply(self, partition: Partition, command: object, receipt: Receipt) -> Any:
+        self.check(receipt)
+        where = f"{describe(partition.address)}: this call was made before, but its reply"
+        if receipt.reply is None:
+            gone = Snapshot[Any](receipt.after, Status.CLEARED, MISSING, 0, True, replayed=True)
+            raise StateUnavailableError(f"{where} is no longer kept. Its write stands.", gone)
+        if receipt.reply == "null":
+            return None
+        try:
+            return payloads.decode(receipt.reply, payloads.reply_type(command))
+        except CodecError as error:
+            reason = "" if partition.state.sensitive else f" ({error})"
+            raise SchemaError(f"{where} does not decode{reason}. Its write stands.") from None
+
     async def stored(
         self, checker: HeadChecker, partition: Partition, now: Callable[[], int]
     ) -> Receipt | None:
@@ -104,8 +151,7 @@ class IdempotencyKey:
 
     def replay(self, partition: Partition, receipt: Receipt) -> Snapshot[Any]:
         """The first call's snapshot. A sensitive value is there only while it is still the head."""
-        if receipt.fingerprint not in (self.fingerprint, ""):  # erasing blanks it
-            raise key_reused(receipt)
+        self.check(receipt)
         record = receipt.after
         if record.size and record.value is None:
             if partition.head.revision != record.revision:
@@ -122,8 +168,8 @@ def key_reused(receipt: Receipt) -> IdempotencyMismatchError:
     )
 
 
-def _content(step: writes.Step, argument: Any) -> str:
+def _content(rule: writes.Rule, argument: Any) -> str:
     """What tells one write from another of its kind. Functions cannot be compared."""
-    if step is writes.set_:
+    if rule is writes.set_:
         return msgspec.json.encode(msgspec.json.decode(argument[0]), order="sorted").decode()
-    return digest(argument[1]) if step is writes.dispatch else ""
+    return digest(argument[1]) if rule in (writes.dispatch, writes.ask) else ""

@@ -43,13 +43,13 @@ class Holder:
         self._storage_works = False
         self._renewing = trio.CancelScope()
 
-    async def take(self, seen: Cell | None) -> bool:
+    async def take(self, seen: Cell | None, *provided: Condition) -> bool:
         """Try for it, unless the cell as last seen shows that there is no point."""
         lease = self.lease
         if seen is None or lease.held(seen) or await self._abandoned(seen):
             self.tried = True
             unchanged = Condition(lease.key, lambda found: found is None or found == seen, seen)
-            self.holds = await self._claim_if(unchanged)
+            self.holds = await self._claim_if(unchanged, *provided)
         return self.holds
 
     @property
@@ -111,9 +111,9 @@ class Holder:
             if not self.holds or trio.current_time() >= renewed + LEASE_SECONDS:
                 on_loss()
 
-    async def _claim_if(self, condition: Condition) -> bool:
+    async def _claim_if(self, *conditions: Condition) -> bool:
         expires = self._shared and not self._strict
         claim = self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
-        if stored := await put_if(self._committer, [condition], claim):
+        if stored := await put_if(self._committer, conditions, claim):
             self.held.expect(claim)
         return stored

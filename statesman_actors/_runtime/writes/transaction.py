@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ..._model import writes
 from ..._model.definition import reducer_for
 from ..._model.heads import Head
+from ..._model.steps import Step
 from ..._model.times import to_datetime
 from ..._model.values import Encoded
 from ..partition import Partition, PartitionHandle
@@ -27,14 +28,15 @@ class NotAtHand(BaseException):
 class Transaction:
     """What a transaction's function reads and writes through. It sees its own writes."""
 
-    __slots__ = ("_at_hand", "_bases", "_missing", "_now", "_read", "_written")
+    __slots__ = ("_at_hand", "_bases", "_missing", "_now", "_read", "_steps", "_written")
 
     def __init__(
         self, bases: dict[Partition, Head], now: int, at_hand: Callable[[Partition], bool]
     ) -> None:
         self._bases, self._now, self._at_hand = bases, now, at_hand
         self._read: set[Partition] = set()
-        self._written: dict[Partition, tuple[Encoded, writes.Step]] = {}
+        self._written: dict[Partition, tuple[Encoded, Callable[[Head, Encoded, int], Head]]] = {}
+        self._steps: list[tuple[Partition, Step[Any]]] = []  # those that list messages or effects
         self._missing: Partition | None = None
 
     @property
@@ -62,13 +64,20 @@ class Transaction:
     def dispatch(self, handle: PartitionHandle[T], command: object) -> T:
         """Run the command's reducer, and return the new value."""
         partition = self._listed(handle)
-        value: T = reducer_for(partition.state, command)(self.get(handle), command)
+        reducer, earlier = reducer_for(partition.state, command), self._written.get(partition)
+        result = reducer.run(partition.address, self._now, self.get(handle), command)
+        value: T = result.value if type(result) is Step else result
         self._write(partition, value, edited=True)
+        if type(result) is Step:
+            if result.send or result.effects:
+                self._steps.append((partition, result))
+            if earlier is None or earlier[1] is writes.derive_if_changed:
+                self._written[partition] = self._written[partition][0], writes.derive_if_changed
         return value
 
     def _write(self, partition: Partition, value: object, *, edited: bool) -> None:
-        step = writes.derive if edited and partition in self._read else writes.set_
-        self._written[partition] = partition.values.encode(value, partition.address), step
+        rule = writes.derive if edited and partition in self._read else writes.set_
+        self._written[partition] = partition.values.encode(value, partition.address), rule
 
     def _listed(self, handle: PartitionHandle[Any]) -> Partition:
         if not isinstance(handle, PartitionHandle) or handle._partition not in self._bases:
@@ -87,5 +96,8 @@ class Transaction:
         if type(result) is CoroutineType:
             result.close()
             raise TypeError("a transaction's function returned a coroutine: make it a plain def")
-        written = self._written.items()
-        return result, {p: step(bases[p], value, self._now) for p, (value, step) in written}
+        heads = {p: rule(bases[p], value, self._now) for p, (value, rule) in self._written.items()}
+        for p, _ in self._steps:
+            if heads[p] is bases[p]:
+                heads[p] = writes.derive_with_work(bases[p], self._written[p][0], self._now)
+        return result, heads

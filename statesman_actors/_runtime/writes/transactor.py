@@ -21,6 +21,7 @@ from .capture import Capture
 from .edits import Edit, NeedsLoad, NewEdit
 from .groups import Groups, Spanning
 from .idempotency import IdempotencyKey, key_reused
+from .outbox import Outbox
 from .replay import replay
 from .transaction import NotAtHand, Transaction
 
@@ -49,11 +50,13 @@ class _Outcome(NamedTuple):
 class _TransactionRequest(Spanning):
     """Its result is an `_Outcome`, `NeedsLoad`, or `None` if a receipt is in its way."""
 
-    __slots__ = ("_call", "_groups")
+    __slots__ = ("_call", "_groups", "_outbox")
 
-    def __init__(self, partitions: Sequence[Partition], call: _Call, groups: Groups) -> None:
+    def __init__(
+        self, partitions: Sequence[Partition], call: _Call, groups: Groups, outbox: Outbox
+    ) -> None:
         Spanning.__init__(self, partitions)
-        self._call, self._groups = call, groups
+        self._call, self._groups, self._outbox = call, groups, outbox
 
     def subject(self) -> str:
         return ", ".join(describe(partition.address) for partition in self.partitions[:5])
@@ -85,6 +88,13 @@ class _TransactionRequest(Spanning):
                 self._guard_edits(proposal, [p for p in edits if p in tx._read])
         for partition in written.keys() & taken.keys():
             raise key_reused(taken[partition])
+        entries = [
+            entry
+            for p, step in tx._steps
+            for entry in self._outbox.of_step(p, step, written[p].revision, now)
+        ]
+        if entries:
+            proposal.enqueue(entries)
         changed = [(p, head) for p, head in written.items() if head is not bases[p]]
         for index, (partition, head) in enumerate(changed, 1):
             head.record.label(metadata, rest=len(changed) - index)
@@ -111,12 +121,13 @@ class Transactor:
         storage: Storage,
         lifetime: Lifetime,
         new_edit: NewEdit,
+        outbox: Outbox,
         now: Callable[[], int],
         idempotency_window: int,
     ) -> None:
         self._groups, self._checker, self._storage = groups, checker, storage
         self._lifetime, self._new_edit, self._now = lifetime, new_edit, now
-        self._window = idempotency_window
+        self._outbox, self._window = outbox, idempotency_window
 
     @protected
     async def transact(
@@ -135,7 +146,7 @@ class Transactor:
             self._lifetime.check_open()
             if self._storage.provider.read_only:
                 raise self._storage.ledger.refusal()
-            request = _TransactionRequest(partitions, call, self._groups)
+            request = _TransactionRequest(partitions, call, self._groups, self._outbox)
             self._groups.add(request)
             outcome = await request.wait()
             if isinstance(outcome, _Outcome):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NamedTuple
 
 from ..._ledger import receipts
@@ -14,6 +15,7 @@ from ..commits.request import Request
 from ..partition import Partition
 from .edits import Edit, NeedsLoad
 from .idempotency import IdempotencyKey
+from .outbox import Outbox
 
 
 class Terms(NamedTuple):
@@ -28,9 +30,21 @@ NO_TERMS = Terms()
 
 
 class Write(Request):
-    """Its result is the new head, the receipt of an earlier call, or `NeedsLoad`."""
+    """Its result is the new head, the receipt of an earlier call, or `NeedsLoad`.
 
-    __slots__ = ("_argument", "_directory", "_mailbox", "_step", "edit", "partition", "terms")
+    For an `ask`, the head comes with the reducer's step.
+    """
+
+    __slots__ = (
+        "_argument",
+        "_directory",
+        "_mailbox",
+        "_outbox",
+        "_rule",
+        "edit",
+        "partition",
+        "terms",
+    )
 
     _directory: Directory
     _mailbox: Mailbox
@@ -38,20 +52,23 @@ class Write(Request):
     def __init__(
         self,
         partition: Partition,
-        step: writes.Step,
+        rule: writes.Rule,
         argument: Any,
         terms: Terms = NO_TERMS,
         edit: Edit | None = None,
+        outbox: Outbox | None = None,
     ) -> None:
         Request.__init__(self)
-        self.partition, self._step, self._argument = partition, step, argument
-        self.terms, self.edit = terms, edit
+        self.partition, self._rule, self._argument = partition, rule, argument
+        self.terms, self.edit, self._outbox = terms, edit, outbox
 
     async def again_after_load(self, needed: NeedsLoad) -> Write:
         """Wait for the load that it was refused for, and return a copy to send in its place."""
         assert self.edit is not None
         await self.edit.wait(elsewhere=needed.elsewhere)
-        return Write(self.partition, self._step, self._argument, self.terms, self.edit)
+        again = copy.copy(self)
+        Request.__init__(again)
+        return again
 
     def try_send(self, directory: Directory) -> bool:
         """Send it unless its mailbox is full, or too many partitions are being written."""
@@ -93,23 +110,46 @@ class Write(Request):
             return earlier
         if expected is not None:
             writes.expect(base, expected)
-        if self.edit is not None:
-            if not self.edit.may_start_from(base, proposal.now):
-                # With a key it stays in the commit, which may find a receipt. A repeat is then
-                # answered from that, and needs no answer from the source.
-                return NeedsLoad(partition) if key else self.answer(NeedsLoad(partition))
-            if (guard := self.edit.guard()) is not None:
-                proposal.require(guard, self.unmet)
-        head = self._step(base, self._argument, proposal.now)
+        if self.edit is not None and not self._may_edit(self.edit, proposal):
+            # With a key it stays in the commit, which may find a receipt. A repeat is then
+            # answered from that, and needs no answer from the source.
+            return NeedsLoad(partition) if key else self.answer(NeedsLoad(partition))
+        head = self._rule(base, self._argument, proposal.now)
+        if type(head) is writes.Stepped:
+            return self._propose_step(proposal, head)
         if head.revision != base.revision:
             if metadata is not None:
                 head.record.label(metadata)
             proposal.append(partition, head)
-            if self._step is writes.erase:
+            if self._rule is writes.erase:
                 proposal.erase(partition)
         if key is not None and head.record.error is None:
             key.issue(proposal, partition, head.record)
         return head
+
+    def _may_edit(self, edit: Edit, proposal: Proposal) -> bool:
+        if not edit.may_start_from(proposal.heads[self.partition], proposal.now):
+            return False
+        if (guard := edit.guard()) is not None:
+            proposal.require(guard, self.unmet)
+        return True
+
+    def _propose_step(self, proposal: Proposal, stepped: writes.Stepped) -> Any:
+        """Whatever may refuse the step comes first, so that a refusal adds nothing."""
+        partition, (_, metadata, key), (head, step) = self.partition, self.terms, stepped
+        assert self._outbox is not None
+        entries = self._outbox.of_step(partition, step, head.revision, proposal.now)
+        asked = self._rule is writes.ask
+        if key is not None and asked:
+            key.issue_reply(proposal, partition, head.record, self._argument[1], step.reply)
+        elif key is not None:
+            key.issue(proposal, partition, head.record)
+        if head is not proposal.heads[partition]:
+            head.record.label(metadata)
+            proposal.append(partition, head)
+        if entries:
+            proposal.enqueue(entries)
+        return stepped if asked else head
 
     def result_if_unmet(self, key: str, found: Cell | None) -> Any:
         if found is not None and receipts.is_receipt(key):

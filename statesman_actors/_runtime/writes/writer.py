@@ -17,6 +17,7 @@ from ..storage import Storage
 from ..waiting import protected
 from .edits import NeedsLoad, NewEdit
 from .idempotency import IdempotencyKey
+from .outbox import Outbox
 from .write import NO_TERMS, Terms, Write
 
 Options = tuple[int | None, Mapping[str, str] | None, str | None]
@@ -26,6 +27,7 @@ Round = tuple[list[Write], Callable[[Write], Awaitable[Any]]]
 """Some writes, and the function to await for the result of each."""
 
 _NO_OPTIONS: Options = None, None, None
+_EDITS = writes.update, writes.dispatch, writes.ask
 
 
 class Writer:
@@ -35,13 +37,14 @@ class Writer:
         storage: Storage,
         lifetime: Lifetime,
         new_edit: NewEdit,
+        outbox: Outbox,
         idempotency_window: int,
     ) -> None:
         self._directory, self._storage = directory, storage
-        self._lifetime, self._new_edit = lifetime, new_edit
+        self._lifetime, self._new_edit, self._outbox = lifetime, new_edit, outbox
         self._window, self._read_only = idempotency_window, storage.provider.read_only
 
-    def terms(self, options: Options, step: writes.Step, argument: object) -> Terms:
+    def terms(self, options: Options, rule: writes.Rule, argument: object) -> Terms:
         expected, metadata, key = options
         if expected is not None:
             checks.count(expected, "expected_revision")
@@ -49,25 +52,37 @@ class Writer:
         if key is None:
             return Terms(expected, stored)
         text = checks.text(key, "an idempotency key")
-        return Terms(expected, stored, IdempotencyKey.for_write(text, self._window, step, argument))
+        return Terms(expected, stored, IdempotencyKey.for_write(text, self._window, rule, argument))
 
     def prepare(
         self,
         partition: Partition,
-        step: writes.Step,
+        rule: writes.Rule,
         argument: object = None,
         options: Options = _NO_OPTIONS,
     ) -> Write:
-        terms = NO_TERMS if options == _NO_OPTIONS else self.terms(options, step, argument)
-        edits = step is writes.update or step is writes.dispatch
-        return Write(partition, step, argument, terms, self._new_edit(partition) if edits else None)
+        terms = NO_TERMS if options == _NO_OPTIONS else self.terms(options, rule, argument)
+        edit = self._new_edit(partition) if rule in _EDITS else None
+        return Write(partition, rule, argument, terms, edit, self._outbox)
 
     def prepare_dispatch(
-        self, partition: Partition, command: object, options: Options = _NO_OPTIONS
+        self,
+        partition: Partition,
+        command: object,
+        options: Options = _NO_OPTIONS,
+        rule: writes.Rule = writes.dispatch,
     ) -> Write:
         state = partition.state
-        reducer = state.reducers.get(type(command)) or reducer_for(state, command)
-        return self.prepare(partition, writes.dispatch, (reducer, command), options)
+        reducer = state._reducers.by_class.get(type(command)) or reducer_for(state, command)
+        return self.prepare(partition, rule, (reducer, command), options)
+
+    async def ask(self, partition: Partition, command: object, options: Options) -> Any:
+        write = self.prepare_dispatch(partition, command, options, writes.ask)
+        result = await self.submit(write)
+        if isinstance(result, writes.Stepped):
+            return result.step.reply
+        assert write.terms.key is not None
+        return write.terms.key.replay_reply(partition, command, result)
 
     def try_send(self, write: Write) -> bool:
         if self._lifetime.closed or self._read_only:

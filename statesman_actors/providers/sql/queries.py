@@ -163,6 +163,17 @@ def scan(d: Dialect) -> str:
     return _as_json(d, "key, value, expires", select)
 
 
+def between(d: Dialect) -> str:
+    first = (
+        "SELECT key FROM statesman_cells WHERE namespace = ? AND key > i.low AND key < i.high "
+        "ORDER BY key LIMIT ?"
+    )
+    found = d.look_up("statesman_cells", "c", f"c.namespace = ? AND c.key {d.among.format(first)}")
+    value = f"CASE WHEN length(c.value) <= {INLINE_BYTES} THEN c.value END AS value"
+    select = f"SELECT c.key, {value}, c.expires FROM input i {found}"
+    return _with_input(d, (("low", str), ("high", str)), _as_json(d, "key, value, expires", select))
+
+
 def large_cell(d: Dialect) -> str:
     return "SELECT value FROM statesman_cells WHERE namespace = ? AND key = ?"
 

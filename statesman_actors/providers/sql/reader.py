@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..._model.errors import ProviderError
 from ..._model.records import Address, Cell, Extent, Record, Stamp, Tip
 from ..paging import first_page
-from ..protocol import Field, Pairs, Reader
+from ..protocol import Field, Pairs, Ranges, Reader
 from . import damage, queries
 from .batches import as_input, flat
 from .connection import NAMESPACE_SPAN, Connection
@@ -92,6 +92,10 @@ class SqlReader(Reader):
         bounds = _bounds(prefix, after)
         found = decode_cells(self._json(queries.scan, self.namespace, *bounds, limit))
         return sorted(map(self._whole, found))
+
+    def between(self, ranges: Ranges, limit: int) -> list[Cell]:
+        rows = self._over(ranges, queries.between, self.namespace, self.namespace, limit)
+        return sorted(cell for (text,) in rows for cell in decode_cells(text))
 
     def rows(
         self, query: Query, *parameters: object, variant: Sequence[Hashable] = ()

@@ -36,6 +36,26 @@ class CellCases:
             await provider.read(check)
 
     @case
+    async def test_each_range_gives_its_first_cells(self, provider: Provider) -> None:
+        cells = sorted(Cell(name, str(index)) for index, name in enumerate(ODD_NAMES))
+        names = [cell.key for cell in cells]
+        large = Cell("\U0010ffff large", f'"{"x" * 100_000}"')
+
+        def check(tx: Reader) -> None:
+            for index in range(len(cells) - 4):
+                assert tx.between([(names[index], names[index + 3])], 9) == cells[index + 1 :][:2]
+            both = [(names[3], names[-1]), (names[0], names[3])]
+            assert tx.between(both, 1) == [cells[1], cells[4]]
+            assert tx.between([], 1) == tx.between([(names[1], names[1])], 1) == []
+            found = tx.between([("\U0010ffff l", "\U0010ffff m")], 1)
+            assert found in ([large], [Cell(large.key, None)])
+
+        async with opened(provider):
+            await write(provider, lambda tx: tx.put(cells[::-1]))
+            await write(provider, lambda tx: tx.put([large]))
+            await provider.read(check)
+
+    @case
     async def test_cells_stay_until_expire_passes_them(self, provider: Provider) -> None:
         old = [Cell(name, "1", EPOCH - 1) for name in ("a", "b", "c", "renewed", "unlimited")]
         live = [Cell("exact", "1", EPOCH), Cell("renewed", "1", EPOCH + 1), Cell("unlimited", "1")]

@@ -1,12 +1,12 @@
-"""Tasks that run one load after another, which spares each load the cost of a new task."""
+"""Tasks that run one piece of work after another, which spares each the cost of a new task."""
 
 from __future__ import annotations
 
 import contextvars
 from collections.abc import Awaitable, Callable
 
-from ..lifetime import Lifetime
-from ..waiting import Sleeper
+from .lifetime import Lifetime
+from .waiting import Sleeper
 
 _MOST_IDLE = 256
 
@@ -18,8 +18,8 @@ class _Idle(Sleeper):
 
     async def next_work(self) -> Work:
         sleep = self._sleep()
-        # The old context refers to the finished load, and would keep it alive.
-        self._rename_task("idle loader", contextvars.Context())
+        # The old context refers to the finished work, and would keep it alive.
+        self._rename_task("idle worker", contextvars.Context())
         await sleep
         work = self._work
         del self._work

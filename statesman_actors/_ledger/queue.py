@@ -1,0 +1,244 @@
+"""The durable queue of messages and effects, which is made of cells.
+
+The items that wait for one partition are its *lane*: one for messages, and one for effects. An id
+is the lane's name, then a time, the sender's revision and a serial number, all in hex digits. So
+the keys of a lane sort in the order in which each sender made them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from .._model import keys
+from .._model.records import Address, Cell
+from ..providers.paging import first_page
+from ..providers.protocol import Damaged, Reader, Writer
+
+_LANE, _TIME, _ID = 24, 15, 59  # digits
+_PAST = "~"  # sorts after every path and id
+_PAGE = 1000
+_LARGE_AT_ONCE = 8
+
+ID = re.compile(f"[0-9a-f]{{{_ID}}}")
+KINDS = keys.MAIL, keys.EFFECT, keys.DELAYED, keys.STUCK
+"""The kinds of cell that hold an item."""
+
+
+class Item(msgspec.Struct, omit_defaults=True, gc=False):
+    """A message or an effect. `name` is that of its class, and `body` its JSON."""
+
+    id: str
+    kind: Literal["message", "effect"]
+    path: str
+    partition: str
+    name: str
+    body: msgspec.Raw = msgspec.Raw(b"null")
+    attempts: int = 0  # that have failed
+    error: str | None = None  # of the last of them, as a record stores a fault
+    since: int = 0  # the first failure
+    retry_at: int = 0
+    parked: bool = False
+
+    @property
+    def lane(self) -> str:
+        return self.id[:_LANE]
+
+    @property
+    def time(self) -> int:
+        """When it was sent, or for a delayed message when it is due."""
+        return int(self.id[_LANE : _LANE + _TIME], 16)
+
+    def failed(self, error: str, now: int, *, retry_at: int = 0, parked: bool = False) -> Item:
+        counted = replace(self, attempts=self.attempts + 1, since=self.since or now)
+        return replace(counted, error=error, retry_at=retry_at, parked=parked)
+
+
+class Found(NamedTuple):
+    """An item, and the cell that it was read from."""
+
+    item: Item
+    cell: Cell
+
+
+class Entry(NamedTuple):
+    """A new item, and the cells that store it."""
+
+    item: Item
+    delayed: bool
+    cells: Sequence[Cell]
+
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Item).decode
+
+
+@lru_cache(4096)
+def lane_of(address: Address) -> str:
+    return keys.hashed(*address)
+
+
+def new_id(address: Address, time: int, revision: int, serial: int) -> str:
+    """The revision and the serial number order items of one time, so they may wrap around."""
+    return f"{lane_of(address)}{max(0, time):015x}{revision & 0xFFFFFFFF:08x}{serial:012x}"
+
+
+def lanes_prefix(root: str, path: str, kind: str) -> str:
+    return f"{keys.EFFECT if kind == 'effect' else keys.MAIL}\t{root}\t{path}\t"
+
+
+def stuck_prefix(root: str) -> str:
+    return keys.key(keys.STUCK, root, "")
+
+
+def delayed_prefix(root: str) -> str:
+    return keys.key(keys.DELAYED, root, "")
+
+
+def starting_with(prefix: str) -> tuple[str, str]:
+    """The range of the keys that go on from this prefix with a path or an id."""
+    return prefix, prefix + _PAST
+
+
+def waiting(root: str, item: Item) -> Cell:
+    """The item in its lane."""
+    return Cell(lanes_prefix(root, item.path, item.kind) + item.id, _encode(item).decode())
+
+
+def entry(root: str, item: Item, *, delayed: bool = False) -> Entry:
+    if not delayed:
+        return Entry(item, False, [waiting(root, item)])
+    content, pointer = _delayed_keys(root, item.id)
+    return Entry(item, True, [Cell(content, _encode(item).decode()), Cell(pointer, "0")])
+
+
+def ended(root: str, found: Found) -> list[Cell]:
+    """What removes an item that was found in its lane."""
+    gone = Cell(found.cell.key, None)
+    return [gone, Cell(stuck_prefix(root) + found.item.id, None)] if found.item.error else [gone]
+
+
+def stuck(root: str, item: Item) -> Cell:
+    """A parked item is only here. A failing effect is still in its lane, which has its body."""
+    shown = item if item.parked else replace(item, body=msgspec.Raw(b"null"))
+    return Cell(stuck_prefix(root) + item.id, _encode(shown).decode())
+
+
+def from_cell(cell: Cell) -> Item:
+    try:
+        return _decode(cell.value or "")
+    except msgspec.DecodeError as error:
+        raise Damaged(f"The cell {cell.key!r} is damaged ({error}). Run verify.") from None
+
+
+def if_sound(cell: Cell) -> Item | None:
+    """`None` if its value is left out or damaged."""
+    try:
+        return from_cell(cell)
+    except Damaged:
+        return None
+
+
+def flaw(cell: Cell) -> str | None:
+    """What is wrong with a cell that should hold an item."""
+    kind, root, *_ = *cell.key.split(keys.SEPARATOR), ""
+    if (item := if_sound(cell)) is None or not ID.fullmatch(item.id):
+        return "its content has the wrong form"
+    if item.lane != lane_of((root, item.path, item.partition)):
+        return "its id is not that of its partition"
+    home = stuck(root, item) if kind == keys.STUCK else waiting(root, item)
+    if cell.key != (_delayed_keys(root, item.id)[0] if kind == keys.DELAYED else home.key):
+        return "its key does not go with its content"
+    return "it is stuck, but has no error" if kind == keys.STUCK and not item.error else None
+
+
+def read_lanes(tx: Reader, prefix: str, lanes: Iterable[str], each: int) -> dict[str, list[Cell]]:
+    """The first cells of each lane. Once they fill a page, a large value is left out."""
+    cells = tx.between([starting_with(prefix + lane) for lane in lanes], each)
+    by_lane: dict[str, list[Cell]] = {}
+    for cell in with_large_values(tx, cells):
+        by_lane.setdefault(cell.key[-_ID : _LANE - _ID], []).append(cell)
+    return by_lane
+
+
+def first_of_lanes(tx: Reader, prefix: str, after: str, limit: int) -> tuple[dict[str, Cell], bool]:
+    """The first cell of some lanes past the lane `after`, and whether more may follow."""
+    cells = tx.between([(prefix + (after and after + _PAST), prefix + _PAST)], limit)
+    first: dict[str, Cell] = {}
+    for cell in cells:
+        first.setdefault(cell.key[-_ID : _LANE - _ID], cell)
+    return first, len(cells) == limit
+
+
+def with_large_values(tx: Reader, cells: list[Cell]) -> list[Cell]:
+    """Fetch the values that `between` left out, in order, until they fill a page."""
+    missing = [cell.key for cell in cells if cell.value is None]
+    if not missing:
+        return cells
+    whole: dict[str, Cell] = {}
+    groups = (missing[i : i + _LARGE_AT_ONCE] for i in range(0, len(missing), _LARGE_AT_ONCE))
+    fetched = (cell for group in groups for cell in sorted(tx.cells(group)))
+    for cell in first_page(fetched, len(missing), lambda cell: len(cell.value or "")):
+        whole[cell.key] = cell
+    return [whole.get(cell.key, cell) for cell in cells]
+
+
+def has_any(tx: Reader, root: str) -> bool:
+    return bool(tx.between([starting_with(keys.key(kind, root, "")) for kind in KINDS], 1))
+
+
+def prefix_of(cell: Cell) -> str:
+    return cell.key[:-_ID]
+
+
+def due_at(cell: Cell) -> int:
+    """Of a cell under `delayed_prefix`."""
+    return int(cell.key[-_ID : _TIME - _ID], 16)
+
+
+def release(tx: Writer, root: str, now: int) -> list[Item]:
+    """Move a page of the delayed messages that are due to their lanes."""
+    prefix = delayed_prefix(root)
+    due = with_large_values(tx, tx.between([(prefix, f"{prefix}{now + 1:015x}")], _PAGE))
+    items, cells = [], []
+    for cell in due:
+        if cell.value is None:
+            break
+        items.append(item := from_cell(cell))
+        cells += [waiting(root, item), *(Cell(key, None) for key in _delayed_keys(root, item.id))]
+    tx.put(cells)
+    return items
+
+
+def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
+    """Remove whatever waits for these partitions."""
+    ranges = [starting_with(prefix) for address in addresses for prefix in _prefixes(address)]
+    while found := tx.between(ranges, _PAGE):
+        tx.put([Cell(key, None) for cell in found for key in _with_content(cell.key)])
+
+
+def _prefixes(address: Address) -> Iterator[str]:
+    root, path, lane = *address[:2], lane_of(address)
+    yield from (lanes_prefix(root, path, kind) + lane for kind in ("message", "effect"))
+    yield from (keys.key(kind, root, lane) for kind in (keys.AWAITED, keys.STUCK))
+
+
+def _with_content(key: str) -> Sequence[str]:
+    kind, root, *_, item_id = key.split(keys.SEPARATOR)
+    return _delayed_keys(root, item_id) if kind == keys.AWAITED else [key]
+
+
+def _delayed_keys(root: str, item_id: str) -> tuple[str, str]:
+    by_time = item_id[_LANE:] + item_id[:_LANE]
+    return delayed_prefix(root) + by_time, keys.key(keys.AWAITED, root, item_id)
+
+
+def keys_of(root: str, paths: Iterable[str], item_id: str) -> list[str]:
+    """Every key that the item with this id may have."""
+    in_lanes = (lanes_prefix(root, p, kind) for p in paths for kind in ("message", "effect"))
+    return [*_delayed_keys(root, item_id), *(p + item_id for p in (stuck_prefix(root), *in_lanes))]

@@ -1,0 +1,55 @@
+"""Which function handles a command or an effect, and which class a stored name stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from .steps import Context, wants_context
+
+H = TypeVar("H")
+
+
+class Reducer(NamedTuple):
+    function: Callable[..., Any]
+    with_context: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], usual: int) -> Reducer:
+        return cls(function, wants_context(function, usual))
+
+    def run(self, address: tuple[str, str, str], now: int, *arguments: object) -> Any:
+        if self.with_context:
+            return self.function(*arguments, Context.at(address, now))
+        return self.function(*arguments)
+
+
+class Handlers(Generic[H]):
+    """Some classes, each with its handler. A subclass has that of its nearest base."""
+
+    def __init__(self, by_class: Mapping[type, H]) -> None:
+        self.by_class = by_class
+        self._by_name: dict[str, type] = {}
+
+    def declared_for(self, cls: type) -> type | None:
+        """The class whose handler is the one for `cls`."""
+        return next((base for base in cls.__mro__ if base in self.by_class), None)
+
+    def named(self, name: str) -> type | None:
+        if name not in self._by_name:
+            classes = (*self.by_class, *(c for base in self.by_class for c in _subclasses(base)))
+            if (found := next((c for c in classes if c.__name__ == name), None)) is None:
+                return None
+            self._by_name[name] = found
+        return self._by_name[name]
+
+    def __str__(self) -> str:
+        return ", ".join(cls.__name__ for cls in self.by_class) or "none"
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    """The newest first, since attrs and dataclasses replace a class to give it slots."""
+    direct: list[type] = type.__subclasses__(cls)
+    for subclass in reversed(direct):
+        yield subclass
+        yield from _subclasses(subclass)

@@ -1,0 +1,1 @@
+"""Durable messages and effects: sending them, finding those that wait, and getting them done."""

@@ -1,0 +1,82 @@
+"""Applying messages, as a write. The commit that applies or parks a message also removes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..._ledger import queue
+from ..._ledger.commit import Present
+from ..._ledger.queue import Item
+from ..._model import payloads, writes
+from ..._model.definition import reducer_for
+from ..._model.errors import SchemaError
+from ..._model.records import Cell
+from ..._model.snapshots import fault_text
+from ..commits.proposal import Proposal
+from ..partition import Partition
+from ..writes.edits import Edit, NeedsLoad
+from ..writes.outbox import Outbox
+from ..writes.write import NO_TERMS, Write
+
+
+class Letter(NamedTuple):
+    """A message to apply once: while `source` is stored, in a commit that puts `remains`."""
+
+    item: Item
+    source: Cell
+    remains: Sequence[Cell]
+
+
+class Delivered(NamedTuple):
+    done: int  # how many of the letters were applied or parked
+    parked: Sequence[BaseException] = ()
+    unreadable: Exception | None = None  # why this process must leave the next one to another
+
+
+class Delivery(Write):
+    """It applies its letters in order. If another process took one first, it applies none."""
+
+    __slots__ = ("_letters",)
+
+    def __init__(
+        self, partition: Partition, letters: Sequence[Letter], edit: Edit | None, outbox: Outbox
+    ) -> None:
+        Write.__init__(self, partition, writes.dispatch, None, NO_TERMS, edit, outbox)
+        self._letters = letters
+
+    def propose(self, proposal: Proposal) -> Any:
+        if self.edit is not None and not self._may_edit(self.edit, proposal):
+            return self.answer(NeedsLoad(self.partition))
+        done, parked = 0, list[Exception]()
+        for item, source, remains in self._letters:
+            try:
+                self._apply(proposal, item)
+            except SchemaError as error:
+                return Delivered(done, parked, error)
+            except Exception as error:
+                parked.append(error)
+                failed = item.failed(fault_text(error), proposal.now, parked=True)
+                remains = [*remains, queue.stuck(self.partition.address[0], failed)]
+            proposal.require(Present(source), self.unmet)
+            proposal.put(*remains)
+            done += 1
+            if proposal.full:
+                break
+        return Delivered(done, parked)
+
+    def result_if_unmet(self, key: str, found: Cell | None) -> Any:
+        if any(key == letter.source.key for letter in self._letters):
+            return Delivered(0)
+        return super().result_if_unmet(key, found)
+
+    def _apply(self, proposal: Proposal, item: Item) -> None:
+        """The command is decoded for each try, since a reducer may change it."""
+        partition, state = self.partition, self.partition.state
+        command = payloads.recall(item.name, bytes(item.body), state._reducers, state)
+        base = proposal.heads[partition]
+        result = writes.dispatch(base, (reducer_for(state, command), command), proposal.now)
+        if isinstance(result, writes.Stepped):
+            self._propose_step(proposal, result)
+        elif result is not base:
+            proposal.append(partition, result)

@@ -1,0 +1,212 @@
+"""Running one state's effects: take the lane's lease, call the handler, commit how it ended."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import trio
+
+from ..._ledger import claims, queue
+from ..._ledger.commit import Condition, Present
+from ..._ledger.queue import Found, Item
+from ..._model import payloads
+from ..._model.errors import SchemaError, StatesmanError, WriterChangedError
+from ..._model.policies import Effect
+from ..._model.records import Cell, describe
+from ..._model.snapshots import fault_from, fault_text
+from ..._model.times import backoff, micros
+from ..commits.cells import put_if
+from ..commits.committer import Committer
+from ..partition import Partition
+from ..states import OpenState
+from ..storage import Storage
+from ..telemetry import Telemetry
+from ..waiting import checkpoint_if_cancelled
+from ..writes.lease import Holder
+from ..writes.outbox import message
+from .courier import Applier
+from .delivery import Letter
+from .lanes import Front, Served, Work
+from .rests import MAX_BACKOFF, Rests
+
+NewContext = Callable[[str, int, str], object]
+"""Makes a handler's second argument from the effect's id, the attempt and the partition."""
+
+_WATCHED = 10_000  # lanes whose leases other processes hold
+
+
+class _Ending(NamedTuple):
+    """What an attempt leaves to commit: cells, and perhaps a message to its own partition."""
+
+    cells: list[Cell]
+    result: Item | None = None
+    served: Served = Served.DONE
+
+
+class EffectRunner:
+    def __init__(
+        self,
+        root: str,
+        state: OpenState,
+        new_context: NewContext,
+        applier: Applier,
+        rests: Rests,
+        committer: Committer,
+        storage: Storage,
+        telemetry: Telemetry,
+    ) -> None:
+        self._root, self._state, self._new_context = root, state, new_context
+        self._applier, self._rests, self._committer = applier, rests, committer
+        self._storage, self._telemetry, self._now = storage, telemetry, committer.now
+        self._handlers = handlers = state.state._effects
+        places = {cls: how.max_concurrent for cls, how in handlers.by_class.items() if how}
+        self._leased = not storage.alone
+        self.work = Work("effect", self._declared_for, places, 1, self._leased, self._serve)
+        self._watching: dict[str, Holder] = {}
+        self._calls: set[trio.CancelScope] = set()
+        self._stopped = False
+
+    def stop(self) -> None:
+        """Cancel the handlers. That is no failure, so their effects just stay in their lanes."""
+        self._stopped = True
+        for scope in self._calls:
+            scope.cancel()
+
+    def _declared_for(self, item: Item) -> type | None:
+        cls = self._handlers.named(item.name)
+        return cls and self._handlers.declared_for(cls)
+
+    async def _serve(self, front: Front) -> Served:
+        found, holder = front.found[0], None
+        item = found.item
+        try:
+            partition = self._state.stored_partition(item.partition)
+            effect = payloads.recall(item.name, bytes(item.body), self._handlers, partition.state)
+            if self._leased and (holder := await self._claim(front)) is None:
+                return Served.AGAIN if front.lease is None else Served.LEFT
+            served = await self._attempt(partition, found, effect, holder)
+        except StatesmanError as error:
+            where = self._root, item.path, item.partition
+            self._rests.begin(front.lane, describe(where), error)
+            served = Served.LEFT
+        if holder is not None:
+            await holder.release()
+        return served
+
+    async def _claim(self, front: Front) -> Holder | None:
+        """Take the lease, unless the effect has ended or failed again since it was read."""
+        seen, key = front.found[0].cell, claims.effects_lease(front.lane)
+        holder = self._watching.pop(front.lane, None) or Holder(key, self._committer, self._storage)
+        if await holder.take(front.lease, Condition(seen.key, lambda cell: cell == seen, seen)):
+            return holder
+        if holder.watching:
+            self._watching[front.lane] = holder
+            if len(self._watching) > _WATCHED:
+                del self._watching[next(iter(self._watching))]
+        return None
+
+    async def _attempt(
+        self, partition: Partition, found: Found, effect: object, holder: Holder | None
+    ) -> Served:
+        scope = trio.CancelScope()
+        async with holder.renewed(scope.cancel) if holder else contextlib.nullcontext():
+            if (
+                self._stopped
+                or (ending := await self._run(partition, found, effect, scope)) is None
+            ):
+                return Served.AGAIN
+            if holder is not None:
+                # It needs no guard of its own. Whoever has taken it over is at the same effect.
+                ending.cells.append(holder.lease.release())
+            if not await self._commit(partition, found, ending):
+                return Served.AGAIN
+        if holder is not None:
+            holder.forget()
+        self._rests.end(found.item.lane)
+        return ending.served
+
+    async def _run(
+        self, partition: Partition, found: Found, effect: object, scope: trio.CancelScope
+    ) -> _Ending | None:
+        """Returns `None` if `scope` stopped the handler before it had a result."""
+        item, declared = found.item, self._handlers.declared_for(type(effect))
+        how = self._handlers.by_class[declared] if declared else None
+        assert how is not None
+        context = self._new_context(item.id, item.attempts + 1, item.partition)
+        self._calls.add(scope)
+        try:
+            with scope:
+                try:
+                    command = await _call(how, effect, context)
+                except BaseException as error:
+                    await checkpoint_if_cancelled()
+                    return self._failed(partition, found, how, effect, error)
+                return self._ended(partition, found, lambda: command)
+        finally:
+            self._calls.remove(scope)
+        return None
+
+    def _failed(
+        self, partition: Partition, found: Found, how: Effect, effect: object, error: BaseException
+    ) -> _Ending:
+        item, on_failure = found.item, how.on_failure
+        if how.attempts is None or item.attempts + 1 < how.attempts:
+            self._telemetry.failed(f"The effect {item.name} of", partition, error)
+            pause = micros(backoff(item.attempts + 1, 1, MAX_BACKOFF))
+            item = item.failed(fault_text(error), self._now(), retry_at=self._now() + pause)
+            cells = [queue.waiting(self._root, item), queue.stuck(self._root, item)]
+            return _Ending(cells, served=Served.AGAIN)
+        if on_failure is None:
+            return self._parked(partition, found, error)
+        self._telemetry.failed(f"The effect {item.name} of", partition, error)
+        fault = fault_from(fault_text(error), sensitive=partition.state.sensitive)
+        return self._ended(partition, found, lambda: on_failure(effect, fault))
+
+    def _ended(self, partition: Partition, found: Found, result: Callable[[], object]) -> _Ending:
+        """A result that is of no use parks the effect, since running it again would not help."""
+        try:
+            if (command := result()) is None:
+                return _Ending(queue.ended(self._root, found))
+            item = message(found.item.id, partition.state, partition.address, command)
+        except Exception as error:
+            return self._parked(partition, found, error)
+        return _Ending(queue.ended(self._root, found), item)
+
+    def _parked(self, partition: Partition, found: Found, error: BaseException) -> _Ending:
+        self._telemetry.failed(f"The effect {found.item.name} of", partition, error)
+        item = found.item.failed(fault_text(error), self._now(), parked=True)
+        return _Ending([Cell(found.cell.key, None), queue.stuck(self._root, item)])
+
+    async def _commit(self, partition: Partition, found: Found, ending: _Ending) -> bool:
+        """Keep the result through an outage. Returns false if the effect had ended already."""
+        for failures in itertools.count(1):
+            try:
+                if ending.result is None:
+                    return await put_if(self._committer, [Present(found.cell)], *ending.cells)
+                letter = Letter(ending.result, found.cell, ending.cells)
+                delivered = await self._applier.apply(partition, [letter])
+                if delivered.unreadable is not None:
+                    raise delivered.unreadable
+                return bool(delivered.done)
+            except (SchemaError, WriterChangedError):  # only another process can end it
+                raise
+            except StatesmanError as error:
+                if self._stopped:
+                    raise
+                self._rests.begin(found.item.lane, describe(partition.address), error)
+                await trio.sleep(backoff(failures, 0.1, 5))
+        raise AssertionError
+
+
+async def _call(how: Effect, effect: object, context: object) -> object:
+    """A result that comes after the timeout still counts."""
+    with trio.move_on_after(how.timeout):
+        pending = how.handler(effect, context)
+        if not inspect.isawaitable(pending):
+            raise TypeError("an effect's handler must be an async function")
+        return await pending
+    raise trio.TooSlowError(f"the effect timed out: its timeout is {how.timeout:g} s")

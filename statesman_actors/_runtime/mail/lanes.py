@@ -1,0 +1,239 @@
+"""Taking work from the lanes of one state: one task for a lane at a time, and lanes in turn.
+
+Storage is the only queue. Memory holds just the names of some lanes that are worth a look. A name
+comes from a commit of this root, or from a sweep, which finds whatever else there is.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import attrs
+
+from ..._ledger import claims, queue
+from ..._ledger.queue import Found, Item
+from ..._model.errors import StatesmanError
+from ..._model.records import Cell, Tip
+from ..._model.times import micros
+from ...providers.brief import brief
+from ...providers.protocol import Reader
+from ..lifetime import Lifetime
+from ..storage import Storage
+from ..tasks import TaskPool
+from ..waiting import ParkingLot, Wakeup
+from .rests import Rests
+from .sweep import Sweep
+
+_MOST_WANTED = 4096  # lanes of one share. Those beyond are left to a sweep.
+_AT_ONCE = 256  # lanes in one read
+_RETRY = 0.5  # seconds after a read that failed
+
+
+class Front(NamedTuple):
+    """The first items of a lane, and its lease if it has one."""
+
+    lane: str
+    found: list[Found]
+    lease: Cell | None
+
+
+class Served(enum.Enum):
+    DONE = enum.auto()  # every item of the front has left the lane
+    AGAIN = enum.auto()  # the lane has to be read again
+    LEFT = enum.auto()  # it is resting, or another process has it
+
+
+class Work(NamedTuple):
+    """What is done with the lanes of one state's messages, or of its effects."""
+
+    kind: str
+    share_of: Callable[[Item], object]  # a key of `places`, if it is for this process
+    places: Mapping[Any, int]  # how many lanes each share may serve at once
+    batch: int  # items that `serve` gets at most
+    leased: bool
+    serve: Callable[[Front], Awaitable[Served]]
+
+
+@attrs.define(eq=False)
+class _Share:
+    """The lanes whose first item is of one sort. No share waits for another's places."""
+
+    free: int
+    wanted: dict[str, None] = attrs.Factory(dict)
+    taken: int = 0
+    sweep: Sweep = attrs.field(init=False)
+
+
+class Lanes:
+    def __init__(
+        self,
+        path: str,
+        work: Work,
+        rests: Rests,
+        storage: Storage,
+        lifetime: Lifetime,
+        tasks: TaskPool,
+        now: Callable[[], int],
+    ) -> None:
+        self._work, self._storage, self._lifetime = work, storage, lifetime
+        self._tasks, self._now = tasks, now
+        self.kind = work.kind
+        self.prefix = queue.lanes_prefix(lifetime.name, path, work.kind)
+        self._name = f"{lifetime.name}:{path} {work.kind}s"
+        self._rests = rests
+        rests.ends_at.listen(self.sweep_at)
+        self._shares = {key: _Share(places) for key, places in work.places.items()}
+        for share in self._shares.values():
+            ready_at, feed = partial(self._ready_at, share), partial(self._feed, share)
+            share.sweep = Sweep(self._name, self.prefix, ready_at, feed, storage, lifetime, now)
+        self._busy: set[str] = set()  # being read or served
+        self._changed, self._progress, self._started = Wakeup(), ParkingLot(), False
+
+    @property
+    def quiet(self) -> bool:
+        return not self._busy and not any(s.wanted or s.sweep.due for s in self._shares.values())
+
+    def expect(self, item: Item) -> None:
+        """This item has been stored in its lane."""
+        if (share := self._shares.get(self._work.share_of(item))) is not None:
+            self._want(share, item.lane)
+
+    def sweep_at(self, time: int, *, patient: bool = False) -> None:
+        """A `patient` sweep leaves new messages to the process that sent them."""
+        for share in self._shares.values():
+            share.sweep.expect(time, patient=patient)
+
+    async def until_quiet(self) -> None:
+        for share in self._shares.values():
+            await share.sweep.until_done()
+        while self._busy or any(share.wanted for share in self._shares.values()):
+            self._lifetime.check_open()
+            await self._progress.park()
+
+    async def until_idle(self) -> None:
+        while self._busy and not self._lifetime.closed:
+            await self._progress.park()
+
+    def _want(self, share: _Share, lane: str) -> None:
+        if len(share.wanted) >= _MOST_WANTED:
+            share.sweep.expect(0)
+            return
+        share.wanted[lane] = None
+        self._changed.set()
+        if not self._started and not self._lifetime.closed:
+            self._started = True
+            self._lifetime.spawn(self._name, self._run)
+
+    async def _feed(self, share: _Share, lanes: list[str]) -> None:
+        """Queue what a sweep has found, and hold the sweep up until it has had its turn."""
+        for lane in lanes:
+            self._want(share, lane)
+        turn = share.taken + len(share.wanted)
+        while share.taken < turn and len(share.wanted) > _AT_ONCE + len(self._busy):
+            await self._progress.park()
+
+    def _ready_at(self, share: _Share, lane: str, first: Item | None) -> int | None:
+        """For a sweep: when the lane has work for this share, unless it has none."""
+        if lane in self._busy:  # the task at work may not have seen all that it holds now
+            return 0
+        if first is not None and self._shares.get(self._work.share_of(first)) is not share:
+            return None
+        return self._rests.until(lane, 0 if first is None else first.retry_at)
+
+    async def _run(self) -> None:
+        try:
+            while True:
+                await self._changed.wait()
+                if not self._lifetime.closing and (chosen := self._choose()):
+                    self._changed.set()
+                    await self._start(chosen)
+        finally:
+            self._progress.unpark_all()
+
+    def _choose(self) -> dict[str, _Share]:
+        chosen = {}
+        for share in self._shares.values():
+            idle = (lane for lane in share.wanted if lane not in self._busy)
+            for lane in list(islice(idle, min(share.free, _AT_ONCE))):
+                del share.wanted[lane]
+                self._busy.add(lane)
+                share.free, share.taken, chosen[lane] = share.free - 1, share.taken + 1, share
+        return chosen
+
+    async def _start(self, chosen: dict[str, _Share]) -> None:
+        read = partial(_read_fronts, self.prefix, list(chosen), self._work)
+        try:
+            fronts = await self._storage.read_at_tip(brief(read, len(chosen)))
+        except StatesmanError:
+            fronts = {}
+            self.sweep_at(self._now() + micros(_RETRY))
+        for lane, share in chosen.items():
+            cells, lease = fronts.get(lane, ([], None))
+            front = Front(lane, self._decoded(lane, cells[: self._work.batch]), lease)
+            if self._may_serve(share, front):
+                self._tasks.start(self._name, partial(self._serve, share, front, cells))
+                continue
+            self._release(share, lane)
+            if cells and cells[0].value is None:  # the read was full
+                self._want(share, lane)
+
+    def _decoded(self, lane: str, cells: list[Cell]) -> list[Found]:
+        found = []
+        for cell in cells:
+            if cell.value is None:
+                break
+            try:
+                found.append(Found(queue.from_cell(cell), cell))
+            except StatesmanError as damage:
+                if not found:
+                    self._rests.begin(lane, cell.key.replace("\t", " "), damage)
+                break
+        return found
+
+    def _may_serve(self, share: _Share, front: Front) -> bool:
+        if not front.found or self._lifetime.closing or not self._storage.ledger.writable:
+            return False
+        first = front.found[0].item
+        if self._shares.get(self._work.share_of(first)) is not share:
+            self.expect(first)
+            return False
+        if (ready_at := self._rests.until(front.lane, first.retry_at)) > self._now():
+            share.sweep.expect(ready_at)
+            return False
+        return True
+
+    async def _serve(self, share: _Share, front: Front, cells: list[Cell]) -> None:
+        try:
+            served = await self._work.serve(front)
+        finally:
+            self._release(share, front.lane)
+        following = cells[len(front.found) :]
+        if served is Served.AGAIN:
+            self._want(share, front.lane)
+        elif served is Served.DONE and following:
+            found = self._decoded(front.lane, following[:1])
+            if found:
+                self.expect(found[0].item)
+            else:
+                self._want(share, front.lane)
+
+    def _release(self, share: _Share, lane: str) -> None:
+        self._busy.remove(lane)
+        share.free += 1
+        self._changed.set()
+        if self._progress:
+            self._progress.unpark_all()
+
+
+def _read_fronts(
+    prefix: str, lanes: list[str], work: Work, tx: Reader, _: Tip
+) -> dict[str, tuple[list[Cell], Cell | None]]:
+    """With one cell more than can be served, which tells whether the lane goes on."""
+    by_lane = queue.read_lanes(tx, prefix, lanes, work.batch + 1)
+    wanted = {lane: claims.effects_lease(lane) for lane in by_lane if work.leased}
+    leases = {cell.key: cell for cell in tx.cells(list(wanted.values()))}
+    return {lane: (cells, leases.get(wanted.get(lane, ""))) for lane, cells in by_lane.items()}

@@ -1,0 +1,172 @@
+"""A root's messages and effects as one part: the lanes of each state, and who serves them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import trio
+
+from ..._ledger import queue, stuck
+from ..._ledger.queue import Item
+from ..._ledger.stuck import Stuck
+from ..._model.events import Problem
+from ..._model.records import describe
+from ..._model.times import micros, to_datetime
+from ...providers.protocol import Reader
+from ..commits.committer import Committed, Committer
+from ..lifetime import Lifetime
+from ..states import OpenState, States
+from ..storage import Storage
+from ..tasks import TaskPool
+from ..telemetry import Telemetry
+from .courier import Applier, Courier
+from .effects import EffectRunner, NewContext
+from .lanes import Lanes, Work
+from .lookout import Lookout
+from .rests import Rests
+
+_CLOSING = 2  # seconds in which effects may store their results and give back their leases
+_UNCLAIMED = 60  # seconds after which an item that no process knows is a problem
+
+
+class Mail:
+    def __init__(
+        self,
+        states: States,
+        new_context: NewContext,
+        applier: Applier,
+        committer: Committer,
+        storage: Storage,
+        lifetime: Lifetime,
+        telemetry: Telemetry,
+    ) -> None:
+        self._states, self._storage, self._root = states, storage, lifetime.name
+        self._now: Callable[[], int] = committer.now
+        self._lanes: dict[tuple[str, str], Lanes] = {}  # by path and kind
+        self._rests: dict[Lanes, Rests] = {}
+        self._runners: list[EffectRunner] = []
+        root, tasks, failures = lifetime.name, TaskPool(lifetime), telemetry.failures
+
+        def new_rests(state: OpenState, what: str) -> Rests:
+            return Rests(what, failures, self._now, sensitive=state.state.sensitive)
+
+        def add(state: OpenState, work: Work, rests: Rests) -> None:
+            lanes = Lanes(state.path, work, rests, storage, lifetime, tasks, self._now)
+            self._lanes[state.path, work.kind], self._rests[lanes] = lanes, rests
+
+        for state in () if storage.provider.read_only else states:
+            if state.state.reducers:
+                rests = new_rests(state, "messages")
+                add(state, Courier(root, state, applier, rests).work, rests)
+            if any(state.state.effects.values()):
+                rests = new_rests(state, "effects")
+                parts = new_context, applier, rests, committer, storage, telemetry
+                self._runners.append(runner := EffectRunner(root, state, *parts))
+                add(state, runner.work, rests)
+        self.lookout = Lookout(list(self._lanes.values()), storage, lifetime, self._now)
+        self.lookout.released.listen(self._expect)
+
+    @property
+    def has_lanes(self) -> bool:
+        return bool(self._lanes)
+
+    @property
+    def quiet(self) -> bool:
+        return all(lanes.quiet for lanes in self._lanes.values())
+
+    def notice(self, committed: Committed) -> None:
+        for proposal in committed.proposals:
+            for item, delayed, _ in proposal.queued:
+                if delayed:
+                    self.lookout.expect(item.time)
+                else:
+                    self._expect(item)
+
+    def look_again(self, _: None = None) -> None:
+        """Work may have been stored that `notice` has not seen."""
+        self.lookout.expect(0)
+
+    async def run(self) -> None:
+        if self._lanes:
+            await self.lookout.run()
+
+    async def settle(self) -> None:
+        if self._lanes:
+            await self.lookout.look(patient=False)
+        for lanes in self._lanes.values():
+            await lanes.until_quiet()
+
+    async def finish(self) -> None:
+        """Before the root closes. Other processes need then not wait for its leases to run out."""
+        for runner in self._runners:
+            runner.stop()
+        with trio.move_on_after(_CLOSING, shield=True):
+            for lanes in self._lanes.values():
+                if lanes.kind == "effect":
+                    await lanes.until_idle()
+
+    async def stuck(self, after: str | None, limit: int) -> list[Stuck]:
+        return await self._storage.read_at_tip(
+            lambda tx, _: stuck.page(tx, self._root, after, limit)
+        )
+
+    async def retry(self, item_id: str) -> bool:
+        item = await self._storage.write(lambda draft: stuck.retry(draft.tx, self._root, item_id))
+        if item is not None:
+            self._expect(item)
+        return item is not None
+
+    async def discard(self, item_id: str) -> bool:
+        root, paths = self._root, self._states.by_path
+        found = await self._storage.write(lambda d: stuck.discard(d.tx, root, paths, item_id))
+        self.look_again()  # for whatever waited behind it
+        return found
+
+    async def problems(self) -> list[Problem]:
+        resting = {lanes: rests.lanes() for lanes, rests in self._rests.items()}
+
+        def read(tx: Reader) -> tuple[list[Problem], dict[Lanes, set[str]]]:
+            still = {
+                lanes: set(queue.read_lanes(tx, lanes.prefix, rests, 1))
+                for lanes, rests in resting.items()
+            }
+            return [*self._stuck(tx), *self._unclaimed(tx)], still
+
+        problems, still = await self._storage.read(read)
+        for lanes, rests in resting.items():
+            for lane in rests.keys() - still[lanes]:
+                self._rests[lanes].end(lane)
+                del rests[lane]
+            if rests:
+                oldest = min(rests.values(), key=lambda rest: rest.since)
+                since = to_datetime(oldest.since)
+                problems.append(Problem("stuck", oldest.subject, oldest.error, since))
+        return problems
+
+    def _expect(self, item: Item) -> None:
+        if (lanes := self._lanes.get((item.path, item.kind))) is not None:
+            lanes.expect(item)
+
+    def _stuck(self, tx: Reader) -> Iterator[Problem]:
+        """For each state, the oldest among the first page."""
+        page = sorted(stuck.page(tx, self._root, None, 100), key=lambda each: each.since)
+        for each in {each.path: each for each in reversed(page)}.values():
+            how = "is parked" if each.parked else "is failing"
+            text = f"The {each.kind} {each.name} ({each.id}) {how}: {each.error}"
+            where = describe((self._root, each.path, each.partition or ""))
+            yield Problem("stuck", where, text, each.since)
+
+    def _unclaimed(self, tx: Reader) -> Iterator[Problem]:
+        before = self._now() - micros(_UNCLAIMED)
+        for item in stuck.unclaimed(tx, self._root, self._states.by_path, before, self._handles):
+            text = f"No process has taken the {item.kind} {item.name} ({item.id}). Declare it."
+            where = describe((self._root, item.path, item.partition))
+            yield Problem("stuck", where, text, to_datetime(item.time))
+
+    def _handles(self, item: Item) -> bool:
+        state = self._states.by_path[item.path].state
+        if item.kind == "message":
+            return state._reducers.named(item.name) is not None
+        cls = state._effects.named(item.name)
+        declared = cls and state._effects.declared_for(cls)
+        return declared is not None and state.effects[declared] is not None
