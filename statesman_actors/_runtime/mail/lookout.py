@@ -36,8 +36,12 @@ class Lookout:
         self._due = 0 if self._has_work else FOREVER  # when a delayed message is, or sooner
         self._looked_at = self._clock()
         self._in_use = False
-        self._sooner = Wakeup()
+        self._sooner, self._looking = Wakeup(), trio.Lock()
         self.released = Announcer[Item]()
+
+    @property
+    def due(self) -> bool:
+        return self._due <= self._now()
 
     def expect(self, time: int) -> None:
         """Look no later than this, and then at everything."""
@@ -61,16 +65,17 @@ class Lookout:
 
     async def look(self, *, patient: bool) -> None:
         """Start a sweep wherever something waits, and release the delayed messages that are due."""
-        if self._alone and self._due > self._now() and not self._has_work:
-            return
-        self._due, self._in_use, self._looked_at = FOREVER, False, self._clock()
-        try:
-            await self._look(patient)
-        except StatesmanError:
-            self.expect(self._now() + micros(_POLL))
-        except trio.Cancelled:  # another task was looking, so `run` must do it again
-            self.expect(0)
-            raise
+        async with self._looking:
+            if self._alone and not (self.due or self._has_work):
+                return
+            self._due, self._in_use, self._looked_at = FOREVER, False, self._clock()
+            try:
+                await self._look(patient)
+            except StatesmanError:
+                self.expect(self._now() + micros(_POLL))
+            except trio.Cancelled:  # another task was looking, so `run` must do it again
+                self.expect(0)
+                raise
 
     def _seconds_left(self) -> float:
         if self._in_use:

@@ -72,7 +72,8 @@ class Mail:
 
     @property
     def quiet(self) -> bool:
-        return all(lanes.quiet for lanes in self._lanes.values())
+        lanes = self._lanes.values()
+        return not lanes or (not self.lookout.due and all(each.quiet for each in lanes))
 
     def notice(self, committed: Committed) -> None:
         for proposal in committed.proposals:
