@@ -2,12 +2,32 @@
 
 `parse` reads an annotation into the tree in `nodes`. `build` turns that tree into conversion
 hooks, and `describe` answers questions about it. `compare` and `hashing` look only at values.
+`evolution` deals with fields that another version of the application stored.
 """
 
-from .build import default_codec
-from .compare import difference
-from .describe import is_immutable, shape
+from .build import cached_codec, default_codec
+from .compare import difference, differs
+from .custom import FieldCodec
+from .describe import has_field_codecs, is_immutable, shape
 from .hashing import digest
 from .hooks import CodecError
+from .meaning import meaning
+from .parse import parse
+from .zones import without_zones, zoned_moments
 
-__all__ = ["CodecError", "default_codec", "difference", "digest", "is_immutable", "shape"]
+__all__ = [
+    "CodecError",
+    "FieldCodec",
+    "cached_codec",
+    "default_codec",
+    "difference",
+    "differs",
+    "digest",
+    "has_field_codecs",
+    "is_immutable",
+    "meaning",
+    "parse",
+    "shape",
+    "without_zones",
+    "zoned_moments",
+]

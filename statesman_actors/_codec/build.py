@@ -1,5 +1,6 @@
 """Check that a type can be stored, and assemble its codec."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -7,13 +8,16 @@ from typing import Any
 
 import msgspec
 
+from . import converters, models
 from .containers import array_hooks, as_json_text, row_hooks, table_hooks
+from .custom import coded_hooks, wrapper_hooks
 from .depth import check_depth
-from .hooks import CodecError, Hooks, Mismatch, explain
+from .hooks import CodecError, Hooks, Mismatch, explain, write_json
 from .nodes import (
     ANY,
     Array,
     Choice,
+    Coded,
     Member,
     Node,
     Record,
@@ -21,6 +25,8 @@ from .nodes import (
     Scalar,
     Table,
     Unsupported,
+    Wrapper,
+    full_label,
     label,
     members,
 )
@@ -29,28 +35,59 @@ from .records import record_hooks
 from .scalars import choice_hooks, scalar_hooks
 from .unions import json_kinds, tag_names, union_hooks
 
-_write = msgspec.json.Encoder().encode
 _read = msgspec.json.Decoder().decode
 
 
-def default_codec(tp: object) -> tuple[Callable[[Any], bytes], Callable[[bytes | str], Any]]:
+Encode = Callable[[Any], bytes]
+Decode = Callable[[bytes | str], Any]
+Wrap = Callable[[Member, Hooks], Hooks]
+
+
+def default_codec(tp: object) -> tuple[Encode, Decode]:
     """Return `(encode, decode)` between values of `tp` and UTF-8 JSON.
 
     Both raise only `CodecError`. Its `__cause__` may come from the class's own validators, and
     unlike its message may quote a value.
     """
-    builder = _Builder()
+    builder = _Builder(lambda member, hooks: hooks)
     hooks = builder.node(parse(tp), "$")
-    to_data, from_data, unbounded = hooks.encode, hooks.decode, builder.unbounded
+    return _encoder(hooks, builder.unbounded), decoder(hooks)
+
+
+def cached_codec(tp: object) -> tuple[Encode, Decode]:
+    """`default_codec`, built once for each class or annotation."""
+    try:
+        hash(tp)
+    except TypeError:  # `Annotated` may hold anything
+        return default_codec(tp)
+    return _cached(tp)
+
+
+_cached: Callable[[Any], tuple[Encode, Decode]] = functools.lru_cache(4096)(default_codec)
+
+
+def wrapped_hooks(node: Node, wrap: Wrap) -> Hooks:
+    """The hooks of a type, with those of each of its parts passed through `wrap`."""
+    return _Builder(wrap).node(node, "$")
+
+
+def _encoder(hooks: Hooks, unbounded: bool) -> Encode:
+    to_data = hooks.encode
 
     def encode(value: object) -> bytes:
         try:
-            text = _write(to_data(value))
+            text = write_json(to_data(value))
         except Exception as error:
             raise _encoding_error(hooks, value, error) from _cause(error)
         if unbounded:
             check_depth(text)
         return text
+
+    return encode
+
+
+def decoder(hooks: Hooks) -> Decode:
+    from_data = hooks.decode
 
     def decode(text: bytes | str) -> Any:
         try:
@@ -65,7 +102,7 @@ def default_codec(tp: object) -> tuple[Callable[[Any], bytes], Callable[[bytes |
                 error, hooks, data, lambda h: h.data_parts, lambda h, part: h.decode(part)
             ) from _cause(error)
 
-    return encode, decode
+    return decode
 
 
 def _cause(error: Exception) -> Exception | None:
@@ -83,7 +120,7 @@ def _encoding_error(hooks: Hooks, value: object, error: Exception) -> CodecError
 def _try_encoding(hooks: Hooks, value: object) -> None:
     data = hooks.encode(value)
     try:
-        _write(data)
+        write_json(data)
     except UnicodeError:
         raise Mismatch("text with a lone surrogate cannot be stored") from None
     except ValueError:
@@ -92,7 +129,8 @@ def _try_encoding(hooks: Hooks, value: object) -> None:
 
 
 class _Builder:
-    def __init__(self) -> None:
+    def __init__(self, wrap: Wrap) -> None:
+        self._wrap = wrap
         self._built: dict[Member, Hooks] = {}
         self._building: set[Member] = set()
         self.unbounded = False  # whether the type lets a value nest to any depth
@@ -113,7 +151,7 @@ class _Builder:
 
     def _member(self, member: Member, path: str) -> Hooks:
         built = self._built
-        self.unbounded |= member == ANY or member in self._building
+        self.unbounded |= member == ANY or member in self._building or _holds_any_json(member)
         if member not in built:
             # A type that contains itself meets these forwarding hooks while it is being built.
             built[member] = Hooks(
@@ -123,7 +161,7 @@ class _Builder:
                 lambda data: built[member].data_parts(data),
             )
             self._building.add(member)
-            built[member] = self._new(member, path)
+            built[member] = self._wrap(member, self._new(member, path))
             self._building.remove(member)
         return built[member]
 
@@ -134,11 +172,17 @@ class _Builder:
             case Choice():
                 return choice_hooks(member)
             case Array(cls, item):
-                return array_hooks(cls, self.node(item, f"{path}[...]"))
+                return array_hooks(cls, self.node(item, f"{path}[...]"), full_label(member))
             case Row(items):
-                return row_hooks([self.node(item, f"{path}[{i}]") for i, item in enumerate(items)])
+                parts = [self.node(item, f"{path}[{i}]") for i, item in enumerate(items)]
+                return row_hooks(parts, full_label(member))
             case Table(cls, key, item):
-                return table_hooks(cls, self._key(key, path), self.node(item, f"{path}[...]"))
+                keys, values = self._key(key, path), self.node(item, f"{path}[...]")
+                return table_hooks(cls, keys, values, full_label(member))
+            case Wrapper(_, content):
+                return wrapper_hooks(member, self.node(content, path))
+            case Coded():
+                return coded_hooks(member)
         assert isinstance(member, Record)
         fields = {f.name: self.node(f.node, f"{path}.{f.name}") for f in member.fields}
         return record_hooks(member, fields)
@@ -149,14 +193,21 @@ class _Builder:
         return hooks if is_text else as_json_text(hooks)
 
 
+def _holds_any_json(member: Member) -> bool:
+    if isinstance(member, Record):
+        return models.setting(member.cls, "extra") == "allow"
+    return isinstance(member, Coded)
+
+
 def _refusal(member: Member) -> str | None:
     match member:
         case Unsupported():
             return member.reason
         case Record(style="opaque"):
             return (
-                f"the default codec cannot store {label(member)}; use an attrs class or a "
-                "dataclass, or pass a codec"
+                f"the default codec cannot store {full_label(member)}; use an attrs class, a "
+                "dataclass, a pydantic model or a msgspec.Struct, or give the field a codec with "
+                f"Annotated[{label(member)}, Codec(encode, decode)]"
             )
         case Record(style="class"):
             return _constructor_refusal(member)
@@ -168,18 +219,31 @@ def _refusal(member: Member) -> str | None:
 
 
 def _constructor_refusal(record: Record) -> str | None:
+    cls = record.cls
+    if models.is_model(cls) or converters.has_converters(cls) or issubclass(cls, msgspec.Struct):
+        return None
+    if models.is_validated_dataclass(cls):
+        extra = [name for name, info in models.field_infos(cls).items() if info.init_var]
+        return _cannot_rebuild(record, f"{extra[0]} is an InitVar") if extra else None
     arguments = {field.parameter: None for field in record.fields if field.parameter}
     try:
         inspect.signature(record.cls).bind(**arguments)
     except TypeError as error:
-        return f"{label(record)} cannot be rebuilt from its fields ({error})"
+        return _cannot_rebuild(record, str(error))
     except ValueError:
         pass  # A constructor written in C may have no signature to check.
     return None
 
 
+def _cannot_rebuild(record: Record, why: str) -> str:
+    return (
+        f"{label(record)} cannot be rebuilt from its fields ({why}); let its constructor take "
+        "exactly its fields, or give it a codec"
+    )
+
+
 def _hash_refusal(node: Node) -> str | None:
     for member in members(node):
         if not isinstance(member, Unsupported) and member.cls.__hash__ is None:
-            return f"{label(member)} is not hashable, so it cannot be a key or be in a set"
+            return f"{label(member)} is not hashable, as a key or a set's item must be; freeze it"
     return None

@@ -2,11 +2,17 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from types import MemberDescriptorType
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import attrs
+import msgspec
 from typing_extensions import Format, get_annotations, is_typeddict
+
+from . import models
+
+NO_DEFAULT: Any = object()
 
 
 class Declared(NamedTuple):
@@ -15,6 +21,8 @@ class Declared(NamedTuple):
     parameter: str | None
     annotation: object = Any
     """Used when the class body has none, as with `attrs.field(type=...)`."""
+    default: object = NO_DEFAULT
+    factory: Callable[..., Any] | None = None
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -24,8 +32,13 @@ def is_named_tuple(cls: type) -> bool:
 def style_of(cls: type) -> Literal["class", "typeddict", "opaque"]:
     if is_typeddict(cls):
         return "typeddict"
+    return "class" if holds_only_fields(cls) or models.is_model(cls) else "opaque"
+
+
+def holds_only_fields(cls: type) -> bool:
+    """A pydantic model does not: it may have private attributes and extra fields."""
     known = attrs.has(cls) or dataclasses.is_dataclass(cls) or is_named_tuple(cls)
-    return "class" if known else "opaque"
+    return known or issubclass(cls, msgspec.Struct)
 
 
 def is_frozen(cls: Any) -> bool:
@@ -34,6 +47,11 @@ def is_frozen(cls: Any) -> bool:
         frozen = cls.__setattr__.__name__ == "_frozen_setattrs"
     elif parameters := vars(cls).get("__dataclass_params__"):  # a subclass does not inherit it
         frozen = parameters.frozen
+    elif issubclass(cls, msgspec.Struct):
+        frozen = cls.__struct_config__.frozen and not cls.__struct_config__.dict
+    elif models.is_model(cls):
+        open_ended = cls.__private_attributes__ or models.setting(cls, "extra") == "allow"
+        frozen = bool(models.setting(cls, "frozen")) and not open_ended
     else:
         frozen = is_named_tuple(cls) and not cls.__dictoffset__
     return frozen and not _has_cache(cls)
@@ -46,12 +64,10 @@ def _has_cache(cls: type) -> bool:
         isinstance(item, functools.cached_property | MemberDescriptorType)
         for base in cls.__mro__
         for name, item in vars(base).items()
-        if name not in fields and name != "_attrs_cached_hash"
+        if name not in fields
+        and name != "_attrs_cached_hash"
+        and not name.startswith("__pydantic_")
     )
-
-
-def is_pydantic(cls: type) -> bool:
-    return hasattr(cls, "__pydantic_fields_set__")
 
 
 def own_annotations(cls: type) -> dict[str, Any]:
@@ -60,31 +76,62 @@ def own_annotations(cls: type) -> dict[str, Any]:
 
 def declared_fields(cls: Any) -> list[Declared]:
     if attrs.has(cls):
-        return [
-            Declared(
-                f.name, f.default is not attrs.NOTHING, f.alias if f.init else None, f.type or Any
-            )
-            for f in attrs.fields(cls)
-        ]
+        return list(map(_attrs_field, attrs.fields(cls)))
+    if models.is_model(cls):
+        return [_pydantic_field(name, info) for name, info in models.field_infos(cls).items()]
     if dataclasses.is_dataclass(cls):
+        infos = models.field_infos(cls) if models.is_validated_dataclass(cls) else {}
         return [
-            Declared(f.name, _has_default(f), f.name if f.init else None)
+            _pydantic_field(f.name, infos[f.name]) if f.init and f.name in infos else _data_field(f)
             for f in dataclasses.fields(cls)
         ]
     if is_named_tuple(cls):
-        return [Declared(name, name in cls._field_defaults, name) for name in cls._fields]
+        return [_field(n, n, cls._field_defaults.get(n, NO_DEFAULT)) for n in cls._fields]
+    if issubclass(cls, msgspec.Struct):
+        return _struct_fields(cls)
     if is_typeddict(cls):
         return [
             Declared(name, name in cls.__optional_keys__, name) for name in own_annotations(cls)
-        ]
-    if is_pydantic(cls):
-        return [
-            Declared(name, not f.is_required(), None, f.annotation)
-            for name, f in cls.model_fields.items()
         ]
     names = {name for base in cls.__mro__ for name in own_annotations(base)}
     return [Declared(name, False, None) for name in sorted(names) if not name.startswith("__")]
 
 
-def _has_default(field: dataclasses.Field[Any]) -> bool:
-    return not (field.default is field.default_factory is dataclasses.MISSING)
+def _field(
+    name: str, parameter: str | None, default: object, factory: Any = None, annotation: object = Any
+) -> Declared:
+    if factory is not None:
+        return Declared(name, True, parameter, annotation, factory=factory)
+    return Declared(name, default is not NO_DEFAULT, parameter, annotation, default)
+
+
+def _attrs_field(field: Any) -> Declared:
+    default = NO_DEFAULT if field.default is attrs.NOTHING else field.default
+    factory = default.factory if isinstance(default, attrs.Factory) else None  # type: ignore[arg-type]
+    parameter = field.alias if field.init else None
+    return _field(field.name, parameter, default, factory, field.type or Any)
+
+
+def _data_field(field: dataclasses.Field[Any]) -> Declared:
+    default = NO_DEFAULT if field.default is dataclasses.MISSING else field.default
+    factory = None if field.default_factory is dataclasses.MISSING else field.default_factory
+    return _field(field.name, field.name if field.init else None, default, factory)
+
+
+def _pydantic_field(name: str, info: Any) -> Declared:
+    annotation = Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
+    default = NO_DEFAULT if info.is_required() else info.default
+    return _field(name, name, default, info.default_factory, annotation)
+
+
+def _struct_fields(cls: Any) -> list[Declared]:
+    """`msgspec.structs.fields` would fail on an annotation that it cannot resolve."""
+    names, defaults = cls.__struct_fields__, cls.__struct_defaults__
+    given = dict(zip(reversed(names), reversed(defaults), strict=False))
+    fields = []
+    for name in names:
+        default = given.get(name, msgspec.NODEFAULT)
+        default = NO_DEFAULT if default is msgspec.NODEFAULT else default
+        factory = default.factory if type(default).__module__ == "msgspec._core" else None
+        fields.append(_field(name, name, default, factory))
+    return fields

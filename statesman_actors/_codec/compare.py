@@ -4,14 +4,15 @@ from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from enum import Enum
-from numbers import Number
+from numbers import Number, Real
+from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from .content import field_names, fields_of, instant
 from .hashing import digest
 
-_ATOMS = (str, bytes, bytearray, Number, date, time, timedelta, UUID, Enum)
+_ATOMS = (str, bytes, bytearray, Number, date, time, timedelta, UUID, Enum, PurePath)
 
 
 def difference(original: object, decoded: object) -> str | None:
@@ -25,13 +26,18 @@ def difference(original: object, decoded: object) -> str | None:
         return "$"
 
 
+def differs(original: object, decoded: object) -> str | None:
+    """The same for any two values."""
+    return None if _equal(original, decoded) else difference(original, decoded)
+
+
 def _difference(left: Any, right: Any, path: str) -> str | None:
     if isinstance(left, Mapping) and isinstance(right, Mapping) and not field_names(type(left)):
         return _mapping_difference(left, right, path)
     if isinstance(left, Set) and isinstance(right, Set):
         return None if left == right or _same_items(left, right) else path
     if type(left) is not type(right):
-        return None if {type(left), type(right)} == {int, float} and left == right else path
+        return None if _stands_in(left, right) and _equal(left, right) else path
     if isinstance(left, list | tuple | deque) and not field_names(type(left)):
         steps = (f"{path}[{index}]" for index in range(len(left)))
         return _first(zip(left, right, steps, strict=True)) if len(left) == len(right) else path
@@ -40,6 +46,13 @@ def _difference(left: Any, right: Any, path: str) -> str | None:
     if isinstance(left, datetime):
         return None if instant(left) is not None and instant(left) == instant(right) else path
     return path if isinstance(left, _ATOMS) else _field_difference(left, right, path)
+
+
+def _stands_in(left: object, right: object) -> bool:
+    """Whether `right` is of a class that `left` is stored as, where that class is declared."""
+    if type(right) in (int, float):
+        return isinstance(left, Real) and not isinstance(left, bool)
+    return isinstance(left, str) if type(right) is str else isinstance(left, PurePath)
 
 
 def _equal(left: object, right: object) -> bool:
@@ -57,6 +70,8 @@ def _field_difference(left: object, right: object, path: str) -> str | None:
     ours, theirs = fields_of(left), fields_of(right)
     if ours is None or theirs is None:
         return path
+    for side in (ours, theirs):  # so that the path names a model's private attribute
+        side.update(side.pop("__pydantic_private__", None) or {})
     for name in ours | theirs:
         if name not in ours or name not in theirs:
             return f"{path}.{name}"

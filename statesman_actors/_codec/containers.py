@@ -7,25 +7,28 @@ from typing import Any
 
 import msgspec
 
-from .hooks import Convert, Hooks, Mismatch, Part, expected
+from .hooks import Convert, Hooks, Mismatch, Part, expected, write_json
 
 
-def array_hooks(cls: type, item: Hooks) -> Hooks:
+def array_hooks(cls: type, item: Hooks, wanted: str) -> Hooks:
+    """`wanted` is the type as a refusal names it, here and below."""
     if cls is deque:
-        return _deque_hooks(array_hooks(list, item))
+        return _deque_hooks(array_hooks(list, item, wanted), wanted)
     if cls in (set, frozenset):
-        return _set_hooks(cls, array_hooks(list, item))
-    encode_items = _each(item.encode, item)
-    decode_items = _each(item.decode, item)
+        return _set_hooks(cls, array_hooks(list, item, wanted), wanted)
+    encode_items, decode_items = _each(item.encode), _each(item.decode)
+    if item.plain:
+        decode_items = _by_msgspec(GenericAlias(list, item.plain))
+        encode_items = _or_else(decode_items, encode_items)
 
     def encode(value: Any) -> object:
         if type(value) is cls:
             return encode_items(value)
-        raise expected(cls.__name__, value)
+        raise expected(wanted, value)
 
     def decode(data: Any) -> object:
         if type(data) is not list:
-            raise expected("list", data)
+            raise expected(wanted, data)
         return decode_items(data) if cls is list else tuple(decode_items(data))
 
     def parts(items: Any) -> Iterator[Part]:
@@ -36,10 +39,20 @@ def array_hooks(cls: type, item: Hooks) -> Hooks:
     return Hooks(encode, decode, parts, parts, item.plain and GenericAlias(cls, arguments))
 
 
-def _each(convert: Convert, item: Hooks) -> Convert:
-    if item.plain:
-        return _by_msgspec(GenericAlias(list, item.plain))
+def _each(convert: Convert) -> Convert:
     return lambda items: list(map(convert, items))
+
+
+def _or_else(quick: Convert, thorough: Convert) -> Convert:
+    """msgspec does not know every class that may stand in for a number."""
+
+    def convert(content: object) -> object:
+        try:
+            return quick(content)
+        except msgspec.ValidationError:
+            return thorough(content)
+
+    return convert
 
 
 def _by_msgspec(plain: Any) -> Convert:
@@ -48,13 +61,13 @@ def _by_msgspec(plain: Any) -> Convert:
     return lambda content: msgspec.convert((content,), holder).content
 
 
-def _set_hooks(cls: type, as_list: Hooks) -> Hooks:
+def _set_hooks(cls: type, as_list: Hooks, wanted: str) -> Hooks:
     def encode(value: Any) -> object:
         if type(value) not in (set, frozenset):
-            raise expected(cls.__name__, value)
+            raise expected(wanted, value)
         items = as_list.encode(list(value))
         sortable = set(map(type, items)) in ({int}, {float}, {str})
-        return sorted(items, key=None if sortable else msgspec.json.encode)
+        return sorted(items, key=None if sortable else write_json)
 
     def decode(data: Any) -> object:
         value = cls(as_list.decode(data))
@@ -69,13 +82,13 @@ def _set_hooks(cls: type, as_list: Hooks) -> Hooks:
     return Hooks(encode, decode, value_parts, as_list.data_parts)
 
 
-def _deque_hooks(as_list: Hooks) -> Hooks:
+def _deque_hooks(as_list: Hooks, wanted: str) -> Hooks:
     """A deque is a list, or `{"maxlen": n, "items": [...]}` if it is bounded."""
 
     def items_of(value: Any) -> list[Any]:
         if type(value) is deque:
             return list(value)
-        raise expected("deque", value)
+        raise expected(wanted, value)
 
     def encode(value: Any) -> object:
         items = as_list.encode(items_of(value))
@@ -101,10 +114,10 @@ def _deque_hooks(as_list: Hooks) -> Hooks:
     )
 
 
-def row_hooks(items: Sequence[Hooks]) -> Hooks:
+def row_hooks(items: Sequence[Hooks], wanted: str) -> Hooks:
     def pairs(row: Any, cls: type[Sequence[Any]]) -> Iterator[tuple[Hooks, Any]]:
         if type(row) is not cls:
-            raise expected(cls.__name__, row)
+            raise expected(wanted, row)
         if len(row) != len(items):
             raise Mismatch(f"expected {len(items)} items, found {len(row)}")
         return zip(items, row, strict=True)
@@ -122,21 +135,23 @@ def row_hooks(items: Sequence[Hooks]) -> Hooks:
     )
 
 
-def table_hooks(cls: type, key: Hooks, item: Hooks) -> Hooks:
+def table_hooks(cls: type, key: Hooks, item: Hooks, wanted: str) -> Hooks:
     plain = GenericAlias(dict, (str, item.plain)) if key.plain is str and item.plain else None
-    encode_entries = _by_msgspec(plain) if plain else _entries(key.encode, item.encode)
+    encode_entries = _entries(key.encode, item.encode)
     decode_entries = _by_msgspec(plain) if plain else _entries(key.decode, item.decode)
+    if plain:
+        encode_entries = _or_else(decode_entries, encode_entries)
 
     def encode(value: Any) -> object:
         if type(value) is dict:
             return encode_entries(value)
         if isinstance(value, Mapping):
             return encode_entries(dict(value.items()))
-        raise expected(cls.__name__, value)
+        raise expected(wanted, value)
 
     def decode(data: Any) -> object:
         if type(data) is not dict:
-            raise expected("dict", data)
+            raise expected(wanted, data)
         return decode_entries(data) if cls is dict else cls(decode_entries(data))
 
     def parts(table: Any) -> Iterator[Part]:
@@ -170,6 +185,6 @@ def as_json_text(key: Hooks) -> Hooks:
         return key.decode(data)
 
     def encode(value: object) -> str:
-        return msgspec.json.encode(key.encode(value)).decode()
+        return write_json(key.encode(value)).decode()
 
     return Hooks(encode, decode, key.value_parts)

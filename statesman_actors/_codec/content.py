@@ -6,7 +6,8 @@ import inspect
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from .classes import declared_fields, is_pydantic, style_of
+from .classes import declared_fields, holds_only_fields
+from .models import is_model
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _BOOKKEEPING = {"__dict__", "__weakref__", "__orig_class__", "__pydantic_fields_set__"}
@@ -19,9 +20,7 @@ def instant(moment: datetime) -> timedelta | None:
 
 def field_names(cls: type) -> tuple[str, ...] | None:
     """The fields of a class that declares them all."""
-    if style_of(cls) == "class":
-        return tuple(field.name for field in declared_fields(cls))
-    return getattr(cls, "__struct_fields__", None)
+    return tuple(field.name for field in declared_fields(cls)) if holds_only_fields(cls) else None
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
@@ -31,7 +30,7 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         return {name: getattr(value, name) for name in names if hasattr(value, name)}
     if cls is object or inspect.isroutine(value) or isinstance(value, type):
         return None
-    if is_pydantic(cls):
+    if is_model(cls):
         return attributes_of(value)
     # Pickling knows which objects keep state outside their attributes, and what that state is.
     try:

@@ -1,8 +1,23 @@
 """What can be said about a type without a value of it."""
 
+import contextlib
 import enum
 
-from .nodes import ANY, Array, Choice, Member, Node, Record, Row, Scalar, Table, label, members
+from .nodes import (
+    ANY,
+    Array,
+    Choice,
+    Coded,
+    Member,
+    Node,
+    Record,
+    Row,
+    Scalar,
+    Table,
+    Wrapper,
+    label,
+    members,
+)
 from .parse import parse
 from .scalars import stored_forms
 
@@ -25,6 +40,9 @@ def _member_is_immutable(member: Member, seen: set[Member]) -> bool:
     match member:
         case Scalar() | Choice():
             return member != ANY
+        case Wrapper(cls, content):  # a subclass of `str` may take attributes
+            open_ended = cls.__dictoffset__ and issubclass(cls, str | int | float)
+            return not open_ended and _is_immutable(content, seen)
         case Row(items):
             return all(_is_immutable(item, seen) for item in items)
         case Array(cls, item):
@@ -32,6 +50,13 @@ def _member_is_immutable(member: Member, seen: set[Member]) -> bool:
         case Record():
             return member.frozen and all(_is_immutable(f.node, seen) for f in member.fields)
     return False
+
+
+def has_field_codecs(tp: object) -> bool:
+    seen: set[Member] = set()
+    with contextlib.suppress(RecursionError):
+        _shape(parse(tp), seen)
+    return any(isinstance(member, Coded) for member in seen)
 
 
 def shape(tp: object) -> object:
@@ -61,6 +86,8 @@ def _member_shape(member: Member, seen: set[Member]) -> object:
             return {"row": [_shape(item, seen) for item in items]}
         case Table(cls, key, value):
             return {cls.__name__: [_shape(key, seen), _shape(value, seen)]}
+        case Wrapper(cls, content):
+            return {cls.__name__: _shape(content, seen)}
         case Record():
             fields = {
                 field.name: {"type": _shape(field.node, seen), "default": field.has_default}

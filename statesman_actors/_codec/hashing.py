@@ -27,16 +27,29 @@ class _Unstable(Exception):
         self.path = ""
 
 
+class Text(str):
+    """The text of a value, which may take that value's place inside another."""
+
+    __slots__ = ()
+
+
 def digest(value: object) -> str:
     """128 bits as URL-safe base64. Raises `TypeError` for a value with no stable content."""
+    hashed = hashlib.blake2b(content_text(value).encode("utf-8", "surrogatepass"), digest_size=16)
+    return base64.urlsafe_b64encode(hashed.digest())[:22].decode()
+
+
+def content_text(value: object) -> Text:
     try:
-        text = _writer(type(value))(value)
+        return Text(_writer(type(value))(value))
     except _Unstable as error:
         raise TypeError(f"${error.path}: a {error.kind} has no stable content to compare") from None
     except RecursionError:
         raise TypeError("$: nested too deeply, or contains itself") from None
-    hashed = hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16)
-    return base64.urlsafe_b64encode(hashed.digest())[:22].decode()
+
+
+def class_heading(cls: type) -> str:
+    return f"o{_string(cls.__qualname__)}"
 
 
 def _part(value: object, step: str) -> str:
@@ -88,7 +101,7 @@ def _mapping(table: Mapping[object, object]) -> str:
     return f"{{{''.join(sorted(entries))}}}"
 
 
-def _fields(fields: dict[str, object]) -> str:
+def fields_text(fields: Mapping[str, object]) -> str:
     return (
         f"({''.join([_string(name) + _part(fields[name], f'.{name}') for name in sorted(fields)])})"
     )
@@ -97,7 +110,7 @@ def _fields(fields: dict[str, object]) -> str:
 def _object(value: object) -> str:
     if (fields := fields_of(value)) is None:
         raise _Unstable(value)
-    return _fields(fields)
+    return fields_text(fields)
 
 
 # A subclass takes the first entry that it derives from.
@@ -127,7 +140,9 @@ _WRITERS: dict[type, _Writer] = {
 def _make_writer(cls: type) -> _Writer:
     if cls in _WRITERS:
         return _WRITERS[cls]
-    prefix = f"o{_string(cls.__qualname__)}"
+    if cls is Text:
+        return str.__str__
+    prefix = class_heading(cls)
     if issubclass(cls, enum.Flag):
         return lambda value: prefix + _part(value.value, "")
     if issubclass(cls, enum.Enum):
@@ -138,7 +153,7 @@ def _make_writer(cls: type) -> _Writer:
         return _record_writer(prefix, names)
     for base, write in _WRITERS.items():
         if issubclass(cls, base):
-            return lambda value: prefix + write(value) + _fields(_extras(value))
+            return lambda value: prefix + write(value) + fields_text(_extras(value))
     if issubclass(cls, Mapping | Set):
         collection: _Writer = _mapping if issubclass(cls, Mapping) else _set
         return lambda value: prefix + collection(value)

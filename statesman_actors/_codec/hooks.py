@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import attrs
+import msgspec
 
-from .nodes import class_name
+from .nodes import full_name
 
 
 class CodecError(ValueError):
@@ -26,8 +27,11 @@ class Mismatch(Exception):
 
 
 def expected(wanted: str, found: object) -> Mismatch:
-    return Mismatch(f"expected {wanted}, found {class_name(type(found))}")
+    return Mismatch(f"expected {wanted}, found {full_name(type(found))}")
 
+
+write_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
+"""For what `Hooks.encode` returns, in which msgspec may have left a subclass of `str`."""
 
 Convert: TypeAlias = Callable[[Any], Any]
 Part: TypeAlias = tuple[str, "Hooks", Any]  # a step in the path, its hooks, and its content

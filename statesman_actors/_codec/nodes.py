@@ -5,7 +5,7 @@ Only `Record` and `Alias` can close a cycle, so only they compare by identity.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import NoneType
 from typing import Any, Literal, TypeAlias
 
@@ -50,6 +50,25 @@ class Table:
     cls: type
     key: Node
     value: Node
+
+
+@attrs.frozen
+class Wrapper:
+    """A class that is made from one value, and stored as that: a secret, or a subclass of `str`."""
+
+    cls: type
+    content: Node
+    unwrap: Callable[[Any], Any] = attrs.field(eq=False)
+
+
+@attrs.frozen
+class Coded:
+    """`Annotated[T, Codec(...)]`. Its `cls` is `object` if `T` has no one class."""
+
+    cls: type
+    declared: Node
+    encode: Callable[[Any], bytes]
+    decode: Callable[[bytes], Any]
 
 
 @attrs.frozen
@@ -104,7 +123,7 @@ class Alias:
         return self
 
 
-Member: TypeAlias = Scalar | Choice | Array | Row | Table | Record | Unsupported
+Member: TypeAlias = Scalar | Choice | Array | Row | Table | Record | Wrapper | Coded | Unsupported
 Node: TypeAlias = Member | Union | Alias
 
 ANY = Scalar(object)
@@ -120,28 +139,41 @@ def class_name(cls: type) -> str:
     return "None" if cls is NoneType else cls.__name__
 
 
-def label(node: Node) -> str:
+def full_name(cls: type) -> str:
+    """For messages, in which `bool` and `numpy.bool` must not look alike."""
+    return (
+        class_name(cls) if cls.__module__ == "builtins" else f"{cls.__module__}.{cls.__qualname__}"
+    )
+
+
+def full_label(node: Node) -> str:
+    return label(node, full_name)
+
+
+def label(node: Node, name: Callable[[type], str] = class_name) -> str:
     """The type as a programmer would write it, without modules."""
+
+    def labels(*nodes: Node) -> str:
+        return ", ".join(label(each, name) for each in nodes)
+
     match node:
-        case Scalar(cls):
-            return "Any" if node == ANY else class_name(cls)
+        case Scalar(cls) | Wrapper(cls):
+            return "Any" if node == ANY else name(cls)
+        case Coded(_, declared):
+            return f"Annotated[{labels(declared)}, Codec]"
         case Choice(_, values):
             return f"Literal[{', '.join(sorted(_literal(value) for value in values))}]"
         case Array(cls, item):
-            return f"{cls.__name__}[{label(item)}{', ...' if cls is tuple else ''}]"
+            return f"{name(cls)}[{labels(item)}{', ...' if cls is tuple else ''}]"
         case Row(items):
-            return f"tuple[{_labels(items) or '()'}]"
+            return f"tuple[{labels(*items) or '()'}]"
         case Table(cls, key, value):
-            return f"{cls.__name__}[{_labels((key, value))}]"
+            return f"{name(cls)}[{labels(key, value)}]"
         case Record(cls, arguments):
-            return f"{cls.__name__}[{_labels(arguments)}]" if arguments else cls.__name__
+            return f"{name(cls)}[{labels(*arguments)}]" if arguments else name(cls)
         case Union(options):
-            return " | ".join(sorted(map(label, options)))
+            return " | ".join(sorted(map(labels, options)))
     return node.name
-
-
-def _labels(nodes: Iterable[Node]) -> str:
-    return ", ".join(map(label, nodes))
 
 
 def _literal(value: Any) -> str:

@@ -24,12 +24,16 @@ import attrs
 import typing_extensions
 from typing_extensions import NoDefault, ReadOnly
 
-from .classes import Declared, declared_fields, is_frozen, is_pydantic, own_annotations, style_of
+from . import models
+from .classes import Declared, declared_fields, is_frozen, own_annotations, style_of
+from .custom import FieldCodec
+from .hooks import Mismatch
 from .nodes import (
     ANY,
     Alias,
     Array,
     Choice,
+    Coded,
     Field,
     Node,
     Record,
@@ -38,6 +42,8 @@ from .nodes import (
     Table,
     Union,
     Unsupported,
+    Wrapper,
+    members,
 )
 from .scalars import SCALARS
 
@@ -75,6 +81,7 @@ class _Scope:
     variables: dict[Any, Node] = attrs.Factory(dict)
     record: Node = ANY
     open_aliases: dict[object, Alias] = attrs.Factory(dict)
+    enum_values: bool = False  # whether a field holds a member's value in place of the member
 
     def evaluate(self, reference: str | ForwardRef) -> Any:
         module = getattr(reference, "__forward_module__", None) or self.module
@@ -105,12 +112,18 @@ class _Parser:
             return scope.variables.get(tp) or self.parse(_unbound(tp), scope)
         if hasattr(tp, "__supertype__"):
             return self.parse(tp.__supertype__, scope)
+        if (marked := models.marked_type(tp)) is not None:
+            return self.parse(marked, scope)
+        if scope.enum_values and isinstance(tp, enum.EnumType):
+            return Union(tuple(_literal(member.value) for member in tp.__members__.values()))  # type: ignore[var-annotated]
         return self._subscripted(tp, scope)
 
     def _subscripted(self, tp: Any, scope: _Scope) -> Node:
         origin, args = get_origin(tp) or tp, get_args(tp)
         if origin in _QUALIFIERS:
-            return self.parse(args[0], scope)
+            node = self.parse(args[0], scope)
+            codecs = [arg for arg in args[1:] if isinstance(arg, FieldCodec)]
+            return _coded(node, codecs[-1]) if codecs else node
         if origin in (Literal, typing_extensions.Literal):
             return Union(tuple(map(_literal, args)))
         if origin is tuple:
@@ -122,6 +135,8 @@ class _Parser:
             return self._alias(origin, nodes, scope)
         if not isinstance(origin, type) or getattr(tp, "__unpacked__", False) is True:
             return Unsupported(_name(tp), f"{_name(tp)} is not a type that can be stored")
+        if (wrapped := models.wrapped_type(origin, args)) is not None:
+            return Wrapper(origin, self.parse(wrapped[0], scope), wrapped[1])
         return _built_in(origin, nodes) or self._record(origin, nodes)
 
     def _tuple(self, tp: Any, scope: _Scope) -> Node:
@@ -177,7 +192,8 @@ class _Parser:
             item.__name__: item for item in (cls, *vars(cls).get("__type_params__", ()))
         }
         variables = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
-        scope = _Scope(cls.__module__, names, variables, record)
+        enum_values = bool(models.setting(cls, "use_enum_values"))
+        scope = _Scope(cls.__module__, names, variables, record, enum_values=enum_values)
         scopes = {cls: scope}
         for base in (*vars(cls).get("__orig_bases__", ()), *cls.__bases__):
             origin = get_origin(base) or base
@@ -188,12 +204,14 @@ class _Parser:
         return scopes
 
     def _field(self, declared: Declared, record: Record, scopes: dict[type, _Scope]) -> Field:
-        name, has_default, parameter, annotation = declared
+        name, has_default, parameter, annotation, *_ = declared
         owners = [
             cls for cls in record.cls.__mro__ if cls in scopes and name in own_annotations(cls)
         ]
         owner = owners[0] if owners else record.cls
-        if not is_pydantic(record.cls):  # pydantic has resolved its annotations already
+        if models.is_model(record.cls):  # pydantic has resolved its annotations already
+            owner = record.cls
+        else:
             annotation = own_annotations(owner).get(name, annotation)
         if record.style == "typeddict":
             # A TypedDict copies its bases' annotations, and cannot see into those that are strings.
@@ -211,7 +229,23 @@ def _built_in(cls: type, arguments: tuple[Node, ...]) -> Node | None:
     if cls in _TABLES:
         value = Scalar(int) if cls is collections.Counter else second
         return Table(_TABLES[cls], Scalar(str) if first == ANY else first, value)
+    for base in (str, int, float):
+        if issubclass(cls, base) and style_of(cls) == "opaque":
+            return Wrapper(cls, Scalar(base), _without_attributes)
     return None
+
+
+def _without_attributes(value: object) -> object:
+    if getattr(value, "__dict__", None):
+        raise Mismatch("its attributes would be lost; give the field a codec")
+    return value
+
+
+def _coded(declared: Node, codec: FieldCodec) -> Coded:
+    classes = {getattr(member, "cls", object) for member in members(declared)}
+    return Coded(
+        classes.pop() if len(classes) == 1 else object, declared, codec.encode, codec.decode
+    )
 
 
 def _literal(value: object) -> Node:

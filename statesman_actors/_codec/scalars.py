@@ -1,7 +1,10 @@
 """Hooks for types with no parts, and for plain JSON."""
 
 import enum
+import ipaddress
 import math
+import numbers
+import pathlib
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -10,24 +13,36 @@ from decimal import Decimal
 from types import NoneType
 from typing import Annotated, Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import msgspec
 
+from . import zones
 from .hooks import Hooks, Mismatch, Part, expected
-from .nodes import JSON_SCALARS, Choice, class_name, label
+from .nodes import JSON_SCALARS, Choice, full_name, label
 
 _NOT_FINITE = "NaN and infinities cannot be stored"
 _FINITE = msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)
-_DATE = r"\d{4}-\d\d-\d\d"
-_TIME = r"\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d(:\d\d(\.\d{6})?)?)?"
 _DECIMAL = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
+_PATHS = (
+    *(pathlib.Path, pathlib.PosixPath, pathlib.WindowsPath),
+    *(pathlib.PurePath, pathlib.PurePosixPath, pathlib.PureWindowsPath),
+)
+_ADDRESSES = (
+    *(ipaddress.IPv4Address, ipaddress.IPv4Network, ipaddress.IPv4Interface),
+    *(ipaddress.IPv6Address, ipaddress.IPv6Network, ipaddress.IPv6Interface),
+)
 
 
 def _exact(cls: type) -> Hooks:
-    def check(value: object) -> object:
+    def check(value: Any) -> object:
         if type(value) is cls:
             return value
-        raise expected(class_name(cls), value)
+        if cls is str and isinstance(value, str):
+            return str.__str__(value)  # `str()` of an enum member may be its name
+        if cls is int and stand_in_class(value) is int:
+            return int(value)
+        raise expected(full_name(cls), value)
 
     return Hooks(check, check, plain=cls, unchanged=frozenset([cls]))
 
@@ -37,22 +52,27 @@ def _float(value: Any) -> float:
         if math.isfinite(value):
             return value
         raise Mismatch(_NOT_FINITE)
-    if type(value) is not int:
+    if type(value) is not int and (type(value) is bool or not isinstance(value, numbers.Real)):
         raise expected("float", value)
-    if abs(value) > sys.float_info.max:
-        raise Mismatch("too large for a float")
-    return float(value)
+    try:
+        number = _float(float(value))
+    except OverflowError:
+        raise Mismatch("too large for a float") from None
+    # NumPy rounds its integer before it compares, so the round trip's proof would not notice.
+    if type(value) is not int and isinstance(value, numbers.Integral) and int(value) != number:
+        raise Mismatch("a float cannot hold this integer exactly")
+    return number
 
 
 def _textual(cls: type, write: Callable[[Any], str], read: Callable[[str], object]) -> Hooks:
     def encode(value: object) -> str:
-        if type(value) is cls:
+        if type(value) is cls or (cls in _PATHS and isinstance(value, cls)):
             return write(value)
-        raise expected(cls.__name__, value)
+        raise expected(full_name(cls), value)
 
     def decode(data: object) -> object:
         if type(data) is not str:
-            raise expected(f"{cls.__name__} as a string", data)
+            raise expected(f"{full_name(cls)} as a string", data)
         try:
             return read(data)
         except (ValueError, ArithmeticError):
@@ -92,8 +112,19 @@ def _write_decimal(value: Decimal) -> str:
 
 def _write_time(value: time) -> str:
     if value.tzinfo is not None and value.utcoffset() is None:
-        raise Mismatch("a time's zone must have a fixed offset")
+        raise Mismatch("a time's zone must have a fixed offset; keep a ZoneInfo in its own field")
     return value.isoformat()
+
+
+def _write_unset(value: object) -> None:
+    if value is not msgspec.UNSET:
+        raise expected("msgspec.UnsetType", value)
+
+
+def _read_unset(data: object) -> object:
+    if data is not None:
+        raise expected("None", data)
+    return msgspec.UNSET
 
 
 def _check_json(value: Any) -> object:
@@ -125,13 +156,23 @@ SCALARS: dict[type, Hooks] = {
     **{cls: _by_msgspec(cls) for cls in (bytes, UUID, timedelta)},
     float: Hooks(_float, _float, plain=Annotated[float, _FINITE]),
     Decimal: _textual(Decimal, _write_decimal, _matching(_DECIMAL, Decimal)),
-    date: _textual(date, date.isoformat, _matching(_DATE, date.fromisoformat)),
-    time: _textual(time, _write_time, _matching(_TIME, time.fromisoformat)),
-    datetime: _textual(
-        datetime, datetime.isoformat, _matching(f"{_DATE}T{_TIME}", datetime.fromisoformat)
-    ),
+    date: _textual(date, date.isoformat, _matching(zones.DATE, date.fromisoformat)),
+    time: _textual(time, _write_time, _matching(zones.TIME, time.fromisoformat)),
+    datetime: _textual(datetime, zones.write_datetime, zones.read_datetime),
+    ZoneInfo: _textual(ZoneInfo, zones.write_zone, zones.read_zone),
+    **{cls: _textual(cls, str, cls) for cls in (*_PATHS, *_ADDRESSES)},
+    msgspec.UnsetType: Hooks(_write_unset, _read_unset),
     object: Hooks(_check_json, lambda data: data, _json_parts),
 }
+
+
+def stand_in_class(value: object) -> type | None:
+    """The built-in class that a value of another class may be stored as."""
+    if isinstance(value, str):
+        return str
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        return None
+    return int if isinstance(value, numbers.Integral) else float
 
 
 def scalar_hooks(cls: type) -> Hooks:
@@ -146,7 +187,7 @@ def scalar_kinds(cls: type) -> set[type]:
         return {int}
     if issubclass(cls, enum.Enum):
         return set(map(type, stored_forms(cls).values()))
-    return {cls if cls in JSON_SCALARS else str}
+    return {cls if cls in JSON_SCALARS else NoneType if cls is msgspec.UnsetType else str}
 
 
 def stored_forms(cls: type[enum.Enum]) -> dict[str, object]:
@@ -167,7 +208,7 @@ def _enum_hooks(cls: type[enum.Enum]) -> Hooks:
     def encode(value: enum.Enum) -> object:
         if type(value) is cls:
             return forms[value._name_]
-        raise expected(cls.__name__, value)
+        raise expected(full_name(cls), value)
 
     def decode(data: object) -> object:
         try:
@@ -182,11 +223,11 @@ def _flag_hooks(cls: type[enum.Flag]) -> Hooks:
     def encode(value: enum.Flag) -> object:
         if type(value) is cls:
             return value.value
-        raise expected(cls.__name__, value)
+        raise expected(full_name(cls), value)
 
     def decode(data: object) -> object:
         if type(data) is not int:
-            raise expected(f"{cls.__name__} as an int", data)
+            raise expected(f"{full_name(cls)} as an int", data)
         if type(flag := cls(data)) is not cls or flag.value != data:
             raise Mismatch(f"not a combination of {cls.__name__}")
         return flag
@@ -200,6 +241,9 @@ def choice_hooks(node: Choice) -> Hooks:
     def check(value: object) -> object:
         if type(value) is node.cls and value in allowed:
             return value
-        raise Mismatch(reason)
+        if stand_in_class(value) is node.cls and (plain := base.encode(value)) in allowed:
+            return plain
+        other = "another " * (type(value) is node.cls)
+        raise Mismatch(f"{reason}, found {other}{full_name(type(value))}")
 
     return Hooks(lambda value: base.encode(check(value)), lambda data: check(base.decode(data)))

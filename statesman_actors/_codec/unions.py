@@ -10,15 +10,32 @@ import typing
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from pathlib import PurePath
 from typing import Any
 
 import attrs
 import msgspec
 
 from .hashing import digest
-from .hooks import Hooks, Mismatch, Part, expected, no_parts
-from .nodes import Array, Choice, Member, Record, Row, Scalar, Table, Unsupported, class_name, label
-from .scalars import scalar_kinds
+from .hooks import Hooks, Mismatch, Part, expected, no_parts, write_json
+from .nodes import (
+    ANY,
+    Array,
+    Choice,
+    Coded,
+    Member,
+    Record,
+    Row,
+    Scalar,
+    Table,
+    Unsupported,
+    Wrapper,
+    class_name,
+    full_label,
+    label,
+)
+from .nodes import members as members_of
+from .scalars import scalar_kinds, stand_in_class
 
 _TYPE, _VALUE = "$type", "$value"
 # What a member accepts when no member has the value's own class.
@@ -37,6 +54,10 @@ def json_kinds(member: Member) -> set[type]:
             return scalar_kinds(cls)
         case Array(cls) | Row(cls=cls):
             return {list, dict} if cls is deque else {list}
+        case Wrapper(_, content) if content != ANY:
+            return {kind for each in members_of(content) for kind in json_kinds(each)}
+        case Coded() | Wrapper():
+            return {bool, int, float, str, list, dict}
     return {dict}
 
 
@@ -118,7 +139,7 @@ def _choose(candidates: list[Hooks], value: object) -> object | None:
         # `list[float]` accepts `[1]` too, but only `list[int]` gives it back as it was.
         content = digest(value)
         for hooks, data in fits:
-            if digest(hooks.decode(msgspec.json.decode(msgspec.json.encode(data)))) == content:
+            if digest(hooks.decode(msgspec.json.decode(write_json(data)))) == content:
                 return data
     return fits[0][1] if fits else None
 
@@ -149,11 +170,17 @@ def union_hooks(members: Sequence[Member], build: Callable[[Member], Hooks]) -> 
         writers.setdefault(_class_of(member), []).append(hooks)
     if Scalar(float) in members:
         by_kind.setdefault(int, by_kind[float])
-    wanted = " | ".join(map(label, members))
+    wanted = " | ".join(map(full_label, members))
     by_class = {cls: _best_fit(hooks, wanted) for cls, hooks in writers.items()}
     unchanged = frozenset(cls for cls, hooks in by_class.items() if cls in hooks.unchanged)
-    dispatch = _dispatch(by_class, by_kind, by_tag, wanted)
+    bases = [cls for m in members if _takes_subclasses(m, cls := _class_of(m))]
+    bases.sort(key=lambda cls: -len(cls.__mro__))
+    dispatch = _dispatch(by_class, bases, by_kind, by_tag, wanted)
     return attrs.evolve(dispatch, plain=_plain(members, build), unchanged=unchanged)
+
+
+def _takes_subclasses(member: Member, cls: type) -> bool:
+    return isinstance(member, Coded | Wrapper) or issubclass(cls, PurePath)
 
 
 def _plain(members: Sequence[Member], build: Callable[[Member], Hooks]) -> object:
@@ -162,13 +189,19 @@ def _plain(members: Sequence[Member], build: Callable[[Member], Hooks]) -> objec
 
 
 def _dispatch(
-    by_class: dict[type, Hooks], by_kind: dict[type, Hooks], by_tag: dict[str, Hooks], wanted: str
+    by_class: dict[type, Hooks],
+    bases: list[type],
+    by_kind: dict[type, Hooks],
+    by_tag: dict[str, Hooks],
+    wanted: str,
 ) -> Hooks:
     def stand_in(value: object) -> Hooks:
-        cls = dict if isinstance(value, Mapping) else _STAND_INS.get(type(value))
-        if cls is None or cls not in by_class:
-            raise expected(wanted, value)
-        return by_class[cls]
+        like = dict if isinstance(value, Mapping) else stand_in_class(value) or type(value)
+        inherited = [base for base in bases if base in type(value).__mro__]
+        for cls in (*inherited, like, _STAND_INS.get(like, like)):
+            if cls in by_class:
+                return by_class[cls]
+        raise expected(wanted, value)
 
     def tagged(data: Any) -> Hooks:
         if type(data) is not dict or not by_tag:

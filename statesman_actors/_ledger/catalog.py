@@ -1,4 +1,4 @@
-"""What a namespace stores about itself: its retention, and the manifests of its roots."""
+"""What a namespace stores about itself: its retention, and what its roots have declared."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 import attrs
 import msgspec
 
+from .._codec import shape
 from .._model import keys
+from .._model.earlier import Declaration, Declarations
 from .._model.errors import DeclarationError
 from .._model.manifest import Manifest, description, document
 from .._model.policies import Retention
@@ -86,6 +88,41 @@ def _stored_states(tx: Reader, root: str) -> dict[str, Any]:
         return {}
 
 
+def declarations(tx: Reader, manifest: Manifest) -> dict[str, Declarations]:
+    """What storage has seen of each of the manifest's states, with the manifest's own added."""
+    paths = {_declared(manifest.name, state.path): state for state in manifest.states}
+    stored = {found.key: _declarations(found) for found in tx.cells(list(paths))}
+    unrecorded = [key for key in paths if stored.get(key) is None]
+    if unrecorded:  # release 0.1.0 kept only the last declaration, in the manifest
+        last, position = _stored_states(tx, manifest.name), tx.tip().position
+        for key in unrecorded:
+            stored[key] = Declarations(position, _declaration(last.get(paths[key].path)))
+    return {
+        state.path: seen.including(Declaration(state.version, shape(state.type)))
+        for key, state in paths.items()
+        if (seen := stored[key]) is not None
+    }
+
+
+def _declared(root: str, path: str) -> str:
+    return keys.key(keys.DECLARED, root, path)
+
+
+def _declarations(found: Cell) -> Declarations | None:
+    """A damaged list counts as none, so that opening begins it again."""
+    try:
+        return msgspec.json.decode(found.value or "", type=Declarations)
+    except msgspec.DecodeError:
+        return None
+
+
+def _declaration(described: object) -> tuple[Declaration, ...]:
+    try:
+        return (msgspec.convert(described, Declaration),)
+    except msgspec.ValidationError:
+        return ()
+
+
 def _manifest_cell(root: str, states: dict[str, Any]) -> Cell:
     described = [states[path] for path in sorted(states)]
     return Cell(keys.key(keys.MANIFEST, root), document(root, described))
@@ -105,6 +142,7 @@ def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
     for path in unrepeatable_paths(tx, manifest):
         states[path]["refresh"]["repeatable"] = False
     wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]
+    wanted += [cell(_declared(root, p), seen) for p, seen in declarations(tx, manifest).items()]
     stored = {
         found.key: found.value for found in tx.cells([keys.RETENTION, *(c.key for c in wanted)])
     }

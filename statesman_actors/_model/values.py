@@ -10,8 +10,18 @@ from typing import Any, Final
 
 import msgspec
 
-from .._codec import CodecError, default_codec, difference, is_immutable
+from .._codec import (
+    CodecError,
+    default_codec,
+    differs,
+    has_field_codecs,
+    is_immutable,
+    parse,
+    shape,
+)
+from .._codec.evolution import Lenient, field_names, removed_fields
 from .definition import Definition
+from .earlier import NONE_STORED, Declarations
 from .errors import InvalidValueError, SchemaError, StatesmanError
 from .policies import Codec
 from .records import Address, Record, describe
@@ -28,7 +38,10 @@ MISSING: Final = _Missing.MISSING
 """No value. `None` cannot say that, since it is a value."""
 
 Encoded = tuple[str, int, Any]
-"""A value ready to store: its text, the size of that in bytes, and the text decoded again."""
+"""A value ready to store: its text, the size of that in bytes, and the text decoded again.
+
+The last is `MISSING` if the text also has fields that later code added.
+"""
 
 
 class Values:
@@ -44,7 +57,11 @@ class Values:
         self.last_known_for = micros(state.freshness.keep_last_known_for)
         codec = _adapt(state.codec) if state.codec else default_codec(state.type)
         self._encode, self._decode = codec
+        self.custom = state.codec is not None or has_field_codecs(state.type)
+        """Whether a codec of the application's has a part, which may skip what it does not know."""
         self._on_undecodable: Callable[[Record, Exception], object] | None = None
+        self._stored = NONE_STORED
+        self._lenient: Lenient | None = None
         self._initial: Encoded | None = None
         if state.initial is not MISSING:
             try:
@@ -54,29 +71,65 @@ class Values:
                 raise ValueError(f"initial is refused: {reason}") from self._cause(error)
 
     def for_root(
-        self, state: Definition[Any], on_undecodable: Callable[[Record, Exception], object]
+        self,
+        state: Definition[Any],
+        stored: Declarations,
+        on_undecodable: Callable[[Record, Exception], object],
     ) -> Values:
         values = copy.copy(self)
         values.state, values._on_undecodable = state, on_undecodable
         values.repeatable = _repeatable(state)
+        values._stored, values._lenient = stored, None
         return values
+
+    @property
+    def lenient(self) -> Lenient:
+        """The default codec, except that it reads past fields which later code added."""
+        if self._lenient is None:
+            node = parse(self.state.type)
+            self._lenient = Lenient(node, removed_fields(node, self._shapes()))
+        return self._lenient
+
+    def removed_fields(self) -> list[str]:
+        """The paths of the fields that only an earlier declaration of this version had."""
+        if self.state.codec is not None:
+            return []
+        return [each.path for each in removed_fields(parse(self.state.type), self._shapes())]
+
+    def _shapes(self) -> list[Any]:
+        return self._stored.shapes(self.state.version)
+
+    def declared_names(self) -> frozenset[str]:
+        """Of all fields in this declaration and those before it."""
+        own, shapes = shape(self.state.type), self._shapes()
+        return field_names([own, *(shapes[: shapes.index(own)] if own in shapes else shapes)])
+
+    def rewritten(self, value: object) -> str | None:
+        """The text of a value that was read. A codec may be able to read what it cannot write."""
+        try:
+            return self._encode(value).decode()
+        except Exception:
+            return None
 
     def initial(self) -> Any:
         return MISSING if self._initial is None else self.copy(self._initial)
 
     def copy(self, encoded: Encoded) -> Any:
         """The value, for someone who must not be able to change anyone else's."""
-        return encoded[2] if self.shared else self._decode(encoded[0])
+        text, _, value = encoded
+        if value is MISSING and self.state.codec is None:
+            return self.lenient.decode(text)[0]
+        return value if self.shared and value is not MISSING else self._decode(text)
 
     def encode(self, value: object, address: Address | None) -> Encoded:
         """Prove that `value` reads back equal and that `validate` accepts it."""
         try:
             data = self._encode(value)
             if len(data) > MAX_VALUE_BYTES:
-                raise CodecError(f"$: {len(data):,} bytes as JSON is over the limit of 16 MiB")
+                raise _too_large(len(data))
             text = data.decode()
             decoded = self._decode(text)
-            if value != decoded and (field := difference(value, decoded)) is not None:
+            if (field := differs(value, decoded)) is not None:
                 raise CodecError(f"{field}: it does not read back equal")
         except Exception as error:
             raise self._refusal(value, address, error) from self._cause(error)
@@ -84,13 +137,38 @@ class Values:
             self.state.validate(decoded if self.shared else self._decode(text))
         return text, len(data), decoded
 
+    def with_added(self, encoded: Encoded, text: str, address: Address) -> Encoded:
+        """Prove that `text`, which has added fields too, reads back as the encoded value."""
+        if (size := len(text.encode())) > MAX_VALUE_BYTES:
+            raise self._refusal(None, address, _too_large(size))
+        try:
+            if (field := differs(encoded[2], self.copy((text, size, MISSING)))) is not None:
+                raise CodecError(f"{field}: it does not read back equal")
+        except Exception as error:
+            raise SchemaError(
+                f"{describe(address)} cannot keep the fields that later code added: "
+                f"{self._reason(error)}. Nothing was written. Make this write from code that "
+                "declares them, or replace the value whole with set()."
+            ) from self._cause(error)
+        return text, size, MISSING
+
     def decode(self, record: Record) -> Any:
         """A new copy of the record's value, upgraded to the declared version."""
-        assert record.value is not None
+        return self.read(record)[0]
+
+    def read(self, record: Record) -> tuple[Any, bool]:
+        """The same, and whether the record is sure to have no fields that later code added."""
+        text = record.value
+        assert text is not None
         try:
-            if record.version == self.state.version:
-                return self._decode(record.value)
-            return self._decode(self._upgrade(record.value, record.version))
+            if record.version != self.state.version:
+                return self._decode(self._upgrade(text, record.version)), True
+            try:
+                return self._decode(text), not self.custom or self._predates_later_code(record)
+            except CodecError:
+                if self.state.codec is not None or self._predates_later_code(record):
+                    raise
+            return self.lenient.decode(text)[0], False
         except Exception as error:
             refusal = SchemaError(
                 f"{describe(record.address)} revision {record.revision} does not decode: "
@@ -100,6 +178,9 @@ class Values:
             if self._on_undecodable is not None:
                 self._on_undecodable(record, refusal)
             raise refusal from self._cause(error)
+
+    def _predates_later_code(self, record: Record) -> bool:
+        return 0 < record.position <= self._stored.since
 
     def _upgrade(self, text: str, version: int) -> str:
         wanted = self.state.version
@@ -119,7 +200,8 @@ class Values:
             return TypeError(f"{where}: got a coroutine for a value; a reducer is a plain def")
         return InvalidValueError(
             f"{where} cannot store this value: {self._reason(error)}. "
-            "Make it match the state's type, or give the state a codec that can hold it."
+            "Make the value and the declared type match, or give the field a codec with "
+            "Annotated[T, Codec(encode, decode)]."
         )
 
     def _reason(self, error: Exception) -> str:
@@ -133,6 +215,10 @@ class Values:
 
     def _cause(self, error: Exception) -> Exception | None:
         return None if self.state.sensitive else error
+
+
+def _too_large(size: int) -> CodecError:
+    return CodecError(f"$: {size:,} bytes as JSON is over the limit of 16 MiB")
 
 
 def _repeatable(state: Definition[Any]) -> bool:

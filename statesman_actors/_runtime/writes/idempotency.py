@@ -6,12 +6,13 @@ requires that no such receipt is stored yet, so a repeat finds the first call's 
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
-from ..._codec import CodecError, digest
+from ..._codec import CodecError, digest, meaning, without_zones
 from ..._ledger import receipts
 from ..._ledger.commit import Condition
 from ..._ledger.receipts import Receipt
@@ -21,7 +22,7 @@ from ..._model.heads import Head
 from ..._model.records import Cell, Record, describe
 from ..._model.snapshots import Snapshot, StateUnavailableError
 from ..._model.status import Status
-from ..._model.values import MISSING
+from ..._model.values import MISSING, Encoded
 from ..commits.proposal import OnUnmet, Proposal
 from ..heads import HeadChecker
 from ..partition import Partition
@@ -49,23 +50,43 @@ class _NoReceipt(Condition):
 
 
 class IdempotencyKey:
-    """One call's key, with the fingerprint that tells that call from another with the same key."""
+    """One call's key, with the fingerprint that tells that call from another with the same key.
 
-    __slots__ = ("_cells", "_text", "_window", "fingerprint")
+    A fingerprint is one or more hashes, joined by spaces. Two calls are the same if they share one.
+    The first is of the call as it was written, and a second is of its `meaning`.
+    """
+
+    __slots__ = ("_cells", "_set", "_text", "_window", "fingerprint")
 
     def __init__(self, text: str, window: int, *call: str) -> None:
         self._text, self._window = text, window
         self.fingerprint = keys.hashed(text, *call)
         self._cells: dict[Partition, str] = {}
+        self._set: Encoded | None = None
 
     @classmethod
     def for_write(cls, text: str, window: int, rule: writes.Rule, argument: Any) -> IdempotencyKey:
-        return cls(text, window, _VERBS[rule], _content(rule, argument))
+        """Functions cannot be compared, so all calls of `update` are alike."""
+        if rule in (writes.dispatch, writes.ask):
+            return cls._for_command(text, window, _VERBS[rule], argument[1])
+        if rule is not writes.set_:
+            return cls(text, window, _VERBS[rule], "")
+        key = cls(text, window, _VERBS[rule], _sorted(argument[0]))
+        key._set = argument
+        return key
 
     @classmethod
     def for_send(cls, text: str, window: int, command: object) -> IdempotencyKey:
         """The delay is left out, since a retry may work it out anew from a deadline."""
-        return cls(text, window, "send", digest(command))
+        return cls._for_command(text, window, "send", command)
+
+    @classmethod
+    def _for_command(cls, text: str, window: int, verb: str, command: object) -> IdempotencyKey:
+        written, meant = digest(command), meaning(command)
+        key = cls(text, window, verb, written)
+        if meant != written:
+            key.fingerprint += f" {keys.hashed(text, verb, meant)}"
+        return key
 
     @classmethod
     def for_transaction(
@@ -100,7 +121,11 @@ class IdempotencyKey:
         cell = self.cell(partition, written=not transaction or before is not None)
         expires, now = proposal.now + self._window, proposal.now if transaction else 0
         withheld = partition.state.sensitive
-        proposal.issue(Receipt(cell, expires, self.fingerprint, after, before, now, withheld))
+        # A value's meaning is slow to hash, so that is left to a repeat if the value is kept.
+        hashes = (
+            " ".join([self.fingerprint, *self._value_hashes()]) if withheld else self.fingerprint
+        )
+        proposal.issue(Receipt(cell, expires, hashes, after, before, now, withheld))
 
     def issue_reply(
         self,
@@ -124,13 +149,14 @@ class IdempotencyKey:
             Receipt(cell, expires, self.fingerprint, after, withheld=True, reply=text.decode())
         )
 
-    def check(self, receipt: Receipt) -> None:
+    def check(self, partition: Partition, receipt: Receipt) -> None:
         """Refuse a receipt that is another call's."""
-        if receipt.fingerprint not in (self.fingerprint, ""):  # erasing blanks it
+        same = receipt.fingerprint in (self.fingerprint, "")  # erasing blanks it
+        if not same and not self._means(partition, receipt):
             raise key_reused(receipt)
 
     def replay_reply(self, partition: Partition, command: object, receipt: Receipt) -> Any:
-        self.check(receipt)
+        self.check(partition, receipt)
         where = f"{describe(partition.address)}: this call was made before, but its reply"
         if receipt.reply is None:
             gone = Snapshot[Any](receipt.after, Status.CLEARED, MISSING, 0, True, replayed=True)
@@ -151,7 +177,7 @@ class IdempotencyKey:
 
     def replay(self, partition: Partition, receipt: Receipt) -> Snapshot[Any]:
         """The first call's snapshot. A sensitive value is there only while it is still the head."""
-        self.check(receipt)
+        self.check(partition, receipt)
         record = receipt.after
         if record.size and record.value is None:
             if partition.head.revision != record.revision:
@@ -160,16 +186,40 @@ class IdempotencyKey:
             record = partition.head.record
         return Head(partition.values, record).show(record.status, replayed=True)
 
+    def _means(self, partition: Partition, receipt: Receipt) -> bool:
+        """Whether this call means what the receipt's did, though it is written otherwise."""
+        theirs = set(receipt.fingerprint.split())
+        if theirs.intersection([*self.fingerprint.split(), *self._value_hashes()]):
+            return True
+        first = receipt.after
+        if self._set is None or first.value is None:
+            return False
+        if self._hash_of_text(first.value) not in theirs:
+            return False  # the first call was no `set`
+        with contextlib.suppress(SchemaError, TypeError):
+            return meaning(partition.values.decode(first)) == meaning(self._set[2])
+        return False
+
+    def _value_hashes(self) -> list[str]:
+        """More hashes of a `set`: its meaning, and its text as release 0.1.0 stored it."""
+        if self._set is None:
+            return []
+        hashes = [self._hash_of_text(without_zones(self._set[0]))]
+        with contextlib.suppress(TypeError):  # it has a codec, and no content to be seen
+            hashes.append(keys.hashed(self._text, _VERBS[writes.set_], meaning(self._set[2])))
+        return [each for each in hashes if each != self.fingerprint]
+
+    def _hash_of_text(self, stored: str) -> str:
+        return keys.hashed(self._text, _VERBS[writes.set_], _sorted(stored))
+
 
 def key_reused(receipt: Receipt) -> IdempotencyMismatchError:
     return IdempotencyMismatchError(
         f"{describe(receipt.after.address)}: this idempotency key was used for another write, at "
-        f"revision {receipt.after.revision}. Give each distinct write its own key."
+        f"revision {receipt.after.revision}. That first write stands, and this one was not made. "
+        "Give each distinct write its own key."
     )
 
 
-def _content(rule: writes.Rule, argument: Any) -> str:
-    """What tells one write from another of its kind. Functions cannot be compared."""
-    if rule is writes.set_:
-        return msgspec.json.encode(msgspec.json.decode(argument[0]), order="sorted").decode()
-    return digest(argument[1]) if rule in (writes.dispatch, writes.ask) else ""
+def _sorted(text: str) -> str:
+    return msgspec.json.encode(msgspec.json.decode(text), order="sorted").decode()
