@@ -13,6 +13,7 @@ import msgspec
 
 from .._ledger import cursors, queue, receipts
 from .._model import keys
+from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
 from .._model.records import ERASED, OPERATIONS, Address, Cell, Record, Tip, absent, describe
@@ -35,6 +36,7 @@ class _Fault(msgspec.Struct):
 _CELL_TYPES: dict[str, Any] = {
     keys.RETENTION: dict[str, Any],
     keys.MANIFEST: UsableManifest,
+    keys.DECLARED: Declarations,
     keys.EPOCH: tuple[int, list[str]],
     keys.PRUNED: int,
     keys.SWEEP: int,

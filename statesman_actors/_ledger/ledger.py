@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 
 import trio
 
+from .._model.earlier import Declarations
 from .._model.errors import DeclarationError, ProviderError, WriterChangedError
 from .._model.manifest import Manifest
 from .._model.times import FOREVER
@@ -41,6 +42,8 @@ class Ledger(Session):
         """The paths of each root that other code then loaded with `repeatable=False`."""
         self.has_queue: dict[str, bool] = {}
         """Whether each root had messages or effects when it was opened."""
+        self.declared: dict[str, dict[str, Declarations]] = {}
+        """What had been declared for each path of each root, up to its own opening."""
         self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
         self.polls = Polls()
         self._process = os.getpid()
@@ -110,19 +113,28 @@ class Ledger(Session):
 
     async def _register(self, manifest: Manifest) -> None:
         provider, root = self.provider, manifest.name
-        changes, sensitive, unrepeatable, self.sweep_at, has_queue = await self.read_at_tip(
+        (
+            changes,
+            sensitive,
+            unrepeatable,
+            declared,
+            self.sweep_at,
+            has_queue,
+        ) = await self.read_at_tip(
             lambda tx, _: (
                 catalog.changes(tx, provider, manifest),
                 catalog.sensitive_paths(tx, manifest),
                 catalog.unrepeatable_paths(tx, manifest),
+                catalog.declarations(tx, manifest),
                 receipts.sweep_at(tx),
                 queue.has_any(tx, root),
             )
         )
         self.sensitive[root], self.unrepeatable[root] = sensitive, unrepeatable
-        self.has_queue[root] = has_queue
+        self.declared[root], self.has_queue[root] = declared, has_queue
 
         def store_changes(draft: Draft) -> None:
+            self.declared[root] = catalog.declarations(draft.tx, manifest)
             draft.tx.put(catalog.changes(draft.tx, provider, manifest))
 
         if provider.capabilities.single_writer and not self._claim:

@@ -15,6 +15,7 @@ import attrs
 from . import checks
 from .commands import Handlers, Reducer
 from .definition import Definition, partition_of
+from .earlier import Declarations
 from .policies import Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer, declaring
 from .records import Record
 from .steps import Context, Step
@@ -99,6 +100,7 @@ def as_opened(
     *,
     sensitive: bool,
     unrepeatable: bool,
+    stored: Declarations,
     on_undecodable: Callable[[Record, Exception], object],
 ) -> State[T]:
     """A copy for one root, whose storage may say that the state is sensitive or unrepeatable."""
@@ -106,7 +108,7 @@ def as_opened(
     object.__setattr__(opened, "sensitive", sensitive)
     if unrepeatable:
         object.__setattr__(opened, "refresh", attrs.evolve(state.refresh, repeatable=False))
-    object.__setattr__(opened, "_values", state._values.for_root(opened, on_undecodable))
+    object.__setattr__(opened, "_values", state._values.for_root(opened, stored, on_undecodable))
     return opened
 
 

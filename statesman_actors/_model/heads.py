@@ -24,7 +24,10 @@ class Head:
     caller, except that the first gets the copy which the write has already decoded.
     """
 
-    __slots__ = ("_value", "cause", "ready", "record", "revision", "snapshot", "until", "values")
+    __slots__ = (
+        *("_decodes", "_value", "cause", "exact", "ready"),
+        *("record", "revision", "snapshot", "until", "values"),
+    )
 
     def __init__(
         self,
@@ -38,6 +41,8 @@ class Head:
         self.revision = record.revision
         self.cause = cause  # the exception behind a fault, in the process where it was raised
         self._value = value
+        # `exact` says that the record is known to have no fields that later code added.
+        self._decodes = self.exact = value is not MISSING
         self.snapshot: Snapshot[Any] | None = None
         # Two short cuts past `status.py`, since a call would slow every write. A test holds them
         # to it. `ready` is `record.status is READY`.
@@ -49,10 +54,11 @@ class Head:
 
     def amended(self, cause: BaseException | None = None, **fields: Any) -> Head:
         """The same value, in a record with these fields changed."""
-        return Head(self.values, replace(self.record, **fields), self._value, cause)
+        value = self._value if self.exact else MISSING
+        return Head(self.values, replace(self.record, **fields), value, cause)
 
     def fresh(self, now: int) -> bool:
-        return self.ready and now <= self.until
+        return self.ready and now <= self.until and (self._decodes or not self._to_be_replaced())
 
     def servable(self, now: int) -> bool:
         """Whether the value may still be served while it is revalidated."""
@@ -60,10 +66,25 @@ class Head:
             self.record.value is not None
             and not self.record.flags & VOID
             and now <= self.until + self.values.revalidate_for
+            and not self._to_be_replaced()
         )
 
     def last_known(self, now: int) -> bool:
-        return self.record.value is not None and now <= self.until + self.values.last_known_for
+        return (
+            self.record.value is not None
+            and now <= self.until + self.values.last_known_for
+            and not self._to_be_replaced()
+        )
+
+    def _to_be_replaced(self) -> bool:
+        """To a state with a loader, a value that does not decode is as good as invalidated."""
+        if self._decodes or self.values.state.loader is None:
+            return False
+        try:
+            self._value = self.take()
+        except SchemaError:
+            return True
+        return False
 
     def take(self) -> Any:
         """The stored value, else `initial`, else `MISSING`. May raise `SchemaError`."""
@@ -71,7 +92,8 @@ class Head:
         if value is MISSING:
             if self.record.value is None:
                 return self.values.initial()
-            value = self.values.decode(self.record)
+            value, exact = self.values.read(self.record)
+            self._decodes, self.exact = True, exact or self.exact
         self._value = value if self.values.shared else MISSING
         return value
 

@@ -13,6 +13,7 @@ SEPARATOR = "\t"
 
 RETENTION = "retention"  # the namespace's
 MANIFEST = "manifest"  # root: every state that a writer has declared for it
+DECLARED = "declared"  # root, path: its declarations, in the order in which they were first seen
 SENSITIVE = "sensitive"  # root, path: present once the state has been declared so
 EPOCH = "epoch"  # root, path: its group invalidations
 PRUNED = "pruned"  # root, path: the highest position removed

@@ -12,25 +12,22 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from .._codec import CodecError, default_codec, difference
+from .._codec import CodecError, cached_codec, differs
 from .commands import Handlers
 from .definition import Definition
 from .errors import InvalidValueError, SchemaError
 from .steps import Ask
 from .values import MAX_VALUE_BYTES
 
-_codec_of: Callable[[Any], tuple[Callable[[Any], bytes], Callable[[bytes | str], Any]]]
-_codec_of = lru_cache(4096)(default_codec)
-
 
 def encode(value: object, kind: Any, what: Callable[[], str], *, sensitive: bool) -> bytes:
     """Prove that `value` reads back equal. `what` says in a refusal what it is."""
     try:
-        to_text, from_text = _codec_of(kind)
+        to_text, from_text = cached_codec(kind)
         data = to_text(value)
         if len(data) > MAX_VALUE_BYTES:
             raise CodecError(f"$: {len(data):,} bytes as JSON is over the limit of 16 MiB")
-        if value != (decoded := from_text(data)) and (field := difference(value, decoded)):
+        if field := differs(value, from_text(data)):
             raise CodecError(f"{field}: it does not read back equal")
     except Exception as error:
         reason = f"{type(error).__name__} (details withheld: the state is sensitive)"
@@ -42,7 +39,7 @@ def encode(value: object, kind: Any, what: Callable[[], str], *, sensitive: bool
 
 
 def decode(data: bytes | str, kind: Any) -> Any:
-    return _codec_of(kind)[1](data)
+    return cached_codec(kind)[1](data)
 
 
 def recall(name: str, data: bytes, handlers: Handlers[Any], state: Definition[Any]) -> Any:

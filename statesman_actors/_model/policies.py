@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 
 import attrs
 
+from .._codec import FieldCodec
 from . import checks
 from .commands import Reducer
 from .errors import DeclarationError
@@ -172,8 +173,8 @@ class Capabilities:
 
 
 @attrs.frozen
-class Codec(Generic[T]):
-    """Turns a value into UTF-8 JSON and back."""
+class Codec(FieldCodec, Generic[T]):
+    """Turns a value into UTF-8 JSON and back: a state's, or with `Annotated` one field's."""
 
     encode: Callable[[T], bytes] = attrs.field(validator=_function)
     decode: Callable[[bytes], T] = attrs.field(validator=_function)

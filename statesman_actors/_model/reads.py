@@ -5,7 +5,7 @@ from typing import Any
 
 from .heads import Head
 from .policies import Read
-from .snapshots import Snapshot, decodable, unavailable
+from .snapshots import Snapshot, is_undecodable, unavailable
 from .status import Status
 from .times import micros
 
@@ -33,11 +33,12 @@ def plan(head: Head, mode: Read, now: int, retry_at: int) -> Plan:
 
 
 def answer(head: Head, mode: Read, now: int, last_known: bool) -> Snapshot[Any]:
-    """What a read returns, or raises, once nothing more will be loaded for it."""
-    snapshot = decodable(
-        head.observe(now, revalidating=mode is Read.CURRENT, last_known=last_known)
-    )
-    if mode is not Read.FRESH or snapshot.status is Status.READY:
+    """What a read returns, or raises, once nothing more will be loaded for it.
+
+    A record that does not decode is returned. A read of one partition passes it to `decodable`.
+    """
+    snapshot = head.observe(now, revalidating=mode is Read.CURRENT, last_known=last_known)
+    if mode is not Read.FRESH or snapshot.status is Status.READY or is_undecodable(snapshot):
         return snapshot
     if snapshot.status is Status.FAULTED and snapshot.has_value:
         return snapshot

@@ -230,6 +230,10 @@ def unavailable(snapshot: Snapshot[Any], what: str) -> Exception:
     return error
 
 
+def is_undecodable(snapshot: Snapshot[Any]) -> bool:
+    return isinstance(snapshot._cause, Undecodable)
+
+
 def decodable(snapshot: Snapshot[T_co]) -> Snapshot[T_co]:
     """The snapshot, or `SchemaError` if its record does not decode."""
     if isinstance(snapshot._cause, Undecodable):

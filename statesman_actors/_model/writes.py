@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, final
 
 from msgspec.structs import replace
 
+from .._codec import zoned_moments
 from .commands import Reducer
 from .deadlines import moves_in_the_end
+from .editing import Encode, editing
 from .errors import ConcurrencyError, SchemaError
 from .flags import CARRIED, FIRED, MOVING, OWN_LIFETIME, VOID
 from .heads import Head
@@ -27,7 +29,7 @@ from .records import (
     invalidation,
     successor,
 )
-from .snapshots import fault_text, unavailable
+from .snapshots import fault_text
 from .steps import Step
 from .times import FOREVER, from_datetime, or_none
 from .values import MISSING, Encoded
@@ -58,27 +60,21 @@ def mismatch(base: Head, revision: int) -> ConcurrencyError:
     )
 
 
-def value_of(base: Head) -> Any:
-    """What a reducer starts from."""
-    value = base.take()
-    if value is MISSING:
-        raise unavailable(base.stored(), "has no value to change")
-    return value
-
-
 def set_(base: Head, encoded: Encoded, now: int) -> Head:
     return _store(base, encoded, SET, now)
 
 
 def update(base: Head, function: Callable[[Any], Any], now: int) -> Head | Stepped:
-    return _edit(base, function(value_of(base)), now)
+    value, encode = editing(base)
+    return _edit(base, function(value), encode, now)
 
 
 def dispatch(base: Head, call: tuple[Reducer, object], now: int) -> Head | Stepped:
     (function, with_context), command = call
+    value, encode = editing(base)
     if with_context:
-        return _edit(base, call[0].run(base.record.address, now, value_of(base), command), now)
-    return _edit(base, function(value_of(base), command), now)
+        return _edit(base, call[0].run(base.record.address, now, value, command), encode, now)
+    return _edit(base, function(value, command), encode, now)
 
 
 def ask(base: Head, call: tuple[Reducer, object], now: int) -> Stepped:
@@ -86,10 +82,10 @@ def ask(base: Head, call: tuple[Reducer, object], now: int) -> Stepped:
     return result if isinstance(result, Stepped) else Stepped(result, Step(None))
 
 
-def _edit(base: Head, result: Any, now: int) -> Head | Stepped:
+def _edit(base: Head, result: Any, encode: Encode, now: int) -> Head | Stepped:
     if type(result) is not Step:
-        return derive(base, base.values.encode(result, base.record.address), now)
-    encoded = base.values.encode(result.value, base.record.address)
+        return derive(base, encode(result, base.record.address), now)
+    encoded = encode(result.value, base.record.address)
     rule = derive_with_work if result.send or result.effects else derive_if_changed
     return Stepped(rule(base, encoded, now), result)
 
@@ -125,7 +121,8 @@ def fire(base: Head, _: None, now: int) -> Head | Stepped:
     timer, due = base.values.state.timer, base.record.pending_due
     if timer is None or due is None or due > now:
         return base
-    result = _edit(base, timer._reducer.run(base.record.address, now, value_of(base)), now)
+    value, encode = editing(base)
+    result = _edit(base, timer._reducer.run(base.record.address, now, value), encode, now)
     if isinstance(result, Stepped):
         return Stepped(_fired(base, result.head, timer, now), result.step)
     return _fired(base, result, timer, now)
@@ -274,7 +271,9 @@ def _same(base: Head, encoded: Encoded) -> bool:
     if record.size != size or record.version != base.values.state.version:
         return False
     try:
-        return record.value == text or bool(base.take() == value)
+        return record.value == text or (
+            bool(base.take() == value) and zoned_moments(record.value or "") == zoned_moments(text)
+        )
     except SchemaError:
         return False
 

@@ -13,7 +13,7 @@ from .._model import reads
 from .._model.errors import StatesmanError
 from .._model.policies import Read
 from .._model.records import describe
-from .._model.snapshots import Snapshot, decodable
+from .._model.snapshots import Snapshot
 from .actors.directory import Directory
 from .heads import HeadChecker
 from .lifetime import Lifetime
@@ -49,9 +49,7 @@ class Bulk:
         if mode is Read.CACHED:
             await checkpoint()
             now = self._now()
-            return {
-                p.address[2]: decodable(p.observe(now, last_known=last_known)) for p in partitions
-            }
+            return {p.address[2]: p.observe(now, last_known=last_known) for p in partitions}
         checked = await self._checker.check(partitions, exact=True)
         heads, now = checked.heads, self._now()
         found: dict[Partition, Snapshot[Any]] = {}

@@ -73,8 +73,12 @@ class Handle(PartitionHandle[T]):
         supervisor.directory.touch(partition)
         head = partition.head
         if head.ready and (head.until == FOREVER or supervisor.now() <= head.until):
-            return head.snapshot or decodable(head.stored())
-        return await supervisor.waiters.read(partition, mode, allow_last_known_on_fault, checked)
+            if head.snapshot is not None:
+                return head.snapshot
+            if (snapshot := head.stored()).has_value:
+                return snapshot
+        last_known = allow_last_known_on_fault
+        return decodable(await supervisor.waiters.read(partition, mode, last_known, checked))
 
     async def set(
         self,

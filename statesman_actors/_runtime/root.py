@@ -14,7 +14,7 @@ from .._model.declarations import State
 from .._model.events import Health, Statistics
 from .._model.manifest import Manifest
 from .._model.policies import Read
-from .._model.snapshots import Snapshot, decodable
+from .._model.snapshots import Snapshot
 from .._model.times import Duration, positive_seconds, to_datetime
 from ..providers.brief import brief
 from .changes.cursor import Start
@@ -62,9 +62,9 @@ class Root:
             then = zip(
                 partitions, await supervisor.past.heads(partitions, as_of, None), strict=True
             )
-            return Capture({p: decodable(head.stored()) for p, head in then}, as_of, None)
+            return Capture({p: head.stored() for p, head in then}, as_of, None)
         found, now = await supervisor.checker.check(partitions, exact=True), supervisor.now()
-        snapshots = {p: decodable(found.heads[p].observe(now)) for p in partitions}
+        snapshots = {p: found.heads[p].observe(now) for p in partitions}
         return Capture(snapshots, found.position, None)
 
     async def transact(

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._ledger.catalog import kept
 from .._model.declarations import State, as_opened
 from .._model.definition import partition_of
+from .._model.earlier import Declarations
 from .._model.errors import SchemaError
 from .._model.heads import Unread
+from .._model.inert import inert
 from .._model.manifest import Manifest
 from .._model.records import absent
+from .failures import logger
 from .partition import Partition
 from .undecodable import Undecodables
 
 _LEAST_SWEEP = 256  # entries, before those of partitions that are gone are first swept out
+_REMOVED = (
+    "%s:%s no longer declares %s, which an earlier declaration of version %d had, so a value that "
+    "has it does not decode. Declare it again, or raise the version and add a migration."
+)
 
 
 class OpenState:
@@ -28,6 +35,7 @@ class OpenState:
         declared: State[Any],
         sensitive: bool,
         unrepeatable: bool,
+        stored: Declarations,
         now: Callable[[], int],
     ) -> None:
         self._root, self.declared, self.path = root, declared, declared.path
@@ -36,9 +44,12 @@ class OpenState:
             declared,
             sensitive=sensitive,
             unrepeatable=unrepeatable,
+            stored=stored,
             on_undecodable=self.undecodable.note,
         )
         self.values = self.state._values
+        if removed := self.values.removed_fields():
+            logger.warning(_REMOVED, root, self.path, inert(", ".join(removed)), declared.version)
         self._unread = Unread(self.values, absent((root, self.path, "")))
         # A WeakValueDictionary, with a callback for each entry, makes a cold read slower.
         self._live: dict[str | None, weakref.ref[Partition]] = {}
@@ -78,12 +89,18 @@ class States:
         manifest: Manifest,
         sensitive: Collection[str],
         unrepeatable: Collection[str],
+        stored: Mapping[str, Declarations],
         now: Callable[[], int],
     ) -> None:
         self._root = root = manifest.name
         self.by_path = {
             state.path: OpenState(
-                root, state, state.path in sensitive, state.path in unrepeatable, now
+                root,
+                state,
+                state.path in sensitive,
+                state.path in unrepeatable,
+                stored[state.path],
+                now,
             )
             for state in manifest.states
         }

@@ -75,7 +75,7 @@ class Supervisor:
         self.manifest, self.now = manifest, now
         self.lifetime = lifetime = Lifetime(name)
         self.states = states = States(
-            manifest, ledger.sensitive[name], ledger.unrepeatable[name], now
+            manifest, ledger.sensitive[name], ledger.unrepeatable[name], ledger.declared[name], now
         )
         self.telemetry = telemetry = Telemetry(name, settings.instruments, now)
         self.storage = storage = Storage(ledger, lifetime, telemetry)

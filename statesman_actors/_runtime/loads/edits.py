@@ -54,12 +54,11 @@ class Edits:
         head, queue = partition.head, self.scheduler.queues.get(partition)
         behind = queue is not None and queue.under_way
         if behind or not head.fresh(self.now()):
-            decodable(head.stored())
             outcome = await self._waiters.wait(partition, patience, newer=behind)
             assert not isinstance(outcome, Receipt)
             head, now = outcome
             if not head.fresh(now):
-                reads.answer(head, Read.FRESH, now, False)  # raises
+                decodable(reads.answer(head, Read.FRESH, now, False))  # raises
         return head
 
 
@@ -79,7 +78,7 @@ class _Edit:
         # What it has just waited for is good enough, even if that is no longer fresh.
         loaded, queue = self._loaded, self._edits.scheduler.queues.get(self._partition)
         usable = base.fresh(now) or (
-            loaded is not None and base.ready and base.until == loaded.until
+            loaded is not None and base.until == loaded.until and base.fresh(base.until)
         )
         return usable and (queue is None or queue.lets_edit_pass(waited=loaded is not None))
 

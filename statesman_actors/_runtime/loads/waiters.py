@@ -13,7 +13,7 @@ from ..._model import reads, writes
 from ..._model.errors import WriterChangedError
 from ..._model.policies import Read
 from ..._model.records import Cell
-from ..._model.snapshots import Snapshot, decodable, unavailable
+from ..._model.snapshots import Snapshot, unavailable
 from ..._model.status import Status
 from ..._model.writes import Fetched
 from ..heads import HeadCheck, HeadChecker
@@ -74,8 +74,6 @@ class Waiters:
         if self.can_load(partition):
             retry_at = 0 if head.record.error is None else self._outages.retry_at(partition)
             plan = reads.plan(head, mode, now, retry_at)
-        if plan is not reads.Plan.SERVE and head.record.value is not None:
-            decodable(head.stored())  # a read never loads over a record that it cannot decode
         if plan is reads.Plan.REVALIDATE:
             self._scheduler.in_background(partition, Reason.REVALIDATION)
         elif plan is reads.Plan.LOAD:

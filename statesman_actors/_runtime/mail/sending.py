@@ -70,4 +70,4 @@ class Sender:
             key = IdempotencyKey.for_send(key_text, self._window, command)
         earlier = await commit_alone(self._committer, _Sending(receiver, entry, key))
         if key is not None and earlier is not None:
-            key.check(earlier)
+            key.check(receiver, earlier)

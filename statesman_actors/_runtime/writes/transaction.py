@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ..._model import writes
 from ..._model.definition import reducer_for
+from ..._model.editing import Editor
 from ..._model.heads import Head
 from ..._model.steps import Step
 from ..._model.times import to_datetime
@@ -28,7 +29,7 @@ class NotAtHand(BaseException):
 class Transaction:
     """What a transaction's function reads and writes through. It sees its own writes."""
 
-    __slots__ = ("_at_hand", "_bases", "_missing", "_now", "_read", "_steps", "_written")
+    __slots__ = ("_at_hand", "_bases", "_editor", "_missing", "_now", "_read", "_steps", "_written")
 
     def __init__(
         self, bases: dict[Partition, Head], now: int, at_hand: Callable[[Partition], bool]
@@ -38,6 +39,7 @@ class Transaction:
         self._written: dict[Partition, tuple[Encoded, Callable[[Head, Encoded, int], Head]]] = {}
         self._steps: list[tuple[Partition, Step[Any]]] = []  # those that list messages or effects
         self._missing: Partition | None = None
+        self._editor = Editor()
 
     @property
     def now(self) -> datetime:
@@ -48,10 +50,11 @@ class Transaction:
         partition = self._listed(handle)
         value: T
         if partition in self._written:
-            value = partition.values.copy(self._written[partition][0])
+            written = self._written[partition][0]
+            value = self._editor.resume(partition.values, partition.address, written)
         elif partition in self._read or self._at_hand(partition):
             self._read.add(partition)
-            value = writes.value_of(self._bases[partition])
+            value = self._editor.start(self._bases[partition])
         else:
             self._missing = partition
             raise NotAtHand(partition)
@@ -77,7 +80,8 @@ class Transaction:
 
     def _write(self, partition: Partition, value: object, *, edited: bool) -> None:
         rule = writes.derive if edited and partition in self._read else writes.set_
-        self._written[partition] = partition.values.encode(value, partition.address), rule
+        encoded = self._editor.encode(partition.values, value, partition.address)
+        self._written[partition] = encoded, rule
 
     def _listed(self, handle: PartitionHandle[Any]) -> Partition:
         if not isinstance(handle, PartitionHandle) or handle._partition not in self._bases:
