@@ -5,7 +5,18 @@ import os
 import platform
 import sqlite3
 
-from tests.benchmarks import bulk, calls, cold, commands, features, headline, processes, scale, ycsb
+from tests.benchmarks import (
+    bulk,
+    calls,
+    cold,
+    commands,
+    features,
+    headline,
+    processes,
+    scale,
+    values,
+    ycsb,
+)
 from tests.benchmarks.harness import effort
 
 PARTS = {
@@ -22,6 +33,7 @@ PARTS = {
     "ledgers": scale.large_ledgers,
     "partitions": scale.many_partitions,
     "calls": calls.calls,
+    "values": values.values,
     "commands": commands.commands,
 }
 

@@ -238,7 +238,7 @@ def shaped(**fields):
 OLD = shaped(name=attrs.field(type=str), age=attrs.field(type=int))
 NAME = {"name": attrs.field(type=str, default="")}
 MISFITS = {
-    "an unknown field": shaped(**NAME),
+    "a removed field": shaped(**NAME),
     "a wrong type": shaped(**NAME, age=attrs.field(type=str, default="")),
     "a wrong type, mutable": shaped(**NAME, age=attrs.field(type=list[int], factory=list)),
 }
@@ -297,16 +297,15 @@ async def test_set_and_clear_work_on_a_record_that_no_longer_decodes(storage, re
         assert seen(await handle.get()) == expected
 
 
-async def test_no_read_loads_over_a_record_that_no_longer_decodes(storage, autojump_clock):
+async def test_a_read_loads_over_a_record_that_no_longer_decodes(storage, autojump_clock):
     await write_old(storage)
     await trio.sleep(2)
     source = Source()
     state = source.state("profile", freshness=sa.Freshness(fresh_for=1))
     async with opened(state, storage.provider()) as (_, handle):
         for mode in (sa.Read.CURRENT, sa.Read.REFRESH_IF_STALE, sa.Read.FRESH):
-            with pytest.raises(sa.SchemaError):
-                await handle.get(mode)
-        assert (source.loads, handle.cached.revision) == (0, 2)
+            assert (await handle.get(mode)).has_value
+        assert (source.loads, handle.cached.revision) == (1, 3)
 
 
 class Member(pydantic.BaseModel):
