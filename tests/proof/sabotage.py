@@ -9,6 +9,7 @@ import threading
 
 import trio
 
+from statesman_actors._codec.evolution import Carrier
 from statesman_actors._ledger import catalog, claims, cursors, lineage, prune, receipts
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import Record
@@ -39,6 +40,10 @@ def _after(patch, cls, name, then):
 
 def drop_the_write_condition(patch):
     patch.setattr(CommitAttempt, "bases", [])
+
+
+def drop_added_fields(patch):
+    patch.setattr(Carrier, "write", lambda *_: None)
 
 
 def answer_before_the_commit(patch):

@@ -85,6 +85,7 @@ def test_a_broken_runtime_is_noticed_and_the_seed_is_named(monkeypatch, breakage
     [
         (sabotage.keep_one_position_for_all_consumed_states, "mixed", "skipped a|'unconsumed'"),
         (sabotage.let_the_last_opener_say_what_is_sensitive, "mixed", "sensitive"),
+        (sabotage.drop_added_fields, "mixed", "lost an added field"),
         (sabotage.go_by_the_fastest_clock, "skewed", "(?s)not justified.*has no fresh value"),
         (sabotage.overlook_a_rewind, "rewinds", "ok after a rewind|a log that lost"),
         (sabotage.repeat_any_load, "single_use", "a single-use token was lost"),

@@ -6,7 +6,20 @@ import trio
 
 import statesman_actors as sa
 
-from .plan import ALARM, NOTE, RATE, Push, Refused, dislikes, mixed, push, pushed, to_datetime
+from .plan import (
+    ALARM,
+    NOTE,
+    RATE,
+    MarkedNumbers,
+    Numbers,
+    Push,
+    Refused,
+    dislikes,
+    mixed,
+    push,
+    pushed,
+    to_datetime,
+)
 
 MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Read]
 
@@ -41,6 +54,8 @@ class Calls:
         elif path == NOTE and self.plan.skip_unchanged:
             value = (number % 2,)
         self.terms["value"] = value
+        if (cls := self.states[path].type) in (Numbers, MarkedNumbers):
+            value = Numbers(value) if cls is Numbers else MarkedNumbers(value, number)
         return await handle.set(list(value) if path == NOTE else value, **options)
 
     async def update(self):

@@ -38,6 +38,7 @@ class Version:
     written_at: int = 0  # by the writer's clock
     moment: int = 0  # the true time of its commit
     writer: object = None
+    mark: int = 0  # the field that only the later release declares
     id: str = attrs.field(default="", repr=False)
     fired: bool = False
     cause: object = attrs.field(default=None, repr=False)
@@ -98,11 +99,13 @@ class Model:
     def _append(self, commit, record):
         place = record.address[1:]
         base = self.head(place)
+        stored = None if record.value is None else json.loads(record.value)
+        fields = stored if isinstance(stored, dict) else {"numbers": stored}
         new = Version(
             place,
             record.revision,
             OPERATIONS[record.operation],
-            None if record.value is None else tuple(json.loads(record.value)),
+            None if stored is None else tuple(fields["numbers"]),
             record.status,
             NEVER if record.fresh_until is None else record.fresh_until,
             record.time,
@@ -114,6 +117,7 @@ class Model:
             moment=commit.moment,
             writer=commit.client,
             id=change_id(record),
+            mark=fields.get("mark", 0),
         )
         require(new.revision == base.revision + 1, "revisions do not run 1, 2, 3", base, new)
         require(new.position == len(self.log) + 1, "positions do not run 1, 2, 3", new)
@@ -132,6 +136,8 @@ class Model:
             "a record is not what its cause makes of the head before it",
             *(new.cause, base, new, expected),
         )
+        if getattr(new.cause, "kind", None) in ("update", "dispatch", "transact", "invalidate"):
+            require(new.mark == base.mark, "an edit lost an added field", base, new)
         self.made[new.cause].append(new)
         base.end = commit.tick
         self.versions[place].append(new)

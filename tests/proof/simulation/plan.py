@@ -32,6 +32,23 @@ class Push:
     picky: bool = False
 
 
+@attrs.frozen
+class Numbers:
+    """The log's value where processes are of two releases. It passes for a tuple."""
+
+    numbers: tuple[int, ...]
+
+    def __iter__(self):
+        return iter(self.numbers)
+
+
+@attrs.frozen
+class MarkedNumbers(Numbers):
+    """The later release has added a field, in which its `set` repeats the first number."""
+
+    mark: int = 0
+
+
 class Refused(Exception):
     """A picky reducer's refusal. Its argument is what the reducer was given."""
 
@@ -42,6 +59,8 @@ def dislikes(*values):
 
 def pushed(value, number):
     """The first number stays, since it is an alarm's deadline."""
+    if isinstance(value, Numbers):
+        return attrs.evolve(value, numbers=pushed(value.numbers, number))
     return type(value)([*value[:1], *value[1:][-2:], number])
 
 
@@ -123,7 +142,7 @@ class Plan:
             rng.random() < 0.16 for _ in TWISTS
         )
         self.jumps = 0
-        if self.mixed:  # processes declare, consume and hide different states
+        if self.mixed:  # processes declare, consume and hide different states, of different types
             self.processes = max(self.processes, 2)
             self.paths = pick([PATHS, (LOG, NOTE), rng.sample(PATHS, 3)])
             self.consumes = pick([True, True, False])
@@ -148,11 +167,11 @@ class Plan:
     def prunes(self, *paths):
         return bool(self.retention) or any(path in self.secrets for path in paths)
 
-    def states(self, loader, paths, secrets):
+    def states(self, loader, paths, secrets, log=None):
         numbers, common = tuple[int, ...], {"partitioned": True, "reducers": {Push: push}}
         timer = sa.Timer(lambda value: to_datetime(value[0]), lambda value: pushed(value, FIRED))
         options = {
-            LOG: {"initial": ()},
+            LOG: {"initial": log(()) if log else ()},
             NOTE: {"skip_unchanged": self.skip_unchanged},
             RATE: {"loader": loader, "freshness": self.freshness, "refresh": self.refresh},
             ALARM: {"timer": timer},
@@ -160,7 +179,7 @@ class Plan:
         return {
             path: sa.State(
                 path,
-                list[int] if path == NOTE else numbers,
+                {NOTE: list[int], LOG: log or numbers}.get(path, numbers),
                 sensitive=path in secrets,
                 **common,
                 **options[path],

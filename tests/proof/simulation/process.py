@@ -11,7 +11,7 @@ import statesman_actors as sa
 from .calls import SUBSCRIPTIONS, Calls, cancel_soon
 from .clocks import OFFSETS, Clock, current_clock, true_time
 from .history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
-from .plan import NOTE, RATE, SIDE
+from .plan import LOG, NOTE, RATE, SIDE, MarkedNumbers, Numbers
 from .storage import Client
 
 
@@ -112,7 +112,11 @@ class Process:
             consumed = [path for path in consumed if path in paths and rng.random() < 0.7]
             if rng.random() < 0.5:  # where no mark protects them, tokens would be spent twice
                 secrets = [path for path in secrets if path == RATE and path not in marked]
-        client.states, client.consumed = plan.states(world.load, paths, secrets), consumed
+        # Storage has to see the earlier release first, or that one would have removed the field.
+        known = LOG in world.database.manifest() and not plan.rewinds
+        later = known and world.releases.random() < 0.6
+        log = (MarkedNumbers if later else Numbers) if plan.mixed else None
+        client.states, client.consumed = plan.states(world.load, paths, secrets, log), consumed
         client.secrets = {*secrets, *marked}
 
     @contextlib.asynccontextmanager

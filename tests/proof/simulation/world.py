@@ -31,6 +31,7 @@ class World:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.plan = plan = Plan(rng, random.Random(f"twists {seed}"))
+        self.releases = random.Random(f"releases {seed}")
         self.database = Database(rng, plan)
         self.tick = self.database.tick
         self.places = list(itertools.product(plan.paths, plan.partitions))
