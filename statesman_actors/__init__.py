@@ -49,7 +49,8 @@ from ._model.records import Operation
 from ._model.snapshots import Fault, Snapshot, StateUnavailableError
 from ._model.status import Status
 from ._model.steps import Ask, Context, Send, Step
-from ._runtime.changes.feed import Change, Feed
+from ._runtime.changes.feed import Feed
+from ._runtime.changes.page import Change
 from ._runtime.changes.watch import RootWatch, Watch
 from ._runtime.contexts import EffectContext, LoadContext
 from ._runtime.handle import Handle

@@ -102,6 +102,9 @@ async def inferred() -> None:
         async with ada.watch() as changes:
             async for snapshot in changes:
                 assert_type(snapshot, sa.Snapshot[Account])
+        async with root.handle(account, "a").feed() as own:
+            async for page in own.pages():
+                assert_type(page, list[sa.Change[Account]])
         async with root.feed(account) as feed:
             async for change in feed:
                 assert_type(change.current, sa.Snapshot[Account])

@@ -44,6 +44,11 @@ def following(tx: Reader, address: Address, revision: int, most: int) -> list[Re
     return sorted(page, key=lambda record: record.revision)
 
 
+def pruned_upto(tx: Reader, address: Address) -> int:
+    """The partition's last revision that has been removed, or 0."""
+    return tx.locate("position", [(address, 0)])[address]
+
+
 def preceding(tx: Reader, address: Address, before: int | None, most: int) -> list[Record]:
     """A page of the records below revision `before`, newest first, and one more to compare with.
 

@@ -14,6 +14,8 @@ from .._model.snapshots import Snapshot, StateUnavailableError, decodable
 from .._model.status import status_at
 from .._model.steps import Ask, Step
 from .._model.times import FOREVER, Duration, delay_of, from_datetime
+from .changes.feed import Feed
+from .changes.partition_feed import PartitionFeed
 from .changes.watch import Watch
 from .partition import Partition, PartitionHandle
 from .supervisor import Supervisor
@@ -207,6 +209,17 @@ class Handle(PartitionHandle[T]):
         return Watch(
             parts.tail, parts.storage, parts.lifetime, parts.audiences, self._partition, self.get
         )
+
+    def feed(self, after: int | None = 0) -> Feed[T]:
+        """`async with handle.feed() as changes`: every commit after a revision, then live.
+
+        With `after=None` it starts at the oldest revision that is still stored.
+        """
+        if after is not None:
+            checks.count(after, "after")
+        parts = self._supervisor
+        shared = parts.tail, parts.storage, parts.lifetime, parts.audiences, parts.checker
+        return PartitionFeed(*shared, self._partition, after)
 
     async def wait_for(self, predicate: Callable[[Snapshot[T]], object]) -> Snapshot[T]:
         """The first observed snapshot that satisfies `predicate`.

@@ -19,7 +19,8 @@ from .._model.times import Duration, positive_seconds, to_datetime
 from ..providers.brief import brief
 from .changes.cursor import Start
 from .changes.delivery import Delivery, OnError
-from .changes.feed import Change, Feed
+from .changes.feed import Feed, RootFeed
+from .changes.page import Change
 from .changes.watch import RootWatch
 from .handle import Handle, check_mode
 from .partition import Partition
@@ -179,7 +180,7 @@ class Root:
         if after is not None:
             checks.count(after, "after")
         parts = self._supervisor
-        return Feed(parts.tail, parts.storage, parts.lifetime, self._fed(states), after)
+        return RootFeed(parts.tail, parts.storage, parts.lifetime, self._fed(states), after)
 
     async def consume(
         self,

@@ -90,7 +90,7 @@ class Supervisor:
             new_actor, lifetime, telemetry, settings.idle_timeout, settings.max_active
         )
 
-        outages, watched = Outages(telemetry), audiences.__contains__
+        outages, watched = Outages(telemetry), audiences.watched
         self._fetcher = fetcher = Fetcher(new_context, telemetry, now)
         for_runners = checker, directory, storage, fetcher, outages, watched, now
         self._unrepeatable = UnrepeatableRunner(*for_runners, lifetime, telemetry)

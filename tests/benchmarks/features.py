@@ -69,6 +69,18 @@ async def catch_up(root, records):
     return records / (time.perf_counter() - start)
 
 
+async def catch_up_by_pages(root, records):
+    start, balances = time.perf_counter(), 0
+    async with root.feed(account) as changes:
+        async for page in changes.pages():
+            for change in page:
+                balances += change.current.value.balance
+            if changes.position == records:
+                break
+    assert balances >= records
+    return records / (time.perf_counter() - start)
+
+
 async def as_of_reads(root, records):
     handle, rng = root.handle(account, name(0)), random.Random(1)
     return await in_tasks([lambda: handle.as_of(position=rng.randint(1, records))])
@@ -181,6 +193,12 @@ def features():
             Race("Transfers between 2 accounts", trial(transfers, 2), plain, 0.33),
             Race("Writes with idempotency keys", trial(keyed_writes), plain, 0.5),
             Race("Feed catch-up, values decoded", trial(on_filled, many, 100, catch_up), log, 2),
+            Race(
+                "Feed catch-up by `pages()`, values decoded",
+                trial(on_filled, many, 100, catch_up_by_pages),
+                log,
+                1.2,
+            ),
             Race("For scale: a bare Trio checkpoint, one task", trial(checkpoints, 1), log),
             Race(
                 "A commit to 1,000 watchers",

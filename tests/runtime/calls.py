@@ -73,4 +73,5 @@ CALLS = {
     "Root.health": lambda root, handle: root.health(),
     "Root.watch": lambda root, handle: enter(root.watch()),
     "Root.feed": lambda root, handle: enter(root.feed()),
+    "Handle.feed": lambda root, handle: enter(handle.feed()),
 }

@@ -1,4 +1,4 @@
-"""The watchers of each partition. They share its recent heads, and keep only a revision each."""
+"""The watches and feeds of each partition. They share its recent heads, and wake only for it."""
 
 from __future__ import annotations
 
@@ -19,37 +19,44 @@ REVISIONS_BEHIND = 32
 
 class Audience:
     def __init__(self, partition: Partition, on_invalidated: Callable[[Partition], object]) -> None:
-        self._partition, self._on_invalidated = partition, on_invalidated
+        self.partition, self._on_invalidated = partition, on_invalidated
         self.size = 0
+        self.watchers = 0  # those of them that want the value reloaded when it is invalidated
         self.recent: deque[Head] = deque(
             maxlen=1 if partition.state.sensitive else REVISIONS_BEHIND
         )
         self.breaks = 0  # erasures, and jumps that may hide one
+        self.erasures = 0
+        self._revision = partition.head.revision
         self.news = ParkingLot()
 
     def notice(self, head: Head) -> None:
         recent = self.recent
-        if head.record.operation == ERASED or (recent and head.revision > recent[-1].revision + 1):
+        erased = head.record.operation == ERASED
+        if erased or head.revision > self._revision + 1:
             recent.clear()
             self.breaks += 1
+            self.erasures += erased
+        self._revision = head.revision
         recent.append(head)
         if self.news:
             self.news.unpark_all()
-        is_news = self._partition.checked >= 0  # not the first head that it reads
+        is_news = self.watchers and self.partition.checked >= 0  # not the first head that it reads
         if not head.ready and head.record.status is Status.INVALIDATED and is_news:
-            self._on_invalidated(self._partition)
+            self._on_invalidated(self.partition)
 
 
 class Audiences:
-    """As a collection, it is the partitions that are watched."""
+    """As a collection, it is the partitions that have a watch or a feed."""
 
     def __init__(self) -> None:
         self._audiences: dict[Partition, Audience] = {}
         self._by_address: dict[Address, Partition] = {}
         self.invalidated = Announcer[Partition]()
 
-    def __contains__(self, partition: object) -> bool:
-        return partition in self._audiences
+    def watched(self, partition: Partition) -> bool:
+        audience = self._audiences.get(partition)
+        return audience is not None and audience.watchers > 0
 
     def __iter__(self) -> Iterator[Partition]:
         return iter(self._audiences)
@@ -60,18 +67,20 @@ class Audiences:
     def at(self, address: Address) -> Partition | None:
         return self._by_address.get(address)
 
-    def join(self, partition: Partition) -> Audience:
+    def join(self, partition: Partition, *, watching: bool) -> Audience:
         audience = self._audiences.get(partition)
         if audience is None:
             audience = self._audiences[partition] = Audience(partition, self.invalidated.announce)
             self._by_address[partition.address] = partition
             partition.add_observer(audience.notice)
         audience.size += 1
+        audience.watchers += watching
         return audience
 
-    def leave(self, partition: Partition) -> None:
+    def leave(self, partition: Partition, *, watching: bool) -> None:
         audience = self._audiences[partition]
         audience.size -= 1
+        audience.watchers -= watching
         if not audience.size:
             del self._by_address[partition.address]
             partition.remove_observer(self._audiences.pop(partition).notice)

@@ -23,7 +23,8 @@ from ..waiting import ParkingLot, Wakeup, checkpoint, open_plain_nursery, protec
 from ..writes.lease import Holder
 from .cursor import Progress, Start
 from .delivery import Delivery
-from .feed import Change, Feed
+from .feed import Feed, RootFeed
+from .page import Change
 from .tail import Tail
 
 _STANDBY_POLL = 0.25
@@ -32,7 +33,7 @@ _PARTING = 2  # seconds that stopping may spend on saving the cursor
 _HUNG = 60  # seconds after which a handler that has not returned is reported
 
 
-class _StoredChanges(Feed[Any]):
+class _StoredChanges(RootFeed[Any]):
     """A feed that accepts gaps. Pruning never passes a consumer, so any gap is older than it."""
 
     async def _start(self) -> None:
@@ -168,7 +169,7 @@ class Consumer:
         self._changed.unpark_all()
         unsaved = self._progress.unsaved
         with trio.move_on_after(_SAVE_EVERY) if unsaved else contextlib.nullcontext():
-            await feed._wait_past(feed.position)
+            await feed._wait()
 
     async def _deliver(self, change: Change[Any], feed: Feed[Any]) -> bool:
         """False if a failing change has to be read again, since it may have been erased."""

@@ -13,7 +13,7 @@ from ..._model.records import describe
 from ..._model.snapshots import Snapshot, StateUnavailableError
 from ..failures import FailureLog, logger
 from ..waiting import interruptible
-from .feed import Change
+from .page import Change
 
 OnError = Callable[[Change[Any], Exception], Literal["retry", "skip"] | None]
 

@@ -1,55 +1,30 @@
-"""The feed: every commit once, in position order."""
+"""Feeds: every commit once, in order."""
 
 from __future__ import annotations
 
-from typing import Generic, TypeVar
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Generic, Self, TypeVar
 
 from ..._ledger import prune
 from ..._model.errors import HistoryNotRetainedError
-from ..._model.heads import Head
-from ..._model.records import Tip
-from ..._model.snapshots import Snapshot
+from ..._model.records import Record, Tip
 from ...providers.brief import brief
 from ...providers.protocol import Reader
 from ..lifetime import Lifetime
 from ..storage import Storage
-from ..waiting import checkpoint
+from ..waiting import Shared, checkpoint
+from .page import Change, Page
+from .queries import AnyQuery, Found, Query
 from .subscription import Subscription
-from .tail import Page, Query, Tail
+from .tail import Tail
 
 T = TypeVar("T")
 
-_NO_PAGE = Page([], [], 0, 0, 0, 0)
+_NO_PAGE = Page(Found([], [], 0, 0, 0, 0), {}, 0)
 
-
-class Change(Generic[T]):
-    """One record of a feed, with the one before it in its partition."""
-
-    __slots__ = ("_before", "_current", "_previous")
-
-    def __init__(self, current: Snapshot[T], before: Head | None) -> None:
-        self._current, self._before = current, before
-        self._previous: Snapshot[T] | None = None
-
-    @property
-    def current(self) -> Snapshot[T]:
-        return self._current
-
-    @property
-    def previous(self) -> Snapshot[T] | None:
-        """`ABSENT` before a first revision; `None` if that record has been pruned."""
-        if self._previous is None and self._before is not None:
-            self._previous = self._before.stored()
-        return self._previous
-
-    @property
-    def id(self) -> str:
-        """Unique, and the same in every delivery, process and restored copy."""
-        record = self._current._record
-        return f"{record.position}-{record.commit_id:x}"
-
-    def __repr__(self) -> str:
-        return f"<Change {self.id} {self._current!r}>"
+_LIST = 200
+"""The most changes in a list. Longer ones set off Python's collector, which halves the speed."""
 
 
 def check_start(tx: Reader, root: str, paths: frozenset[str], after: int) -> None:
@@ -70,8 +45,112 @@ def _check_gap(root: str, after: int, gapless: int, end: int) -> None:
         )
 
 
+class _Pages(Generic[T]):
+    """Not a generator, which a cancellation would end for good."""
+
+    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
+        self._read = read
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        return await self._read()
+
+
 class Feed(Subscription[Change[T]]):
-    """`position` is how far it has got: pass it as `after` to go on from there."""
+    """`position` is how far it has got: pass it as `after` to go on from there.
+
+    For the feed of one partition, that is a revision.
+    """
+
+    def __init__(self, tail: Tail, storage: Storage, lifetime: Lifetime, after: int | None) -> None:
+        super().__init__(tail, storage, lifetime)
+        self._after = after
+        self._page, self._index = _NO_PAGE, 0
+        self._ahead: tuple[AnyQuery, Shared[Page]] | None = None
+        self.position = after or 0
+
+    def pages(self) -> AsyncIterator[list[Change[T]]]:
+        """The same changes as lists, none of them empty. `position` is at the end of each."""
+        self.__aiter__()
+        return _Pages(partial(self._read, self._next_page))
+
+    def _query(self, after: int) -> AnyQuery:
+        raise NotImplementedError
+
+    def _place(self, record: Record) -> int:
+        """The feed's `position` once it has given this record."""
+        raise NotImplementedError
+
+    async def _wait(self) -> None:
+        """Wait until something may have been committed past `position`."""
+        raise NotImplementedError
+
+    def _check(self, page: Page) -> None:
+        """Refuse a page that follows a gap."""
+        raise NotImplementedError
+
+    @property
+    def _at_hand(self) -> bool:
+        return self._index < len(self._page.records) and not self._outdated
+
+    @property
+    def _outdated(self) -> bool:
+        """Its page may hold values that have been erased since."""
+        return self._page.erasures != self._tail.erasures
+
+    def _stop(self) -> None:
+        self._ahead = None
+
+    async def _next(self) -> Change[T]:
+        await checkpoint()
+        while not self._at_hand:
+            await self._wait()
+            await self._turn_page()
+        return self._take()
+
+    async def _next_page(self) -> list[Change[T]]:
+        await checkpoint()
+        while not self._at_hand:
+            await self._wait()
+            await self._turn_page()
+            await self._read_ahead()
+        changes = self._page.changes(self._index, self._index + _LIST)
+        self._move_to(self._index + len(changes))
+        return changes
+
+    async def _read_ahead(self) -> None:
+        """Have storage read the next page while this one is decoded and used."""
+
+    async def _turn_page(self) -> None:
+        self._open(await self._persistently(self._fetch))
+
+    async def _fetch(self) -> Page:
+        ahead, self._ahead = self._ahead, None
+        if ahead is not None and ahead[0].after == self.position:
+            return await ahead[1].wait()
+        return await self._tail.page(self._query(self.position))
+
+    def _open(self, page: Page) -> None:
+        self._check(page)
+        self._page, self._index = page, 0
+        if not page.records:
+            self.position = page.reached
+
+    def _take(self) -> Change[T]:
+        change = self._page.change(self._index)
+        self._move_to(self._index + 1)
+        return change
+
+    def _move_to(self, index: int) -> None:
+        page, self._index = self._page, index
+        more = index < len(page.records)
+        self.position = self._place(page.records[index - 1]) if more else page.reached
+
+
+class RootFeed(Feed[T]):
+    """The commits of some states, in position order."""
 
     def __init__(
         self,
@@ -81,20 +160,9 @@ class Feed(Subscription[Change[T]]):
         paths: frozenset[str],
         after: int | None,
     ) -> None:
-        super().__init__(tail, storage, lifetime)
-        self._paths, self._after = paths, after
-        self._page, self._index = _NO_PAGE, 0
+        super().__init__(tail, storage, lifetime, after)
+        self._paths = paths
         self._gaps_until = 0  # pruned records up to this position are no error
-        self.position = after or 0
-
-    @property
-    def _at_hand(self) -> bool:
-        return self._index < len(self._page.heads) and not self._outdated
-
-    @property
-    def _outdated(self) -> bool:
-        """Its page may hold values that have been erased since."""
-        return self._page.erasures != self._tail.erasures
 
     async def _start(self) -> None:
         root, paths, after = self._lifetime.name, self._paths, self._after
@@ -108,25 +176,23 @@ class Feed(Subscription[Change[T]]):
         self._gaps_until, end = await self._storage.read_at_tip(brief(read))
         self._tail.advance(end)
 
-    async def _next(self) -> Change[T]:
-        await checkpoint()
-        while not self._at_hand:
-            await self._wait_past(self.position)
-            await self._turn_page()
-        return self._take()
+    def _query(self, after: int) -> AnyQuery:
+        return Query(after, self._paths, True)
 
-    async def _turn_page(self) -> None:
-        tail, query = self._tail, Query(self.position, self._paths, True)
-        page = await self._persistently(lambda: tail.page(query))
+    def _place(self, record: Record) -> int:
+        return record.position
+
+    async def _wait(self) -> None:
+        await self._wait_past(self.position)
+
+    def _check(self, page: Page) -> None:
         if page.gapless_after > self._gaps_until:
             _check_gap(self._lifetime.name, self.position, page.gapless_after, page.end)
-        self._page, self._index = page, 0
-        if not page.heads:
-            self.position = page.reached
 
-    def _take(self) -> Change[T]:
-        page, index = self._page, self._index
-        head = page.heads[index]
-        self._index = index + 1
-        self.position = head.record.position if self._index < len(page.heads) else page.reached
-        return Change(head.stored(), page.previous[index])
+    async def _read_ahead(self) -> None:
+        page = self._page
+        if page.reached < page.end:
+            query = self._query(page.reached)
+            self._ahead = query, self._tail.ask(query)
+            for _ in range(2):  # one pass of the loop starts the read, and one hands it over
+                await checkpoint()

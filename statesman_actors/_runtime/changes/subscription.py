@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Awaitable, Callable
-from typing import Generic, Self, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Generic, Self, TypeVar
 
 import trio
 
@@ -13,6 +13,7 @@ from ..._model.times import backoff
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..waiting import checkpoint, protected
+from .audience import Audience
 from .tail import POLL, Tail
 
 T = TypeVar("T")
@@ -68,13 +69,17 @@ class Subscription(Generic[T]):
             raise RuntimeError("iterate over a subscription inside its `async with`")
         return self
 
-    async def __anext__(self) -> T:
+    def __anext__(self) -> Coroutine[Any, Any, T]:
+        return self._read(self._next)
+
+    async def _read(self, take: Callable[[], Awaitable[R]]) -> R:
+        """One turn of an `async for`."""
         if self._reading:
             raise trio.BusyResourceError("another task is reading this subscription")
         if self._live and not self._lifetime.closed:
             self._reading = True
             try:
-                return await self._next()
+                return await take()
             except trio.ClosedResourceError:
                 pass
             finally:
@@ -93,6 +98,11 @@ class Subscription(Generic[T]):
         while tail.position <= position:
             self._check_live()
             await tail.grown.park()
+
+    async def _wait_for_revision(self, audience: Audience, after: int) -> None:
+        while audience.partition.head.revision <= after:
+            self._check_live()
+            await audience.news.park()
 
     @protected
     async def _persistently(self, read: Callable[[], Awaitable[R]]) -> R:

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from functools import partial
-from typing import NamedTuple
 
 import trio
 
-from ..._ledger import prune
 from ..._ledger.session import Trouble
 from ..._model import keys
 from ..._model.errors import StatesmanError
-from ..._model.heads import Head
-from ..._model.records import Address, Cell, Record, Tip, absent
+from ..._model.records import Cell
 from ..._model.times import backoff
 from ..._model.values import Values
 from ...providers.brief import brief
-from ...providers.paging import page_is_full
-from ...providers.protocol import Damaged, Reader
+from ...providers.protocol import Damaged
 from ..commits.committer import Committed
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
@@ -26,28 +22,13 @@ from ..partition import Partition
 from ..storage import Storage
 from ..waiting import ParkingLot, Shared, Wakeup
 from .audience import Audiences
+from .page import Page
+from .queries import AnyQuery
 
 POLL = 0.02
 """Seconds between looks for other processes' commits."""
 
 _FEW = 64  # watched partitions, which are quicker to check than the log is to read
-_PAGE = 1000
-_SPAN = 100_000  # positions that one page searches for its states
-
-
-class Query(NamedTuple):
-    after: int
-    paths: frozenset[str]
-    with_previous: bool
-
-
-class Page(NamedTuple):
-    heads: list[Head]
-    previous: list[Head | None]  # for each of them, if asked for; `None` where it is pruned
-    reached: int  # it holds every stored record of the paths up to here
-    gapless_after: int
-    end: int
-    erasures: int  # the tail's count when it was read
 
 
 class Tail:
@@ -65,14 +46,14 @@ class Tail:
         self.subscribers = 0
         self.erasures = 0  # when this count changes, pages in memory are read again
         self.grown = ParkingLot()
-        self.blocked: tuple[Query, Trouble] | None = None
+        self.blocked: tuple[AnyQuery, Trouble] | None = None
         """A page with a damaged record, which its subscribers keep asking for."""
         self._last_erasure: Cell | None = None
         self._caught_up = 0  # subscribers know of other processes' commits up to here
         self._wanted = Wakeup()
         self._polls = storage.ledger.polls
         self._in_doubt = False
-        self._reading: dict[Query, Shared[Page]] = {}
+        self._reading: dict[AnyQuery, Shared[Page]] = {}
 
     def subscribe(self) -> None:
         self.subscribers += 1
@@ -129,13 +110,16 @@ class Tail:
         found = (self._watched.at(head.address) for head, _ in touched)
         return [partition for partition in found if partition and partition.checked < foreign]
 
-    async def page(self, query: Query) -> Page:
+    async def page(self, query: AnyQuery) -> Page:
+        return await self.ask(query).wait()
+
+    def ask(self, query: AnyQuery) -> Shared[Page]:
         """Subscribers at the same place share one read, and one decoding of immutable values."""
         self._lifetime.check_open()
         if query not in self._reading:
             self._reading[query] = Shared()
             self._lifetime.spawn(f"{self._lifetime.name} page", self._read, query)
-        return await self._reading[query].wait()
+        return self._reading[query]
 
     async def run(self) -> None:
         failures = 0
@@ -167,15 +151,16 @@ class Tail:
         self._polls.leave(self._wanted.set)
         self._wanted.set()
 
-    async def _read(self, query: Query) -> None:
+    async def _read(self, query: AnyQuery) -> None:
         answer = self._reading[query]
-        read = brief(partial(_read_page, self._lifetime.name, query), self.position - query.after)
+        read = brief(partial(query.read, self._lifetime.name), query.most(self.position))
         try:
             erasures = None
             while erasures != self.erasures:
                 erasures = self.erasures
                 found = await self._storage.ledger.read_at_tip(read)
-            answer.resolve(self._page(query, found))
+            self.advance(found.position)
+            answer.resolve(Page(found, self._values, self.erasures))
             if self.blocked is not None and self.blocked[0] == query:
                 self.blocked = None
         except Exception as error:
@@ -185,38 +170,3 @@ class Tail:
         finally:
             del self._reading[query]
             answer.fail(self._lifetime.closed_error())
-
-    def _page(self, query: Query, found: _Found) -> Page:
-        values = self._values
-        heads = [Head(values[record.address[1]], record) for record in found.records]
-        previous = []
-        if query.with_previous:
-            last = {r.address: Head(values[r.address[1]], r) for r in found.before}
-            for head in heads:
-                previous.append(last.get(head.record.address))
-                last[head.record.address] = head
-        self.advance(found.end)
-        return Page(heads, previous, found.reached, found.gapless_after, found.end, self.erasures)
-
-
-class _Found(NamedTuple):
-    records: list[Record]
-    before: list[Record]  # for each of their partitions, the record before the first of them
-    reached: int
-    gapless_after: int
-    end: int
-
-
-def _read_page(root: str, query: Query, tx: Reader, tip: Tip) -> _Found:
-    end = tip.position
-    upto = max(query.after, min(end, query.after + _SPAN))
-    records = tx.log(query.after, upto, _PAGE, root, query.paths)
-    before = []
-    if query.with_previous:
-        first: dict[Address, int] = {
-            record.address: record.revision for record in reversed(records)
-        }
-        before = tx.records([(address, n - 1) for address, n in first.items() if n > 1])
-        before += [absent(address) for address, n in first.items() if n == 1]
-    reached = records[-1].position if page_is_full(records, _PAGE) else upto
-    return _Found(records, before, reached, prune.gapless_after(tx, root, query.paths), end)

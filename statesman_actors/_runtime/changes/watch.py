@@ -18,8 +18,9 @@ from ..partition import Partition
 from ..storage import Storage
 from .audience import REVISIONS_BEHIND, Audiences
 from .pace import Pace
+from .queries import Query
 from .subscription import Subscription
-from .tail import Query, Tail
+from .tail import Tail
 
 T = TypeVar("T")
 
@@ -48,12 +49,12 @@ class Watch(Subscription[Snapshot[T]]):
         self.skipped = 0
 
     async def _start(self) -> None:
-        self._audience = self._audiences.join(self._partition)
+        self._audience = self._audiences.join(self._partition, watching=True)
         self._first = await self._get()
         self._revision = self._first.revision
 
     def _stop(self) -> None:
-        self._audiences.leave(self._partition)
+        self._audiences.leave(self._partition, watching=True)
 
     def _wake(self) -> None:
         self._audience.news.unpark_all()
@@ -74,9 +75,7 @@ class Watch(Subscription[Snapshot[T]]):
             if self._first is not None:
                 first, self._first = self._first, None
                 return first
-        while partition.head.revision <= self._revision:
-            self._check_live()
-            await self._audience.news.park()
+        await self._wait_for_revision(self._audience, self._revision)
         head, behind = partition.head, partition.head.revision - self._revision
         if 1 < behind <= self._pace.allowed:
             recent = self._audience.recent

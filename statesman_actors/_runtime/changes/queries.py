@@ -1,0 +1,72 @@
+"""What subscribers ask of storage: a page of the log, or a page of one partition."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..._ledger import past, prune
+from ..._model.records import Address, Record, Tip, absent, describe
+from ...providers.paging import page_is_full
+from ...providers.protocol import Damaged, Reader
+
+_PAGE = 1000
+_SPAN = 100_000  # positions that one page searches for its states
+
+
+class Found(NamedTuple):
+    records: list[Record]
+    before: list[Record]  # for each of their partitions, the record before the first of them
+    reached: int
+    gapless_after: int
+    end: int
+    position: int  # of the namespace
+
+
+class Query(NamedTuple):
+    after: int
+    paths: frozenset[str]
+    with_previous: bool
+
+    def most(self, position: int) -> int:
+        """How many records it may find in a log that ends at this position."""
+        return position - self.after
+
+    def read(self, root: str, tx: Reader, tip: Tip) -> Found:
+        end = tip.position
+        upto = max(self.after, min(end, self.after + _SPAN))
+        records = tx.log(self.after, upto, _PAGE, root, self.paths)
+        before = _before(tx, records) if self.with_previous else []
+        reached = records[-1].position if page_is_full(records, _PAGE) else upto
+        return Found(records, before, reached, prune.gapless_after(tx, root, self.paths), end, end)
+
+
+class PartitionQuery(NamedTuple):
+    """Its places are revisions. `upto` is the head that the root knows."""
+
+    after: int
+    address: Address
+    upto: int
+
+    def most(self, position: int) -> int:
+        return self.upto - self.after
+
+    def read(self, root: str, tx: Reader, tip: Tip) -> Found:
+        after, address, upto = self
+        if records := past.following(tx, address, after, upto - after):
+            if (reached := records[-1].revision) == after + len(records):
+                return Found(records, _before(tx, records[:1]), reached, 0, upto, tip.position)
+        elif (pruned := past.pruned_upto(tx, address)) > after:
+            return Found([], [], after, pruned, max(upto, pruned + 1), tip.position)
+        raise Damaged(
+            f"{describe(address)} lacks a record after revision {after}, and it was not pruned. "
+            "Run `statesman-actors verify` to find it."
+        )
+
+
+AnyQuery = Query | PartitionQuery
+
+
+def _before(tx: Reader, records: list[Record]) -> list[Record]:
+    first = {record.address: record.revision for record in reversed(records)}
+    before = tx.records([(address, n - 1) for address, n in first.items() if n > 1])
+    return before + [absent(address) for address, n in first.items() if n == 1]
