@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .._ledger import cursors, queue, receipts
+from .._ledger import cursors, pins, queue, receipts
 from .._model import keys
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
@@ -40,6 +40,7 @@ _CELL_TYPES: dict[str, Any] = {
     keys.EPOCH: tuple[int, list[str]],
     keys.PRUNED: int,
     keys.SWEEP: int,
+    keys.PIN: int,
     keys.SESSION: int,
     keys.ERASED: int,
     keys.SKEW: list[tuple[int, int]],
@@ -162,6 +163,8 @@ def _usable(kind: str, cell: Cell, content: Any) -> bool:
             cursors.from_cell(cell)
         elif kind == keys.RECEIPT:
             return cell.expires is not None and bool(receipts.from_cell(cell))
+        elif kind in (keys.PIN, keys.COPY):
+            return pins.well_formed(cell)
     except (TypeError, DeclarationError, msgspec.DecodeError):
         return False
     return True

@@ -10,7 +10,7 @@ from .._model import keys
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
-from . import catalog, cursors, prune, queue, receipts
+from . import catalog, cursors, pins, prune, queue, receipts
 from .draft import Draft
 from .guess import Guess
 from .receipts import Receipt
@@ -174,7 +174,9 @@ def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
     tx = draft.tx
     cells = {cell.key: cell for commit in commits for cell in commit.cells}
     to_cell = draft.receipt_cell if isinstance(draft, Guess) else receipts.to_cell
-    cells |= {r.key: to_cell(r) for commit in commits for r in commit.receipts}
+    issued = [receipt for commit in commits for receipt in commit.receipts]
+    cells |= {receipt.key: to_cell(receipt) for receipt in issued}
+    cells |= {pin.key: pin for receipt in issued for pin in pins.cells_for(receipt)}
     tx.put(list(cells.values()))
     head_only = {address for commit in commits for address in commit.head_only}
     if head_only:
@@ -191,6 +193,7 @@ def _erase(draft: Draft, addresses: Sequence[Address]) -> None:
     for address in addresses:
         tx.blank(address)
         receipts.blank(tx, address)
+        pins.erase(tx, address)
     queue.remove_all(tx, addresses)
     for root in {address[0] for address in addresses}:
         cursors.blank_failures(tx, root)

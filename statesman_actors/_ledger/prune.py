@@ -17,7 +17,7 @@ from .._model.policies import Retention
 from .._model.records import Address, Extent, Stamp
 from .._model.times import micros
 from ..providers.protocol import Pairs, Reader, Writer
-from . import cursors, receipts, window
+from . import cursors, pins, receipts, window
 from .catalog import cell, content, stored_retention
 
 STEP = 8192
@@ -27,11 +27,16 @@ _COUNTS, _FLOOR = "counts", "floor"
 
 
 def trim(tx: Writer, first_kept: Pairs) -> None:
-    """Delete old revisions, and record for feeds how far each state's log now has gaps."""
+    """Delete old revisions, and record for feeds how far each state's log now has gaps.
+
+    The values that receipts need are copied first, unless their state is sensitive.
+    """
     by_mark: dict[str, list[tuple[Address, int]]] = defaultdict(list)
     for pair in first_kept:
         by_mark[keys.key(keys.PRUNED, *pair[0][:2])].append(pair)
-    marks = {found.key: content(found) for found in tx.cells(list(by_mark))}
+    flags = {address: keys.key(keys.SENSITIVE, *address[:2]) for address, _ in first_kept}
+    marks = {found.key: content(found) for found in tx.cells([*by_mark, *set(flags.values())])}
+    pins.release(tx, first_kept, {address for address, flag in flags.items() if marks.get(flag)})
     gone = {key: tx.trim(pairs) for key, pairs in by_mark.items()}
     tx.put([cell(key, position) for key, position in gone.items() if position > marks.get(key, 0)])
 

@@ -1,4 +1,4 @@
-"""Idempotency receipts. Each holds its records itself, so that it outlives pruning."""
+"""Idempotency receipts. Each holds its records without their values, which `pins.py` keeps."""
 
 from __future__ import annotations
 
@@ -24,8 +24,9 @@ class Receipt(msgspec.Struct, gc=False):
     after: Record
     before: Record | None = None  # what a transaction was given
     now: int = 0  # a transaction's `tx.now`
-    withheld: bool = False  # the values are not stored, being sensitive or erased
+    withheld: bool = False  # no value is kept for it: it is sensitive, erased, or an `ask`'s
     reply: str | None = None  # of an `ask`, as JSON
+    secret_reply: bool = False  # the reply goes with its record. Its pin says so in storage.
 
 
 _FIELDS = (
@@ -61,11 +62,19 @@ def key_for(address: Address, *parts: str) -> str:
 
 def to_cell(receipt: Receipt) -> Cell:
     after, before = receipt.after, receipt.before
-    if receipt.withheld:
-        after, before = _emptied(after), before and _emptied(before)
+    emptied = _emptied if receipt.withheld else _without_value
+    after, before = emptied(after), before and emptied(before)
     arrays = _to_array(after), None if before is None else _to_array(before)
     stored = _Stored(receipt.fingerprint, *arrays, receipt.now, receipt.withheld, receipt.reply)
     return Cell(receipt.key, msgspec.json.encode(stored).decode(), receipt.expires)
+
+
+def without_reply(receipt: Receipt) -> Cell:
+    return to_cell(msgspec.structs.replace(receipt, reply=None))
+
+
+def _without_value(record: Record) -> Record:
+    return msgspec.structs.replace(record, value=None)
 
 
 def _emptied(record: Record) -> Record:
@@ -73,6 +82,7 @@ def _emptied(record: Record) -> Record:
 
 
 def from_cell(cell: Cell) -> Receipt:
+    """A receipt of format 1 comes with its values."""
     assert cell.value is not None
     assert cell.expires is not None
     fingerprint, after, before, now, withheld, reply = astuple(_decode(cell.value))

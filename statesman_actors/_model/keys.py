@@ -26,6 +26,8 @@ SKEW = "skew"  # the spans of commit times in which clocks disagreed
 ERASED = "erased"  # the position of the namespace's last erasure
 SCRATCH = "scratch"  # put and deleted by one transaction, which makes storage really write
 RECEIPT = "receipt"  # address, idempotency key: what the first call committed
+PIN = "pin"  # address, revision, idempotency key: that receipt depends on that record
+COPY = "copy"  # address, revision: the value of a pruned record, which a receipt still needs
 MAIL = "mail"  # root, path, id: a message that is waiting to be applied
 EFFECT = "effect"  # root, path, id: an effect that has not ended
 DELAYED = "delayed"  # root, the id with its time first: a message that is not due yet
@@ -42,6 +44,10 @@ def hashed(*parts: str) -> str:
 
 
 @lru_cache(maxsize=4096)
+def subject(address: Address) -> str:
+    return hashed(*address)
+
+
 def receipts_of(address: Address) -> str:
-    """The prefix of every receipt that may hold one of the partition's values."""
-    return key(RECEIPT, hashed(*address), "")
+    """The prefix of the partition's receipts."""
+    return key(RECEIPT, subject(address), "")

@@ -78,6 +78,11 @@ class Record(msgspec.Struct, array_like=True, gc=False):
         return self.position + self.rest
 
     @property
+    def lacks_value(self) -> bool:
+        """It was committed with a value that this copy leaves out, as a receipt's does."""
+        return self.value is None and self.size > 0
+
+    @property
     def replaced_at(self) -> int:
         """The last revision that replaced or dropped the content, and did not just carry it on."""
         return self.revision - self.flags // CARRIED

@@ -98,7 +98,7 @@ class Supervisor:
         self._scheduler = scheduler = LoadScheduler(
             *runners, directory, committer, storage, lifetime, telemetry, watched
         )
-        self.waiters = waiters = Waiters(scheduler, checker, outages, now)
+        self.waiters = waiters = Waiters(scheduler, checker, storage, outages, now)
 
         new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new
         outbox = Outbox(name, states)
@@ -124,7 +124,9 @@ class Supervisor:
             if state.state.timer is not None and not storage.provider.read_only
         }
         self._timers = Timers(timers, lifetime)
-        self.pruner = Pruner(name, states.retentions, checker, storage, now)
+        self.pruner = Pruner(
+            name, states.retentions, checker, storage, lambda: tail.subscribers > 0, now
+        )
 
         self.past = PastReader(states.retentions, storage, lifetime, now)
         self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)

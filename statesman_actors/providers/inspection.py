@@ -45,7 +45,7 @@ def contents(provider: SqlProvider) -> Contents:
 
 
 def cells_that_fit(tx: Reader, after: str | None, limit: int) -> int:
-    """How many of the next cells make a page. A receipt is as large as the values it holds."""
+    """How many of the next cells make a page. One may hold whole values, for a receipt."""
     if not isinstance(tx, SqlReader):
         return limit
     lengths = tx.rows(_cell_lengths, tx.namespace, after or "", limit)

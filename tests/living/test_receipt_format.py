@@ -1,5 +1,7 @@
 """What a receipt stores does not depend on how the runtime names or orders things."""
 
+from msgspec.structs import replace
+
 from statesman_actors._ledger import receipts
 from statesman_actors._model import writes
 from statesman_actors._model.records import Record
@@ -22,8 +24,11 @@ async def test_receipts_replay_after_the_runtimes_functions_are_renamed(storage,
             monkeypatch.setattr(step, "__name__", "renamed")
 
 
-def test_a_receipt_keeps_every_field_of_its_record():
+def test_a_receipt_keeps_every_field_of_its_record_but_the_value():
     texts = {"address": ("r", "p", "a"), "value": "1", "error": "{}", "metadata": "[]"}
     record = Record(**{name: n for n, name in enumerate(Record.__struct_fields__)} | texts)
     receipt = receipts.Receipt("key", 9, "print", record, record, 5)
-    assert receipts.from_cell(receipts.to_cell(receipt)) == receipt
+    bare = replace(record, value=None)
+    assert receipts.from_cell(receipts.to_cell(receipt)) == replace(
+        receipt, after=bare, before=bare
+    )

@@ -18,6 +18,7 @@ from ..._model.status import Status
 from ..._model.writes import Fetched
 from ..heads import HeadCheck, HeadChecker
 from ..partition import Partition
+from ..storage import Storage
 from ..waiting import checkpoint_if_cancelled, own_copy, protected
 from ..writes.write import Terms
 from .cycles import asking_for
@@ -60,10 +61,12 @@ class Waiters:
         self,
         scheduler: LoadScheduler,
         checker: HeadChecker,
+        storage: Storage,
         outages: Outages,
         now: Callable[[], int],
     ) -> None:
         self._scheduler, self._checker, self._outages, self._now = scheduler, checker, outages, now
+        self._storage = storage
         self.can_load = scheduler.can_load
 
     async def read(
@@ -97,7 +100,7 @@ class Waiters:
         if expected is not None or partition in self._scheduler.queues:
             await self._checker.make_current(partition)
         if key and (receipt := await key.stored(self._checker, partition, self._now)):
-            return key.replay(partition, receipt)
+            return await key.replay(self._storage, partition, receipt)
 
         def ask() -> Load:
             if expected is not None and partition.head.revision > expected:
@@ -112,7 +115,7 @@ class Waiters:
         outcome = await self.wait(partition, Patience(partition, self._now), ask=ask, newer=True)
         if isinstance(outcome, Receipt):
             assert key is not None
-            return key.replay(partition, outcome)
+            return await key.replay(self._storage, partition, outcome)
         return outcome.head.observe(outcome.at)
 
     @protected

@@ -19,6 +19,10 @@ from ..waiting import Wakeup
 _DELAY = 1
 """Pruning trails the log by a second or a step, so that a feed which keeps up meets no gap."""
 
+_BULK_BYTES, _BULK_COMMITS = 512 * 1024, 24
+"""A second of large values makes a large file. So this many bytes, in at least so many commits,
+count as a step too, unless the root has subscribers."""
+
 _RETRY = 5
 
 
@@ -29,6 +33,7 @@ class Pruner:
         retentions: Mapping[str, Retention],
         checker: HeadChecker,
         storage: Storage,
+        followed: Callable[[], bool],
         now: Callable[[], int],
     ) -> None:
         self._root, self._retentions = root, retentions
@@ -36,11 +41,19 @@ class Pruner:
         self._bounded = bool(storage.provider.capabilities.retention) or any(retentions.values())
         self._wanted, self._pressing = Wakeup(), Wakeup()
         self._upto = 0  # where the round that is under way, or about to be, will stop
+        self._followed = followed
+        self._bytes = self._commits = 0  # committed since then
 
     def notice(self, committed: Committed) -> None:
         if self._bounded or any(proposal.receipts for proposal in committed.proposals):
             self._wanted.set()
             if committed.position - self._upto >= prune.STEP:
+                self._pressing.set()
+        if self._bounded:
+            self._bytes += sum(proposal.size for proposal in committed.proposals)
+            self._commits += 1
+            bulky = self._bytes >= _BULK_BYTES and self._commits >= _BULK_COMMITS
+            if bulky and not self._followed():
                 self._pressing.set()
 
     def look_again(self, _: None = None) -> None:
@@ -74,6 +87,7 @@ class Pruner:
     async def _prune_soon(self) -> int:
         self._upto = (await self._checker.end_of_log())[0]
         self._pressing.clear()
+        self._bytes = self._commits = 0
         with trio.move_on_after(_DELAY):
             await self._pressing.wait()
         return await self.prune(self._upto)

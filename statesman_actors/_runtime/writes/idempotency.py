@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ..._codec import CodecError, digest, meaning, without_zones
 from ..._ledger import receipts
@@ -26,6 +27,8 @@ from ..._model.values import MISSING, Encoded
 from ..commits.proposal import OnUnmet, Proposal
 from ..heads import HeadChecker
 from ..partition import Partition
+from ..storage import Storage
+from .recall import recall
 
 _VERBS: dict[writes.Rule, str] = {
     writes.set_: "set_",
@@ -145,8 +148,11 @@ class IdempotencyKey:
                 sensitive=partition.state.sensitive,
             )
         cell, expires = self.cell(partition), proposal.now + self._window
+        receipt = Receipt(
+            cell, expires, self.fingerprint, after, withheld=True, reply=text.decode()
+        )
         proposal.issue(
-            Receipt(cell, expires, self.fingerprint, after, withheld=True, reply=text.decode())
+            replace(receipt, secret_reply=True) if partition.state.sensitive else receipt
         )
 
     def check(self, partition: Partition, receipt: Receipt) -> None:
@@ -156,9 +162,11 @@ class IdempotencyKey:
             raise key_reused(receipt)
 
     def replay_reply(self, partition: Partition, command: object, receipt: Receipt) -> Any:
+        """The first call's reply. A sensitive one is there only while its revision is the head."""
         self.check(partition, receipt)
         where = f"{describe(partition.address)}: this call was made before, but its reply"
-        if receipt.reply is None:
+        replaced = partition.head.revision > receipt.after.revision
+        if receipt.reply is None or (partition.state.sensitive and replaced):
             gone = Snapshot[Any](receipt.after, Status.CLEARED, MISSING, 0, True, replayed=True)
             raise StateUnavailableError(f"{where} is no longer kept. Its write stands.", gone)
         if receipt.reply == "null":
@@ -175,16 +183,13 @@ class IdempotencyKey:
         cell = self.cell(partition)
         return receipts.if_live((await checker.check_one(partition, [cell])).cells.get(cell), now())
 
-    def replay(self, partition: Partition, receipt: Receipt) -> Snapshot[Any]:
+    async def replay(
+        self, storage: Storage, partition: Partition, receipt: Receipt
+    ) -> Snapshot[Any]:
         """The first call's snapshot. A sensitive value is there only while it is still the head."""
-        self.check(partition, receipt)
-        record = receipt.after
-        if record.size and record.value is None:
-            if partition.head.revision != record.revision:
-                until = Head(partition.values, record).until
-                return Snapshot(record, Status.READY, MISSING, until, True, replayed=True)
-            record = partition.head.record
-        return Head(partition.values, record).show(record.status, replayed=True)
+        receipt = (await recall(storage, {partition: receipt}))[partition]
+        self.check(partition, receipt)  # this may need the value
+        return replayed(partition, receipt.after)
 
     def _means(self, partition: Partition, receipt: Receipt) -> bool:
         """Whether this call means what the receipt's did, though it is written otherwise."""
@@ -211,6 +216,13 @@ class IdempotencyKey:
 
     def _hash_of_text(self, stored: str) -> str:
         return keys.hashed(self._text, _VERBS[writes.set_], _sorted(stored))
+
+
+def replayed(partition: Partition, record: Record) -> Snapshot[Any]:
+    head = Head(partition.values, record)
+    if record.lacks_value:
+        return Snapshot(record, Status.READY, MISSING, head.until, True, replayed=True)
+    return head.show(record.status, replayed=True)
 
 
 def key_reused(receipt: Receipt) -> IdempotencyMismatchError:

@@ -1,6 +1,6 @@
 """Answering a repeated transaction from its receipts.
 
-A receipt keeps what the function was given. So a repeat runs the function on those same values
+A receipt refers to what the function was given. So a repeat runs the function on those same values
 again, which yields the first result, whatever its type, and shows whether it is the same call.
 If it reads a value that was erased, or a sensitive one since replaced, the result is `None`.
 """
@@ -15,17 +15,21 @@ from ..._model import writes
 from ..._model.heads import Head
 from ..._model.records import ERASED, Record
 from ..partition import Partition
+from ..storage import Storage
 from .capture import Capture
-from .idempotency import IdempotencyKey, key_reused
+from .idempotency import key_reused, replayed
+from .recall import recall
 from .transaction import NotAtHand, Transaction
 
 
-def replay(
-    key: IdempotencyKey, function: Callable[[Transaction], Any], own: dict[Partition, Receipt]
+async def replay(
+    storage: Storage, function: Callable[[Transaction], Any], own: dict[Partition, Receipt]
 ) -> Capture[Any]:
+    own = await recall(storage, own)
     result = _run_again(function, own)
     position = max(receipt.after.commit_end for receipt in own.values())
-    return Capture({p: key.replay(p, r) for p, r in own.items()}, position, result, replayed=True)
+    snapshots = {partition: replayed(partition, r.after) for partition, r in own.items()}
+    return Capture(snapshots, position, result, replayed=True)
 
 
 def _run_again(function: Callable[[Transaction], Any], own: dict[Partition, Receipt]) -> Any:
@@ -50,8 +54,9 @@ def _run_again(function: Callable[[Transaction], Any], own: dict[Partition, Rece
 
 def _recalled(partition: Partition, receipt: Receipt, record: Record) -> Head | None:
     """A record of the receipt with its value, or `None` if that is kept nowhere."""
-    if not receipt.withheld or not (record.size or record.operation == ERASED):
-        return Head(partition.values, record)
-    if partition.head.revision == record.revision:
-        return Head(partition.values, partition.head.record)
-    return None
+    erased = receipt.withheld and record.operation == ERASED
+    if record.lacks_value or (erased and partition.head.revision != record.revision):
+        return None
+    if receipt.withheld and partition.head.revision == record.revision:
+        return Head(partition.values, partition.head.record)  # it has the error too
+    return Head(partition.values, record)

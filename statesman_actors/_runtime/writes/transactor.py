@@ -154,7 +154,7 @@ class Transactor:
                 snapshots = {p: head.observe(proposal.now) for p, head in heads.items()}
                 return Capture(snapshots, proposal.position_after(records), result)
             if key is not None and (own := await self._receipts(partitions, key, call.taken)):
-                return replay(key, function, own)
+                return await replay(self._storage, function, own)
             if isinstance(outcome, NeedsLoad):
                 await _load(outcome, edits, loaded)
 

@@ -123,4 +123,4 @@ class Writer:
         if isinstance(result, Head):
             return result.stored()
         assert write.terms.key is not None
-        return write.terms.key.replay(write.partition, result)
+        return await write.terms.key.replay(self._storage, write.partition, result)
