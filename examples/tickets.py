@@ -2,14 +2,13 @@
 
     python examples/tickets.py
 
-A timer ends each hold, a transaction with an idempotency key takes each payment, and a consumer
-turns each stored order into a confirmation.
+A timer ends each hold, a transaction with an idempotency key takes each payment, and an effect that
+is committed with the order sends its confirmation.
 """
 
 import logging
 import tempfile
 from datetime import datetime, timedelta
-from functools import partial
 from pathlib import Path
 
 import attrs
@@ -45,8 +44,30 @@ class Order:
     seat: str
 
 
+@attrs.frozen
+class Confirm:
+    text: str
+
+
 class RefusedError(Exception):
     pass
+
+
+@attrs.define
+class MailService:
+    """Stands in for an API that drops repeats by key, and that loses its first answer."""
+
+    sent: dict[str, str] = attrs.Factory(dict)
+    requests: int = 0
+    answered: trio.Event = attrs.Factory(trio.Event)
+
+    async def send(self, text: str, *, key: str) -> None:
+        await trio.lowlevel.checkpoint()
+        self.requests += 1
+        self.sent.setdefault(key, text)
+        if self.requests == 1:
+            raise ConnectionError("the answer was lost")
+        self.answered.set()
 
 
 def hold(seat: Seat, wanted: Held) -> Seat:
@@ -68,6 +89,17 @@ def not_overdrawn(balance: int) -> None:
         raise RefusedError("the wallet is short")
 
 
+def record(earlier: Order | None, order: Order) -> sa.Step[Order]:
+    if earlier is not None:
+        raise RefusedError("the order's id is taken")
+    return sa.Step(order, effects=[Confirm(f"{order.buyer}, seat {order.seat} is yours")])
+
+
+async def confirm(effect: Confirm, ctx: sa.EffectContext[MailService]) -> None:
+    """An effect may run again, always with the same id: that makes it the mail's key."""
+    await ctx.deps.send(effect.text, key=ctx.id)
+
+
 seats = sa.State(
     "seat",
     Seat,
@@ -77,7 +109,14 @@ seats = sa.State(
     timer=sa.Timer(due=hold_ends, fire=release),
 )
 wallets = sa.State("wallet", int, partitioned=True, initial=100, validate=not_overdrawn)
-orders = sa.State("order", Order, partitioned=True)
+orders = sa.State(
+    "order",
+    Order | None,
+    partitioned=True,
+    initial=None,
+    reducers={Order: record},
+    effects={Confirm: confirm},
+)
 
 
 async def reserve(root: sa.Root, wanted: Order, *, seconds: float) -> None:
@@ -97,34 +136,10 @@ async def pay(root: sa.Root, order_id: str, wanted: Order) -> sa.Capture[int]:
             raise RefusedError("the buyer does not hold the seat")
         tx.set(wallet, tx.get(wallet) - PRICE)
         tx.set(seat, Sold(wanted.buyer))
-        tx.set(order, wanted)
+        tx.dispatch(order, wanted)
         return tx.get(wallet)
 
     return await root.transact([seat, wallet, order], purchase, idempotency_key=order_id)
-
-
-@attrs.define
-class MailService:
-    """Stands in for an API that drops repeats by key, and that loses its first answer."""
-
-    sent: dict[str, str] = attrs.Factory(dict)
-    requests: int = 0
-    answered: trio.Event = attrs.Factory(trio.Event)
-
-    async def send(self, text: str, *, key: str) -> None:
-        await trio.lowlevel.checkpoint()
-        self.requests += 1
-        self.sent.setdefault(key, text)
-        if self.requests == 1:
-            raise ConnectionError("the answer was lost")
-        self.answered.set()
-
-
-async def confirm(mail: MailService, change: sa.Change[Order]) -> None:
-    """A change may be delivered again, always with the same id: that makes it the mail's key."""
-    if change.current.revision == 1 and change.current.has_value:
-        order = change.current.value
-        await mail.send(f"{order.buyer}, seat {order.seat} is yours", key=change.id)
 
 
 async def let_a_hold_expire(root: sa.Root) -> None:
@@ -152,11 +167,7 @@ async def pay_three_times(root: sa.Root) -> None:
 
 async def main(folder: Path) -> None:
     mail, storage = MailService(), sa.SQLiteProvider(folder / "tickets.db")
-    async with (
-        trio.open_nursery() as nursery,  # outermost, since a consumer runs until its root closes
-        sa.open_root("tickets", [seats, wallets, orders], storage) as root,
-    ):
-        await nursery.start(root.consume, "confirmations", partial(confirm, mail), orders)
+    async with sa.open_root("tickets", [seats, wallets, orders], storage, deps=mail) as root:
         await let_a_hold_expire(root)
         await pay_three_times(root)
         await mail.answered.wait()

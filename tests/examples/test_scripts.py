@@ -1,10 +1,14 @@
 """The example scripts, run as a user runs them."""
 
 import contextlib
+import signal
 import sqlite3
 import subprocess
 import sys
 
+import trio
+
+import statesman_actors as sa
 from tests.ledger.old_release import old_release  # noqa: F401
 from tests.pages import REPOSITORY
 
@@ -61,4 +65,46 @@ def test_the_box_office_expires_a_hold_charges_once_and_confirms_once(tmp_path):
         "bob pays 40: balance 60, replayed True",
         "bob pays 40: balance 60, replayed True",
         "2 requests to the mail service sent: ['bob, seat A1 is yours']",
+    ]
+
+
+SAGA_ENDS = [
+    "ada: paid; the bank's entries: [40]",
+    "bob: declined; the bank's entries: []",
+    "cyd: timed out; the bank's entries: [40, -40]",
+    "dee: sold out; the bank's entries: []",
+    "tea left: 2 of 3",
+]
+
+
+def test_the_saga_ends_each_order_and_a_second_run_changes_nothing(tmp_path):
+    first, second = run("saga.py", tmp_path), run("saga.py", tmp_path)
+    assert first[-5:] == second[-5:] == SAGA_ENDS
+    assert [line for line in second if line.startswith("bank:")] == []
+
+
+def test_the_saga_survives_a_kill_between_the_banks_charge_and_its_answer(tmp_path):
+    command = [sys.executable, REPOSITORY / "examples" / "saga.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert "bank: +40 for cyd\n" in process.stdout  # reads no further than that line
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGKILL
+    second = run("saga.py", tmp_path)
+    assert second[-5:] == SAGA_ENDS
+    assert [line for line in second if line.endswith("for cyd")] == ["bank: -40 for cyd"]
+    assert trio.run(sa.verify, sa.SQLiteProvider(tmp_path / "saga.db")).ok
+
+
+def test_the_chat_keeps_each_message_and_its_bot_answers_once_through_a_restart(tmp_path):
+    assert run("chat.py", tmp_path) == [
+        "dee joins the lobby, and waits for the bot",
+        "  1. ada: hello",
+        "  2. ada: hello",
+        "  3. bob: @bot how is my poem?",
+        "  4. bot: @bob 4 words, and all of them good",
+        "after a restart, dee reads on from 4",
+        "  5. ada: @bot and mine?",
+        "  6. bot: @ada 2 words, and all of them good",
     ]
