@@ -1,6 +1,6 @@
 """A user's program, for mypy. Each `type: ignore` marks a mistake that it must report."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import assert_type
 
 import attrs
@@ -122,3 +122,206 @@ async def rejected(root: sa.Root, tx: sa.Transaction) -> None:
     _ = (await root.handle(user).get()).value.balance  # type: ignore[union-attr]
     ada.cached.value = Account()  # type: ignore[misc]
     sa.Freshness(fresh_for="60")  # type: ignore[arg-type]
+
+
+# Actors
+
+
+@attrs.frozen
+class Order:
+    item: str = ""
+    placed: datetime | None = None
+
+
+@attrs.frozen
+class Reserve:
+    order: str
+
+
+@attrs.frozen
+class Charge:
+    amount: int
+
+
+@attrs.frozen
+class Paid:
+    pass
+
+
+@attrs.frozen
+class Declined:
+    pass
+
+
+@attrs.frozen
+class Place(sa.Ask[int]):
+    item: str
+
+
+@attrs.frozen
+class Items(sa.Ask[list[str] | None]):
+    pass
+
+
+class Shop:
+    async def charge(self, amount: int, *, key: str) -> bool:
+        return True
+
+
+def place(order: Order, command: Place, ctx: sa.Context) -> sa.Step[Order]:
+    return sa.Step(
+        Order(command.item, placed=ctx.now),
+        reply=40,
+        send=[sa.Send(stock, command.item, Reserve(order=ctx.partition))],
+        effects=[Charge(40)],
+    )
+
+
+def paid(order: Order, command: Paid) -> Order:
+    return order
+
+
+def declined(order: Order, command: Declined, ctx: sa.Context) -> Order:
+    assert_type(ctx.now, datetime)
+    assert_type(ctx.partition, str)
+    return Order()
+
+
+def items(order: Order, command: Items) -> sa.Step[Order]:
+    return sa.Step(order, reply=[order.item])
+
+
+def reserve(count: int, command: Reserve) -> int | sa.Step[int]:
+    later = sa.Send(orders, command.order, Declined(), after=timedelta(seconds=1))
+    return count - 1 if count else sa.Step(count, send=(later,), effects=[Paid(), Charge(1)])
+
+
+async def charge(effect: Charge, ctx: sa.EffectContext[Shop]) -> Paid | Declined:
+    return Paid() if await ctx.deps.charge(effect.amount, key=ctx.id) else Declined()
+
+
+async def notify(effect: Paid, ctx: sa.EffectContext[Shop]) -> None:
+    assert_type(ctx.deps, Shop)
+    assert_type(ctx.id, str)
+    assert_type(ctx.attempt, int)
+    assert_type(ctx.root, sa.Root)
+
+
+async def without_deps(effect: Declined, ctx: sa.EffectContext) -> None:
+    pass
+
+
+def give_up(effect: Charge, fault: sa.Fault) -> Declined:
+    return Declined()
+
+
+def placed_at(order: Order) -> datetime | None:
+    return order.placed
+
+
+def fire_value(order: Order) -> Order:
+    return Order()
+
+
+def fire_step(order: Order) -> sa.Step[Order]:
+    return sa.Step(Order())
+
+
+def fire_value_at(order: Order, ctx: sa.Context) -> Order:
+    return Order(placed=ctx.now)
+
+
+def fire_step_at(order: Order, ctx: sa.Context) -> sa.Step[Order]:
+    return sa.Step(Order(placed=ctx.now))
+
+
+def close(account: Account | Closed, command: Declined, ctx: sa.Context) -> sa.Step[Closed]:
+    return sa.Step(Closed("declined"))
+
+
+def reopen(account: Account | Closed, command: Paid) -> Account:
+    return Account()
+
+
+orders = sa.State(
+    "order",
+    Order,
+    partitioned=True,
+    initial=Order(),
+    reducers={Place: place, Paid: paid, Declined: declined},
+    effects={Charge: charge},
+)
+stock = sa.State("stock", int, partitioned=True, initial=0, reducers={Reserve: reserve})
+mixed = sa.State(
+    "mixed",
+    Order,
+    reducers={Place: place, Paid: paid, Declined: declined, Items: items},
+    effects={
+        Charge: sa.Effect(charge, timeout=timedelta(seconds=5), attempts=3, on_failure=give_up),
+        Paid: notify,
+        Declined: without_deps,
+        Reserve: None,
+    },
+)
+only_steps = sa.State("steps", Order, reducers={Place: place, Items: items})
+closable = sa.State("closable", Account | Closed, reducers={Declined: close, Paid: reopen})
+
+
+async def actors_inferred(root: sa.Root) -> None:
+    price = await root.handle(orders, "17").ask(Place("tea"))
+    assert_type(price, int)
+    assert_type(await root.handle(mixed).ask(Items(), idempotency_key="k"), list[str] | None)
+    assert_type(orders, sa.State[Order])
+    assert_type(stock, sa.State[int])
+    assert_type(mixed, sa.State[Order])
+    assert_type(only_steps, sa.State[Order])
+    assert_type(closable, sa.State[Account | Closed])
+
+    assert_type(sa.State("a", Order, timer=sa.Timer(placed_at, fire_value)), sa.State[Order])
+    assert_type(sa.State("a", Order, timer=sa.Timer(placed_at, fire_step)), sa.State[Order])
+    assert_type(sa.State("a", Order, timer=sa.Timer(placed_at, fire_value_at)), sa.State[Order])
+    assert_type(sa.State("a", Order, timer=sa.Timer(placed_at, fire_step_at)), sa.State[Order])
+    assert_type(sa.Timer(placed_at, fire_step), sa.Timer[Order])
+    assert_type(sa.Timer(placed_at, fire_step_at), sa.Timer[Order])
+    assert_type(sa.State("a", int, reducers={Paid: lambda n, _: n + 1}), sa.State[int])
+
+    tea = root.handle(stock, "tea")
+    assert_type(await tea.update(lambda n: sa.Step(n, effects=[Paid()])), sa.Snapshot[int])
+    assert_type((await root.transact([tea], lambda tx: tx.dispatch(tea, Reserve("1")))).result, int)
+    await tea.send(Reserve("17"), after=timedelta(minutes=1), idempotency_key="k")
+    for stuck in await root.stuck():
+        assert_type(stuck.error, sa.Fault)
+        assert_type(await root.retry(stuck.id), bool)
+
+
+def wrong_step(order: Order, command: Paid) -> sa.Step[str]:
+    return sa.Step("paid")
+
+
+def wrong_value(order: Order, command: Paid, ctx: sa.Context) -> str:
+    return "paid"
+
+
+def wrong_context(order: Order, command: Paid, ctx: int) -> Order:
+    return order
+
+
+def not_async(effect: Charge, ctx: sa.EffectContext[Shop]) -> Paid:
+    return Paid()
+
+
+async def actors_rejected(root: sa.Root, ctx: sa.EffectContext[Shop]) -> sa.Step[Order]:
+    sa.State("a", Order, reducers={Deposit: deposit})  # type: ignore[dict-item]
+    sa.State("a", Order, reducers={Place: place, Paid: wrong_step})  # type: ignore[dict-item]
+    sa.State("a", Order, reducers={Place: place, Paid: wrong_value})  # type: ignore[dict-item]
+    sa.State("a", Order, reducers={Paid: wrong_step})  # type: ignore[dict-item]
+    sa.State("a", Order, reducers={Paid: wrong_value})  # type: ignore[dict-item]
+    sa.State("a", Order, reducers={Paid: wrong_context})  # type: ignore[dict-item]
+    sa.State("a", int, timer=sa.Timer(placed_at, fire_step_at))  # type: ignore[misc]
+    sa.State("a", Order, effects={Charge: not_async})  # type: ignore[dict-item]
+    await root.handle(orders, "17").ask(Paid())  # type: ignore[arg-type]
+    await root.handle(stock, "tea").update(lambda n: sa.Step("none"))  # type: ignore[arg-type]
+    await ctx.deps.refund()  # type: ignore[attr-defined]
+    sa.Send("stock", "tea", Reserve("17"))  # type: ignore[arg-type]
+    sa.Step(Order(), send=[Reserve("17")])  # type: ignore[list-item]
+    return sa.Step("paid")  # type: ignore[arg-type]
