@@ -6,6 +6,7 @@ import platform
 import sqlite3
 
 from tests.benchmarks import (
+    actors,
     bulk,
     calls,
     cold,
@@ -24,6 +25,8 @@ PARTS = {
     "cold": cold.cold,
     "million": cold.million,
     "bulk": bulk.bulk,
+    "actors": actors.actors,
+    "waiting": actors.waiting,
     "postgres": headline.postgres,
     "distant": processes.distant,
     "features": features.features,
