@@ -64,6 +64,7 @@ class Commit(Withdrawable):
 
     conditions: Collection[Condition] = ()
     cells: Sequence[Cell] = ()
+    queued: Sequence[queue.Entry] = ()  # the new messages and effects among its cells
     receipts: Collection[Receipt] = ()
     erased: Sequence[Address] = ()  # blank all of their records and receipts, and empty their lanes
     head_only: Collection[Address] = ()  # delete all of their records but the last
@@ -128,6 +129,8 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
         # A repeated call is answered from its stored receipt, which a standby may not have yet.
         # Writing the unchanged tip makes this a real commit, and that waits for the standby.
         tx.set_tip(draft.tip)
+        if any(commit.queued for commit in live):
+            draft.mark()
     extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only]
     if extras:
         _apply_extras(draft, extras)

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._model.records import Address, Record, Tip, place
+from .._model import keys
+from .._model.records import Address, Cell, Record, Tip, place
 from ..providers.protocol import Writer
 from . import lineage, skew
+
+_DAY = 86_400 * 10**6
 
 
 class Appended(NamedTuple):
@@ -23,6 +26,8 @@ class Draft:
     shift = 0
     """Once it is committed: what to add to a position that the work saw. See `Guess`."""
 
+    marked = False
+
     def __init__(self, tx: Writer, tip: Tip, session: int, commit_id: int, now: int) -> None:
         self.tx = tx
         self.start = self.tip = tip
@@ -34,6 +39,17 @@ class Draft:
     @property
     def foreign(self) -> int:
         return self.tip.foreign_to(self.session)
+
+    def outcome(self, value: str | None) -> Cell:
+        """The session's cell that shows whether a commit has landed."""
+        # An expiry that seldom changes spares the index of expiries an entry for each commit.
+        expires = self.now - self.now % _DAY + lineage.REMEMBERED
+        return Cell(keys.key(keys.OUTCOME, str(self.session)), value, expires)
+
+    def mark(self) -> None:
+        """For work that appends nothing, yet must not be done twice if its answer is lost."""
+        self.marked = True
+        self.tx.put([self.outcome(f"[{self.commit_id}]")])
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their positions. Those of one atomic commit must share one time."""

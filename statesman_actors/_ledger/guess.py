@@ -12,7 +12,6 @@ from typing import NoReturn
 import msgspec
 from msgspec.structs import replace
 
-from .._model import keys
 from .._model.checks import MAX_NUMBER
 from .._model.records import Address, Cell, Record, Tip, place, unplace
 from ..providers.plan import BLANK, Plan, position_blank, time_blank
@@ -25,7 +24,6 @@ from .receipts import Receipt
 _LARGEST_VALUE = 64 * 1024
 _LARGEST_PLAN = 1024 * 1024
 
-_DAY = 86_400 * 10**6
 _UNKNOWN = 1 << 62  # as a tip's `since`, it makes every head count as unchecked
 
 
@@ -93,6 +91,9 @@ class Guess(Draft):
         self._notes.likely.update(likely)
         self._undo.append(undo)
 
+    def mark(self) -> None:
+        """Storage notes the outcome of every plan."""
+
     def stamp(self, records: Sequence[Record]) -> None:
         times = [record.time for record in records]
         self._undo.append(lambda: unplace(records, times))
@@ -115,11 +116,9 @@ class Guess(Draft):
             raise Unguessable
         if self.tip != self.start._replace(position=len(sizes), time=self.tip.time):
             raise Unguessable
-        # An expiry that seldom changes spares the index of expiries an entry for each commit.
-        expires = self.now - self.now % _DAY + lineage.REMEMBERED
         return Plan(
             number=self.commit_id,
-            outcome=Cell(keys.key(keys.OUTCOME, str(self.session)), None, expires),
+            outcome=self.outcome(None),
             session=self.session,
             now=self.now,
             claim=claim,

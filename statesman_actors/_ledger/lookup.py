@@ -23,14 +23,17 @@ PATIENCE = 10
 
 async def confirm(provider: Provider, draft: Draft, lost: Uncertain, waited: float) -> None:
     """Return if the commit, which was sent `waited` seconds ago, did happen. Otherwise raise."""
-    if draft.tip.position == draft.start.position:
-        raise Busy(str(lost)) from lost  # work that appends nothing can be done twice
+    if draft.tip.position == draft.start.position and not draft.marked:
+        raise Busy(str(lost)) from lost  # such work can be done twice
 
     def look(tx: Writer) -> bool:
         # Only under the write lock is it certain that the commit cannot still land. The look-up
         # has to commit too. That waits for a synchronous standby, which may not have the commit
         # yet, and it overwrites a commit whose sync failed, which may still lie in the WAL.
         force_commit(tx)
+        if draft.marked:
+            found = catalog.get(tx, draft.outcome(None).key)
+            return bool(catalog.content(found) == [draft.commit_id])
         return lineage.missing(tx, tx.tip(), {draft.tip.session: draft.tip.position}) is None
 
     if not await _insist(provider, look, lost, waited):

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from .._model import keys
 from .._model.records import Address, Cell
+from .._model.snapshots import fault_text
 from ..providers.paging import first_page
 from ..providers.protocol import Damaged, Reader, Writer
 
@@ -120,7 +121,10 @@ def entry(root: str, item: Item, *, delayed: bool = False) -> Entry:
 def ended(root: str, found: Found) -> list[Cell]:
     """What removes an item that was found in its lane."""
     gone = Cell(found.cell.key, None)
-    return [gone, Cell(stuck_prefix(root) + found.item.id, None)] if found.item.error else [gone]
+    if found.item.kind == "message":
+        return [gone]
+    # Even if it had not failed when it was read, it may have since, in a process that took over.
+    return [gone, Cell(stuck_prefix(root) + found.item.id, None)]
 
 
 def stuck(root: str, item: Item) -> Cell:
@@ -202,15 +206,24 @@ def due_at(cell: Cell) -> int:
 
 
 def release(tx: Writer, root: str, now: int) -> list[Item]:
-    """Move a page of the delayed messages that are due to their lanes."""
+    """Move a page of the delayed messages that are due to their lanes.
+
+    A damaged one is parked with no path, and with its text as its body.
+    """
     prefix = delayed_prefix(root)
     due = with_large_values(tx, tx.between([(prefix, f"{prefix}{now + 1:015x}")], _PAGE))
     items, cells = [], []
     for cell in due:
         if cell.value is None:
             break
-        items.append(item := from_cell(cell))
-        cells += [waiting(root, item), *(Cell(key, None) for key in _delayed_keys(root, item.id))]
+        item_id = cell.key[-_LANE:] + cell.key[-_ID:-_LANE]
+        cells += [Cell(cell.key, None), Cell(_delayed_keys(root, item_id)[1], None)]
+        try:
+            items.append(item := from_cell(cell))
+            cells.append(waiting(root, item))
+        except Damaged as damage:  # it would hold up all that are due later
+            remains = Item(item_id, "message", "", "", "", msgspec.Raw(_encode(cell.value)))
+            cells.append(stuck(root, remains.failed(fault_text(damage), now, parked=True)))
     tx.put(cells)
     return items
 

@@ -13,8 +13,9 @@ from .._model import keys
 from .._model.records import Cell
 from .._model.snapshots import Fault, fault_from
 from .._model.times import to_datetime
-from ..providers.protocol import Reader, Writer
+from ..providers.protocol import Reader
 from . import catalog, queue
+from .draft import Draft
 from .queue import Item
 
 _SAMPLE = 100  # cells of each state
@@ -78,11 +79,15 @@ def unclaimed(
     return list({(item.path, item.kind): item for item in left}.values())
 
 
-def retry(tx: Writer, root: str, item_id: str) -> Item | None:
+def retry(draft: Draft, root: str, item_id: str) -> Item | None:
     """Give a parked item all of its attempts again, or end a failing effect's pause."""
+    tx = draft.tx
     if (cell := catalog.get(tx, queue.stuck_prefix(root) + item_id)) is None:
         return None
     item = queue.from_cell(cell)
+    if not item.path:
+        raise ValueError(f"The message {item_id} is damaged, so it cannot be retried. Discard it.")
+    draft.mark()
     if item.parked:
         item = replace(item, attempts=0, error=None, since=0, retry_at=0, parked=False)
         tx.put([Cell(cell.key, None), queue.waiting(root, item)])
@@ -91,10 +96,13 @@ def retry(tx: Writer, root: str, item_id: str) -> Item | None:
     return item
 
 
-def discard(tx: Writer, root: str, paths: Iterable[str], item_id: str) -> bool:
+def discard(draft: Draft, root: str, paths: Iterable[str], item_id: str) -> bool:
     """Remove an item, stuck or not. `paths` are the states whose lanes it may be in."""
+    tx = draft.tx
     if (cell := catalog.get(tx, queue.stuck_prefix(root) + item_id)) is not None:
         paths = [queue.from_cell(cell).path]
     found = tx.cells(queue.keys_of(root, paths, item_id))
-    tx.put([Cell(cell.key, None) for cell in found])
+    if found:
+        tx.put([Cell(cell.key, None) for cell in found])
+        draft.mark()
     return bool(found)

@@ -23,7 +23,6 @@ class Proposal(Commit):
     start = 0  # once it has landed, the namespace's position before it
     _on_unmet: dict[Condition, OnUnmet] | None = None
     _issued: dict[str, Receipt] | None = None
-    queued: Sequence[Entry] = ()  # the messages and effects among its cells
     _queued: list[Entry] | None = None
     _put: list[Cell] | None = None
     _sensitive: set[Address] | None = None

@@ -30,7 +30,9 @@ class Request(Sleeper):
     def __init__(self) -> None:
         self._task = None
         self.done = False
-        self.appends = False  # whether the commit that it is in holds a record of its making
+        self.appends = (
+            False  # whether the commit that it is in holds a record or message of its own
+        )
         self._proposal: Proposal | None = None  # while it is handed over
         self._result: Any = None
         self._error: BaseException | None = None
@@ -72,14 +74,15 @@ class Request(Sleeper):
         """Join a commit. Returns false if it is done already, or has answered without it."""
         if self.done:
             return False
-        size = len(proposal.records)
+        size = len(proposal.records) + len(proposal.queued)
         try:
             self._result = self.propose(proposal)
         except BaseException as refusal:
             self._error = refusal
         if self.done:
             return False
-        self._proposal, self.appends = proposal, len(proposal.records) > size
+        self._proposal = proposal
+        self.appends = len(proposal.records) + len(proposal.queued) > size
         return True
 
     def come_back(self) -> bool:

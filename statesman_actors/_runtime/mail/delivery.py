@@ -48,13 +48,13 @@ class Delivery(Write):
     def propose(self, proposal: Proposal) -> Any:
         if self.edit is not None and not self._may_edit(self.edit, proposal):
             return self.answer(NeedsLoad(self.partition))
-        done, parked = 0, list[Exception]()
+        done, parked = 0, list[BaseException]()
         for item, source, remains in self._letters:
             try:
                 self._apply(proposal, item)
             except SchemaError as error:
                 return Delivered(done, parked, error)
-            except Exception as error:
+            except BaseException as error:  # even `SystemExit`, or it would end every root in turn
                 parked.append(error)
                 failed = item.failed(fault_text(error), proposal.now, parked=True)
                 remains = [*remains, queue.stuck(self.partition.address[0], failed)]

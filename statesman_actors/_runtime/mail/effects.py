@@ -172,7 +172,7 @@ class EffectRunner:
             if (command := result()) is None:
                 return _Ending(queue.ended(self._root, found))
             item = message(found.item.id, partition.state, partition.address, command)
-        except Exception as error:
+        except BaseException as error:
             return self._parked(partition, found, error)
         return _Ending(queue.ended(self._root, found), item)
 

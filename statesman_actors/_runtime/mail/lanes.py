@@ -119,7 +119,8 @@ class Lanes:
             await self._progress.park()
 
     def _want(self, share: _Share, lane: str) -> None:
-        if len(share.wanted) >= _MOST_WANTED:
+        # The busy lanes may all be wanted again, and must leave room for those that can start.
+        if len(share.wanted) >= _MOST_WANTED + len(self._busy):
             share.sweep.expect(0)
             return
         share.wanted[lane] = None

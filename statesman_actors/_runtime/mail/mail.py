@@ -112,14 +112,14 @@ class Mail:
         )
 
     async def retry(self, item_id: str) -> bool:
-        item = await self._storage.write(lambda draft: stuck.retry(draft.tx, self._root, item_id))
+        item = await self._storage.write(lambda draft: stuck.retry(draft, self._root, item_id))
         if item is not None:
             self._expect(item)
         return item is not None
 
     async def discard(self, item_id: str) -> bool:
         root, paths = self._root, self._states.by_path
-        found = await self._storage.write(lambda d: stuck.discard(d.tx, root, paths, item_id))
+        found = await self._storage.write(lambda d: stuck.discard(d, root, paths, item_id))
         self.look_again()  # for whatever waited behind it
         return found
 
