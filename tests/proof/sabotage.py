@@ -6,11 +6,14 @@ Each takes a `pytest.MonkeyPatch`. Only this file and the simulation's runner pa
 import contextlib
 import os
 import threading
+import types
 
 import trio
 
 from statesman_actors._codec.evolution import Carrier
-from statesman_actors._ledger import catalog, claims, cursors, lineage, prune, receipts
+from statesman_actors._ledger import catalog, claims, cursors, lineage, prune, queue, receipts
+from statesman_actors._ledger.draft import Draft
+from statesman_actors._model import payloads
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import Record
 from statesman_actors._runtime.actors.directory import Directory
@@ -21,8 +24,11 @@ from statesman_actors._runtime.commits.committer import Committer
 from statesman_actors._runtime.heads import HeadChecker
 from statesman_actors._runtime.loads.load import Load
 from statesman_actors._runtime.loads.storing import LoadWrite
+from statesman_actors._runtime.mail.courier import Applier
+from statesman_actors._runtime.mail.effects import EffectRunner
 from statesman_actors._runtime.upkeep.timers import Timers
 from statesman_actors._runtime.writes.lease import Holder
+from statesman_actors._runtime.writes.outbox import Outbox
 from statesman_actors._runtime.writes.transaction import Transaction
 
 
@@ -142,6 +148,66 @@ def let_the_last_opener_say_what_is_sensitive(patch):
 
 def repeat_any_load(patch):
     patch.setattr("statesman_actors._model.values._repeatable", lambda state: True)
+
+
+def remove_a_message_in_a_second_commit(patch):
+    original = Applier.apply
+
+    async def apply(self, partition, letters):
+        delivered = await original(self, partition, [m._replace(remains=()) for m in letters])
+        if cells := [cell for letter in letters[: delivered.done] for cell in letter.remains]:
+            await self._writer._storage.write(lambda draft: draft.tx.put(cells))
+        return delivered
+
+    patch.setattr(Applier, "apply", apply)
+
+
+def run_an_effect_before_its_commit(patch):
+    runners = {}  # by the committer and the state's path
+
+    def register(runner, *_):
+        runners[runner._committer, runner._state.path] = runner
+
+    def run_early(committer, attempt):
+        for item, _, (cell, *_) in attempt.queued:
+            runner = runners.get((committer, item.path))
+            if (
+                item.kind == "effect"
+                and runner
+                and runner._declared_for(item) in runner.work.places
+            ):
+                committer._lifetime.spawn("early", call, runner, queue.Found(item, cell))
+
+    async def call(runner, found):
+        item, partition = found.item, runner._state.stored_partition(found.item.partition)
+        effect = payloads.recall(item.name, bytes(item.body), runner._handlers, partition.state)
+        await runner._run(partition, found, effect, trio.CancelScope())
+
+    _after(patch, EffectRunner, "__init__", register)
+    _after(patch, Committer, "submit", run_early)
+
+
+def send_again_after_a_lost_answer(patch):
+    patch.setattr(Draft, "mark", lambda self: None)
+
+
+def give_each_attempt_its_own_id(patch):
+    def renaming(runner, *_):
+        new = runner._new_context
+        runner._new_context = lambda name, attempt, at: new(f"{name}{attempt}", attempt, at)
+
+    _after(patch, EffectRunner, "__init__", renaming)
+
+
+def order_messages_by_the_senders_clock(patch):
+    original = Outbox.of_step
+
+    def of_step(self, sender, step, revision, now):
+        head = types.SimpleNamespace(record=types.SimpleNamespace(time=0))
+        timeless = types.SimpleNamespace(head=head, state=sender.state, address=sender.address)
+        return original(self, timeless, step, revision, now)
+
+    patch.setattr(Outbox, "of_step", of_step)
 
 
 def skip_in_a_feed(patch):

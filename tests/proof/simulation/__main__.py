@@ -5,7 +5,7 @@ import sys
 import traceback
 
 from .history import Violation
-from .runner import simulate, trace
+from .runner import simulate, simulate_actors, trace
 
 
 def main():
@@ -13,11 +13,13 @@ def main():
     parser.add_argument("--seeds", type=int, default=1000, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first of them")
     parser.add_argument("--trace", action="store_true", help="print all that happened")
+    parser.add_argument("--actors", action="store_true", help="simulate messages and effects")
     options = parser.parse_args()
+    run = simulate_actors if options.actors else simulate
     failed, calls, records = [], 0, 0
     for seed in range(options.first, options.first + options.seeds):
         try:
-            world, report = simulate(seed), []
+            world, report = run(seed), []
         except Exception as error:
             limit = 0 if isinstance(error, Violation) else None
             world, report = error.world, traceback.format_exception(error, limit=limit)

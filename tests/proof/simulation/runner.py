@@ -16,6 +16,8 @@ from statesman_actors._model import times
 from statesman_actors._runtime import clock as runtime_clock
 from statesman_actors._runtime.partition import Partition
 
+from .actors.checks import Checks
+from .actors.world import ActorWorld
 from .answers import Answers
 from .clocks import check_written_at, current_clock, true_time
 from .declarations import check_declarations
@@ -46,6 +48,12 @@ TIGHT_LIMITS = {
     "_runtime.changes.watch.POSITIONS_BEHIND": 3,
     "_runtime.changes.watch.REVISIONS_BEHIND": 2,
     "_runtime.changes.audience.REVISIONS_BEHIND": 2,
+    "_ledger.queue._PAGE": 2,
+    "_runtime.mail.courier._IN_ONE_COMMIT": 2,
+    "_runtime.mail.courier._PARTITIONS": 2,
+    "_runtime.mail.lanes._AT_ONCE": 1,
+    "_runtime.mail.lanes._MOST_WANTED": 2,
+    "_runtime.mail.sweep._PAGE": 2,
     "_runtime.writes.groups._GROUP": 2,
     "_runtime.writes.lease.LEASE_SECONDS": 0.1,
 }
@@ -132,6 +140,20 @@ def simulate(seed):
     return world
 
 
+def simulate_actors(seed):
+    """The same for a run of messages and effects."""
+    world = ActorWorld(seed)
+    try:
+        play(world, seed)
+        Checks(world).all()
+    except Exception as error:
+        error.world = world
+        options = f"--actors --first {seed} --seeds 1 --trace"
+        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
+        raise
+    return world
+
+
 def _check(world):
     models = [Model(world, timeline) for timeline in world.database.timelines]
     for things, checks in [
@@ -162,11 +184,7 @@ def _show(record):
 def trace(world):
     """Everything that happened, in order."""
     events = [(call.start, repr(call)) for call in world.calls.values()]
-    events += [(load.start, repr(load)) for load in world.loads.values()]
-    events += [(tick, f"{client} closes") for client, tick in world.closing.items()]
-    events += [
-        (t, f"{call.client} handles {c.current.position}") for t, call, c in world.deliveries
-    ]
+    events += world.events()
     for process in world.processes:
         settings = process.clock.settings[1:]
         events += [(tick, f"the clock of {process.name} is {n} ahead") for tick, n in settings]

@@ -178,6 +178,10 @@ class Client(Provider):
     def __repr__(self):
         return self.name
 
+    def die(self):
+        """As when its process is killed, nothing more of it reaches storage."""
+        self._down_until = NEVER
+
     async def open(self):
         await self._travel()
         self._open = True

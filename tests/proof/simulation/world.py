@@ -66,6 +66,14 @@ class World:
         require(not scope.cancelled_caught, "a root did not close, or a subscriber outlived it")
         self.verification = await sa.verify(Client(self.database, "auditor", read_only=True))
 
+    def events(self):
+        """For a trace: what happened besides calls and commits, each with its tick."""
+        return [
+            *((load.start, repr(load)) for load in self.loads.values()),
+            *((tick, f"{client} closes") for client, tick in self.closing.items()),
+            *((t, f"{call.client} handles {c.current.position}") for t, call, c in self.deliveries),
+        ]
+
     async def _work(self):
         with trio.move_on_after(PATIENCE):
             async with trio.open_nursery() as callers:
