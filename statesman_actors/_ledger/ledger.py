@@ -137,8 +137,13 @@ class Ledger(Session):
             self.declared[root] = catalog.declarations(draft.tx, manifest)
             draft.tx.put(catalog.changes(draft.tx, provider, manifest))
 
+        def take_over(draft: Draft) -> None:
+            store_changes(draft)
+            # Others could send until now, and a single writer does not look for that later.
+            self.has_queue[root] = queue.has_any(draft.tx, root)
+
         if provider.capabilities.single_writer and not self._claim:
-            await self.take_claim(store_changes)
+            await self.take_claim(take_over)
         elif changes and not provider.read_only:
             try:
                 await self.write(store_changes)

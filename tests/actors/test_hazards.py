@@ -169,3 +169,21 @@ async def test_an_effect_whose_class_cannot_be_built_here_waits(autojump_clock, 
     async with opened(provider, world.state) as root:
         await settle(root)
         assert await notes(root, "a", world.state) == ("x",)
+
+
+async def test_a_new_single_writer_finds_what_was_sent_just_before_its_claim(shared):
+    async def take_over():
+        async with opened(provider, inbox) as root:
+            await settle(root)
+            assert await notes(root) == ("x",)
+
+    provider = FaultyProvider(shared.provider(single_writer=True))
+    claim = provider.pause("write")
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(take_over)
+        await claim.reached.wait()
+        old = FaultyProvider(shared.provider(single_writer=True))
+        async with opened(old, inbox) as root:
+            old.fail("write", skip=1, times=None)  # so it stores the message, and applies nothing
+            await root.handle(inbox, "a").send(Note("x"))
+        claim.resume()
