@@ -12,7 +12,6 @@ import trio
 
 from statesman_actors._codec.evolution import Carrier
 from statesman_actors._ledger import catalog, claims, cursors, lineage, prune, queue, receipts
-from statesman_actors._ledger.draft import Draft
 from statesman_actors._model import payloads
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import Record
@@ -42,6 +41,11 @@ def _after(patch, cls, name, then):
         return result
 
     patch.setattr(cls, name, method)
+
+
+def shorten_leases(patch, seconds):
+    """This breaks no promise about what is stored. It only saves time."""
+    patch.setattr("statesman_actors._runtime.writes.lease.LEASE_SECONDS", seconds)
 
 
 def drop_the_write_condition(patch):
@@ -185,10 +189,6 @@ def run_an_effect_before_its_commit(patch):
 
     _after(patch, EffectRunner, "__init__", register)
     _after(patch, Committer, "submit", run_early)
-
-
-def send_again_after_a_lost_answer(patch):
-    patch.setattr(Draft, "mark", lambda self: None)
 
 
 def give_each_attempt_its_own_id(patch):

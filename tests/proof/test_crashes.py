@@ -38,3 +38,26 @@ def test_every_acknowledged_write_survives_its_writer_exactly_once(crashes, shar
 def test_a_broken_runtime_is_noticed(crashes, tmp_path, breakage, complaint):
     done = crashes(tmp_path / "ledger.db", "--kills", "12", "--sabotage", breakage)
     assert re.search(f"^AssertionError: .*({complaint})", done.stderr, re.MULTILINE), done.stderr
+
+
+ACTORS = "--actors", "--lease", "0.3"
+
+
+def test_every_message_and_result_is_applied_once_and_in_order(crashes, shared):
+    done = crashes(shared.location, "--kills", "8", *ACTORS)
+    assert done.returncode == 0, done.stderr
+    counts = ast.literal_eval(done.stdout)
+    assert counts["kills"] == 8
+    assert min(counts["messages"], counts["effects"]) > 0
+
+
+@pytest.mark.parametrize(
+    ("breakage", "complaint"),
+    [
+        ("remove_a_message_in_a_second_commit", "is applied twice"),
+        ("run_an_effect_before_its_commit", "ran before its commit|ran under two ids"),
+    ],
+)
+def test_broken_actors_are_noticed(crashes, tmp_path, breakage, complaint):
+    done = crashes(tmp_path / "ledger.db", "--kills", "12", "--sabotage", breakage, *ACTORS)
+    assert re.search(f"^AssertionError: .*({complaint})", done.stderr, re.MULTILINE), done.stderr

@@ -1,5 +1,6 @@
 """A short run of the simulation, and proof that it can fail."""
 
+import json
 import re
 import subprocess
 import sys
@@ -9,10 +10,11 @@ import pytest
 
 from statesman_actors import Operation
 from tests.proof import sabotage
+from tests.proof.simulation.actors import world as actors
 from tests.proof.simulation.calls import SUBSCRIPTIONS, WEIGHTS
 from tests.proof.simulation.history import NEVER, Violation
 from tests.proof.simulation.plan import TWISTS
-from tests.proof.simulation.runner import simulate, trace
+from tests.proof.simulation.runner import simulate, simulate_actors, trace
 from tests.proof.simulation.world import World
 
 
@@ -99,10 +101,43 @@ def test_a_runtime_that_is_broken_only_under_a_twist_is_noticed(
     _expect(complaint, (seed for seed in range(1000) if getattr(World(seed).plan, twist)))
 
 
-def _expect(complaint, seeds):
+def test_random_actors_apply_everything_once_and_in_order():
+    kinds, origins, reruns = set(), set(), 0
+    for seed in range(40):
+        world = simulate_actors(seed)
+        kinds |= {call.kind for call in world.calls.values() if call.returned}
+        records = [r for commit in world.database.journal for r in commit.records if r.value]
+        origins |= {world.script.jobs[json.loads(r.value)["number"]].origin for r in records}
+        reruns += len(world.runs) - len({run.id for run in world.runs})
+    assert kinds == set(actors.WEIGHTS)
+    assert origins == {"ask", "dispatch", "transact", "send", "message", "timer", "result"}
+    assert reruns >= 20
+
+
+def test_a_seed_of_actors_replays_exactly():
+    assert trace(simulate_actors(13)) == trace(simulate_actors(13))
+
+
+@pytest.mark.parametrize(
+    ("breakage", "trouble", "complaint"),
+    [
+        (sabotage.remove_a_message_in_a_second_commit, "failures", "applied twice"),
+        (sabotage.run_an_effect_before_its_commit, "slowness", "ran before its commit"),
+        (sabotage.give_each_attempt_its_own_id, "loader_faults", "id changed"),
+        (sabotage.order_messages_by_the_senders_clock, "skewed", "out of order"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_broken_actors_are_noticed(monkeypatch, breakage, trouble, complaint):
+    breakage(monkeypatch)
+    seeds = (seed for seed in range(1000) if getattr(actors.ActorWorld(seed).plan, trouble))
+    _expect(complaint, seeds, simulate_actors)
+
+
+def _expect(complaint, seeds, run=simulate):
     for seed in seeds:
         try:
-            simulate(seed)
+            run(seed)
         except Violation as violation:
             if re.search(complaint, str(violation)):
                 assert f"--first {seed} " in violation.__notes__[0]

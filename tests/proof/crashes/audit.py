@@ -8,8 +8,8 @@ from tests.storages import SharedStorage
 from .writer import ACCOUNTS, Account, Job, account, add
 
 
-async def audit(location, answers):
-    """Returns how many writes are stored although their writers never learned so."""
+async def audit(location, folder, answers):
+    """Counts how many writes are stored although their writers never learned so."""
     storage, stored = SharedStorage(location), defaultdict(list)
     async with sa.open_root("bank", [account], storage.provider(read_only=True)) as root:
         for partition in ACCOUNTS:
@@ -30,7 +30,7 @@ async def audit(location, answers):
         assert together and set(partitions) == Job.named(name).commands.keys(), f"{name} is torn"
     verification = await sa.verify(storage.provider(read_only=True))
     assert verification.ok, verification.problems
-    return sum(answers[name] is None for name in stored)
+    return {"stored unanswered": sum(answers[name] is None for name in stored)}
 
 
 def _replay(partition, history, stored):

@@ -8,9 +8,12 @@ import random
 import signal
 import time
 from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
 
 import trio
 
+from . import actors
 from .audit import audit
 from .writer import Job, read_notes, write
 
@@ -18,8 +21,18 @@ WRITERS = 2
 PATIENCE = 60
 
 
+class Workload(NamedTuple):
+    write: Callable
+    job_named: Callable
+    audit: Callable
+
+
+WRITES = Workload(write, Job.named, audit)
+ACTORS = Workload(actors.write, actors.Job.named, actors.audit)
+
+
 class Writer:
-    def __init__(self, location, notes, name, repeats):
+    def __init__(self, write, location, notes, name, repeats):
         self.notes = notes
         notes.touch()
         arguments = write, location, notes, name, repeats
@@ -36,7 +49,8 @@ class Writer:
 class Round:
     """One new ledger, so that some kills hit its creation."""
 
-    def __init__(self, location, folder, seed):
+    def __init__(self, location, folder, seed, workload):
+        self.workload = workload
         self.location, self.folder, self.seed = location, folder, seed
         self.rng = random.Random(seed)
         self.writers, self.answers, self.failures = [], {}, []
@@ -51,7 +65,7 @@ class Round:
             for writer in self.writers:
                 writer.process.kill()
                 writer.process.join()
-        self.counts["stored unanswered"] = trio.run(audit, self.location, self.answers)
+        self.counts.update(trio.run(self.workload.audit, self.location, self.folder, self.answers))
         assert not self.failures, f"a writer failed by itself: exit codes {self.failures}"
         self.counts["acknowledged"] = sum(map(bool, self.answers.values()))
         return self.counts
@@ -83,10 +97,11 @@ class Round:
         self._collect(last, 0)
 
     def _start(self, name):
-        repeats = [j for j, answer in self.answers.items() if not answer and Job.named(j).keyed]
+        write, named, _ = self.workload
+        repeats = [job for job, answer in self.answers.items() if not answer and named(job).keyed]
         notes = self.folder / f"{self.counts['writers']}.notes"
         self.counts.update(writers=1, repeats=len(repeats))
-        self.writers.append(Writer(self.location, notes, name, repeats))
+        self.writers.append(Writer(write, self.location, notes, name, repeats))
         return self.writers[-1]
 
     def _collect(self, writer, exit_code):

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import itertools
 import logging
+import random
 import zlib
 from functools import partial
 from unittest import mock
@@ -15,6 +16,7 @@ from trio.testing import MockClock
 from statesman_actors._model import times
 from statesman_actors._runtime import clock as runtime_clock
 from statesman_actors._runtime.partition import Partition
+from statesman_actors._runtime.writes import outbox
 
 from .actors.checks import Checks
 from .actors.world import ActorWorld
@@ -92,6 +94,7 @@ def replayable(seed):
             (scheduler.CancelStatus, "__hash__", serial),
             (scheduler.CancelScope, "__hash__", serial),
             (Partition, "__hash__", lambda self: zlib.crc32(repr(self.address).encode())),
+            (outbox, "new_id", partial(random.Random(seed).getrandbits, 46)),
             (runtime_clock, "wall_clock", lambda: current_clock.get(true_time)),
         ]:
             stack.enter_context(mock.patch.object(target, name, value))

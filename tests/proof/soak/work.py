@@ -47,7 +47,34 @@ rate = sa.State(
     freshness=sa.Freshness(0.02, 0.02),
     refresh=sa.Refresh(backoff=0.01, across_processes=True),
 )
-STATES = balance, page, alarm, rate
+
+
+@attrs.frozen
+class Pay:
+    amount: int
+
+
+def order(count, command, context):
+    """One in 17 of its messages is poison."""
+    message = sa.Send(balance, context.partition, command, after=command.amount % 2 * 0.01)
+    return sa.Step(count + 1, reply=count, send=[message], effects=[Pay(command.amount)])
+
+
+async def pay(effect, context):
+    if effect.amount % 5 == 0:
+        raise LookupError("the payment is refused")
+    return Pay(effect.amount)
+
+
+orders = sa.State(
+    "orders",
+    int,
+    partitioned=True,
+    initial=0,
+    reducers={Add: order, Pay: lambda count, _: count - 1},
+    effects={Pay: sa.Effect(pay, attempts=1)},
+)
+STATES = balance, page, alarm, rate, orders
 
 
 class Work:
@@ -67,11 +94,14 @@ class Work:
         async with self.open() as visitor, trio.open_nursery() as callers:
             for number in range(CALLERS):
                 callers.start_soon(self._caller, root if number % 4 else visitor)
+        for stuck in await root.stuck(limit=1000):
+            await root.discard(stuck.id)
 
     async def _caller(self, root):
         kinds = [
             *(self._dispatch, self._write_page, self._read_unknown, self._read_rate) * 3,
             *(self._transact, self._set_alarm, self._subscribe, self._look_back, self._invalidate),
+            self._order,
         ]
         for kind in self.rng.choices(kinds, k=CALLS):
             with (
@@ -87,6 +117,11 @@ class Work:
     async def _dispatch(self, root):
         command = Add(self.rng.randrange(100))
         await self._handle(root, balance).dispatch(command, idempotency_key=next(self._serials))
+
+    async def _order(self, root):
+        handle = self._handle(root, orders)
+        call = self.rng.choice([handle.ask, handle.send])
+        await call(Add(self.rng.randrange(100)), idempotency_key=next(self._serials))
 
     async def _write_page(self, root):
         await self._handle(root, page).set([next(self._serials), "x" * 3000])

@@ -237,7 +237,9 @@ class ActorWorld:
             if stuck.kind == "message":
                 job = self.script.jobs[int(stuck.error.message)]
             else:
-                job = self.script.jobs[next(r.number for r in self.runs if r.id == stuck.id)]
+                numbers = [run.number for run in self.runs if run.id == stuck.id]
+                require(numbers, "an effect's id changed before it got stuck", stuck)
+                job = self.script.jobs[numbers[0]]
             if self.rng.random() < 0.25:
                 self.discarded.add(job)
                 await root.discard(stuck.id)
