@@ -24,9 +24,10 @@ from tests.actors.domain import (
 from tests.living.domain import opened
 
 
-async def test_a_send_whose_answer_is_lost_is_not_stored_again(shared):
+@pytest.mark.parametrize("plans", [False, True])
+async def test_a_send_whose_answer_is_lost_is_not_stored_again(shared, plans):
     provider = FaultyProvider(shared.provider())
-    provider.takes_plans = False
+    provider.takes_plans &= plans
     async with (
         opened(provider, inbox) as sender,
         opened(shared.provider(), inbox) as other,

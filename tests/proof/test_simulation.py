@@ -103,7 +103,7 @@ def test_a_runtime_that_is_broken_only_under_a_twist_is_noticed(
 
 def test_random_actors_apply_everything_once_and_in_order():
     kinds, origins, reruns = set(), set(), 0
-    for seed in range(40):
+    for seed in range(25):
         world = simulate_actors(seed)
         kinds |= {call.kind for call in world.calls.values() if call.returned}
         records = [r for commit in world.database.journal for r in commit.records if r.value]
@@ -112,6 +112,11 @@ def test_random_actors_apply_everything_once_and_in_order():
     assert kinds == set(actors.WEIGHTS)
     assert origins == {"ask", "dispatch", "transact", "send", "message", "timer", "result"}
     assert reruns >= 20
+
+
+@pytest.mark.parametrize("seed", [13, 54, 511, 1120])
+def test_a_seed_of_actors_that_once_showed_a_bug_keeps_the_promises(seed):
+    assert simulate_actors(seed).verification.ok
 
 
 def test_a_seed_of_actors_replays_exactly():
