@@ -20,6 +20,7 @@ LIBRARY_FIELDS = (
     "error.args",
     "record.exc_text",
     "scope.shield",
+    "scope.deadline",
     "task.name",
     "task.context",
     "pq.notice_handler",

@@ -48,7 +48,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def lane(self) -> str:
-        return self.id[:_LANE]
+        return lane_in(self.id)
 
     @property
     def time(self) -> int:
@@ -194,6 +194,15 @@ def with_large_values(tx: Reader, cells: list[Cell]) -> list[Cell]:
 
 def has_any(tx: Reader, root: str) -> bool:
     return bool(tx.between([starting_with(keys.key(kind, root, "")) for kind in KINDS], 1))
+
+
+def id_of(cell: Cell) -> str:
+    """Of a cell in a lane."""
+    return cell.key[-_ID:]
+
+
+def lane_in(item_id: str) -> str:
+    return item_id[:_LANE]
 
 
 def prefix_of(cell: Cell) -> str:

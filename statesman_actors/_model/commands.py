@@ -33,6 +33,8 @@ class Handlers(Generic[H]):
 
     def declared_for(self, cls: type) -> type | None:
         """The class whose handler is the one for `cls`."""
+        if cls in self.by_class:
+            return cls
         return next((base for base in cls.__mro__ if base in self.by_class), None)
 
     def named(self, name: str) -> type | None:

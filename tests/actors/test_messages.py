@@ -233,10 +233,13 @@ async def test_a_command_with_a_field_that_this_code_does_not_know_waits(storage
     wider = attrs.make_class("Note", {"text": attrs.field(type=str), "by": attrs.field(type=str)})
     state = inboxes(reducers={wider: lambda seen, c: (*seen, c.by)})
     await stored_unapplied(storage.provider(), state, wider("x", "ada"))
-    async with opened(storage.provider(), inbox) as root:
+    async with opened(provider := storage.provider(), inbox) as root:
         await settle(root)
         assert (await notes(root), await root.stuck()) == ((), [])
-        assert "Note for inbox does not decode" in (await root.health()).problems[0].error
+        (problem,) = (await root.health()).problems
+        assert "Note for inbox does not decode" in problem.error
+        (key,) = await queue_cells(provider)
+        assert problem.error.startswith(key.rpartition("\t")[2])
     async with opened(storage.provider(), state) as root:
         await settle(root)
         assert await notes(root, "a", state) == ("ada",)

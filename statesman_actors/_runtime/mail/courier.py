@@ -55,7 +55,7 @@ class Courier:
             if delivered.unreadable is not None and not delivered.done:
                 raise delivered.unreadable
         except StatesmanError as error:
-            self._rests.begin(front.lane, describe((root, self._state.path, name)), error)
+            self._rests.begin(letters[0].item.id, describe((root, self._state.path, name)), error)
             return Served.LEFT
         self._rests.end(front.lane)
         return Served.DONE if delivered.done == len(letters) else Served.AGAIN

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import itertools
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 import trio
@@ -26,7 +25,7 @@ from ..states import OpenState
 from ..storage import Storage
 from ..telemetry import Telemetry
 from ..waiting import checkpoint_if_cancelled
-from ..writes.lease import Holder
+from ..writes.lease import Holder, Renewals
 from ..writes.outbox import message
 from .courier import Applier
 from .delivery import Letter
@@ -55,6 +54,7 @@ class EffectRunner:
         new_context: NewContext,
         applier: Applier,
         rests: Rests,
+        renewals: Renewals,
         committer: Committer,
         storage: Storage,
         telemetry: Telemetry,
@@ -66,6 +66,7 @@ class EffectRunner:
         places = {cls: how.max_concurrent for cls, how in handlers.by_class.items() if how}
         self._leased = not storage.alone
         self.work = Work("effect", self._declared_for, places, 1, self._leased, self._serve)
+        self._renewals = renewals
         self._watching: dict[str, Holder] = {}
         self._calls: set[trio.CancelScope] = set()
         self._stopped = False
@@ -91,10 +92,10 @@ class EffectRunner:
             served = await self._attempt(partition, found, effect, holder)
         except StatesmanError as error:
             where = self._root, item.path, item.partition
-            self._rests.begin(front.lane, describe(where), error)
+            self._rests.begin(item.id, describe(where), error)
             served = Served.LEFT
         if holder is not None:
-            await holder.release()
+            await self._renewals.release(holder)
         return served
 
     async def _claim(self, front: Front) -> Holder | None:
@@ -113,17 +114,15 @@ class EffectRunner:
         self, partition: Partition, found: Found, effect: object, holder: Holder | None
     ) -> Served:
         scope = trio.CancelScope()
-        async with holder.renewed(scope.cancel) if holder else contextlib.nullcontext():
-            if (
-                self._stopped
-                or (ending := await self._run(partition, found, effect, scope)) is None
-            ):
-                return Served.AGAIN
-            if holder is not None:
-                # It needs no guard of its own. Whoever has taken it over is at the same effect.
-                ending.cells.append(holder.lease.release())
-            if not await self._commit(partition, found, ending):
-                return Served.AGAIN
+        if holder is not None:
+            self._renewals.keep(holder, scope.cancel)
+        if self._stopped or (ending := await self._run(partition, found, effect, scope)) is None:
+            return Served.AGAIN
+        if holder is not None:
+            # It needs no guard of its own. Whoever has taken it over is at the same effect.
+            ending.cells.append(holder.lease.release())
+        if not await self._commit(partition, found, ending):
+            return Served.AGAIN
         if holder is not None:
             holder.forget()
         self._rests.end(found.item.lane)
@@ -132,12 +131,14 @@ class EffectRunner:
     async def _run(
         self, partition: Partition, found: Found, effect: object, scope: trio.CancelScope
     ) -> _Ending | None:
-        """Returns `None` if `scope` stopped the handler before it had a result."""
+        """Returns `None` if `scope` was cancelled before the handler had a result."""
         item, declared = found.item, self._handlers.declared_for(type(effect))
         how = self._handlers.by_class[declared] if declared else None
         assert how is not None
         context = self._new_context(item.id, item.attempts + 1, item.partition)
         self._calls.add(scope)
+        deadline = trio.current_time() + how.timeout
+        scope.deadline = deadline
         try:
             with scope:
                 try:
@@ -145,10 +146,13 @@ class EffectRunner:
                 except BaseException as error:
                     await checkpoint_if_cancelled()
                     return self._failed(partition, found, how, effect, error)
-                return self._ended(partition, found, lambda: command)
+                return self._ended(partition, found, lambda: command)  # even after its timeout
         finally:
             self._calls.remove(scope)
-        return None
+        if trio.current_time() < deadline:
+            return None
+        late = trio.TooSlowError(f"the effect timed out: its timeout is {how.timeout:g} s")
+        return self._failed(partition, found, how, effect, late)
 
     def _failed(
         self, partition: Partition, found: Found, how: Effect, effect: object, error: BaseException
@@ -197,16 +201,13 @@ class EffectRunner:
             except StatesmanError as error:
                 if self._stopped:
                     raise
-                self._rests.begin(found.item.lane, describe(partition.address), error)
+                self._rests.begin(found.item.id, describe(partition.address), error)
                 await trio.sleep(backoff(failures, 0.1, 5))
         raise AssertionError
 
 
-async def _call(how: Effect, effect: object, context: object) -> object:
-    """A result that comes after the timeout still counts."""
-    with trio.move_on_after(how.timeout):
-        pending = how.handler(effect, context)
-        if not inspect.isawaitable(pending):
-            raise TypeError("an effect's handler must be an async function")
-        return await pending
-    raise trio.TooSlowError(f"the effect timed out: its timeout is {how.timeout:g} s")
+def _call(how: Effect, effect: object, context: object) -> Awaitable[object]:
+    pending = how.handler(effect, context)
+    if not inspect.isawaitable(pending):
+        raise TypeError("an effect's handler must be an async function")
+    return pending

@@ -174,7 +174,7 @@ class Lanes:
             self.sweep_at(self._now() + micros(_RETRY))
         for lane, share in chosen.items():
             cells, lease = fronts.get(lane, ([], None))
-            front = Front(lane, self._decoded(lane, cells[: self._work.batch]), lease)
+            front = Front(lane, self._decoded(cells[: self._work.batch]), lease)
             if self._may_serve(share, front):
                 self._tasks.start(self._name, partial(self._serve, share, front, cells))
                 continue
@@ -182,7 +182,7 @@ class Lanes:
             if cells and cells[0].value is None:  # the read was full
                 self._want(share, lane)
 
-    def _decoded(self, lane: str, cells: list[Cell]) -> list[Found]:
+    def _decoded(self, cells: list[Cell]) -> list[Found]:
         found = []
         for cell in cells:
             if cell.value is None:
@@ -191,7 +191,7 @@ class Lanes:
                 found.append(Found(queue.from_cell(cell), cell))
             except StatesmanError as damage:
                 if not found:
-                    self._rests.begin(lane, cell.key.replace("\t", " "), damage)
+                    self._rests.begin(queue.id_of(cell), cell.key.replace("\t", " "), damage)
                 break
         return found
 
@@ -216,7 +216,7 @@ class Lanes:
         if served is Served.AGAIN:
             self._want(share, front.lane)
         elif served is Served.DONE and following:
-            found = self._decoded(front.lane, following[:1])
+            found = self._decoded(following[:1])
             if found:
                 self.expect(found[0].item)
             else:

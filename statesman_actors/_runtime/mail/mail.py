@@ -19,6 +19,7 @@ from ..states import OpenState, States
 from ..storage import Storage
 from ..tasks import TaskPool
 from ..telemetry import Telemetry
+from ..writes.lease import Renewals
 from .courier import Applier, Courier
 from .effects import EffectRunner, NewContext
 from .lanes import Lanes, Work
@@ -46,6 +47,7 @@ class Mail:
         self._rests: dict[Lanes, Rests] = {}
         self._runners: list[EffectRunner] = []
         root, tasks, failures = lifetime.name, TaskPool(lifetime), telemetry.failures
+        renewals = Renewals(lifetime)
 
         def new_rests(state: OpenState, what: str) -> Rests:
             return Rests(what, failures, self._now, sensitive=state.state.sensitive)
@@ -60,7 +62,7 @@ class Mail:
                 add(state, Courier(root, state, applier, rests).work, rests)
             if any(state.state.effects.values()):
                 rests = new_rests(state, "effects")
-                parts = new_context, applier, rests, committer, storage, telemetry
+                parts = new_context, applier, rests, renewals, committer, storage, telemetry
                 self._runners.append(runner := EffectRunner(root, state, *parts))
                 add(state, runner.work, rests)
         self.lookout = Lookout(list(self._lanes.values()), storage, lifetime, self._now)

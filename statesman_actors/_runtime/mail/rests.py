@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..._ledger import queue
 from ..._model.snapshots import describe_error
 from ..._model.times import backoff, micros
 from ..failures import FailureLog
@@ -34,11 +35,13 @@ class Rests:
         self._rests: dict[str, Rest] = {}
         self.ends_at = Announcer[int]()
 
-    def begin(self, lane: str, subject: str, error: Exception) -> None:
+    def begin(self, item_id: str, subject: str, error: Exception) -> None:
+        """The id is that of the lane's first item. It is shown, so that it can be discarded."""
+        lane = queue.lane_in(item_id)
         now, last = self._now(), self._rests.pop(lane, None)
         failures, since = (1, now) if last is None else (last.failures + 1, last.since)
         until = now + micros(backoff(failures, 0.1, MAX_BACKOFF))
-        text = describe_error(error, sensitive=self._sensitive)
+        text = f"{item_id} has to wait: {describe_error(error, sensitive=self._sensitive)}"
         self._rests[lane] = Rest(subject, text, failures, since, until)
         if len(self._rests) > _MOST:
             del self._rests[next(iter(self._rests))]

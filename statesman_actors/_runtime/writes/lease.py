@@ -14,6 +14,7 @@ from ..._model.records import Cell
 from ..._model.times import micros
 from ..commits.cells import put_if
 from ..commits.committer import Committer
+from ..lifetime import Lifetime
 from ..storage import Storage
 from ..waiting import open_plain_nursery
 
@@ -90,17 +91,20 @@ class Holder:
                 nursery.start_soon(self._renew, on_loss)
             yield
 
-    async def renew(self) -> None:
-        """For a task of its own, which ends when the lease is released."""
-        with self._renewing:
-            await self._renew(lambda: None)
+    async def renew(self, on_loss: Callable[[], object] = lambda: None, held: float = 0) -> None:
+        """For a task of its own, which ends when the lease is released.
 
-    async def _renew(self, on_loss: Callable[[], object]) -> None:
+        `held` is how many seconds ago it was taken.
+        """
+        with self._renewing:
+            await self._renew(on_loss, held)
+
+    async def _renew(self, on_loss: Callable[[], object], held: float = 0) -> None:
         """Give the lease up as lost once it has gone unrenewed for as long as it lasts."""
-        renewed = trio.current_time()
+        renewed = trio.current_time() - held
         while self.holds:
-            await trio.sleep(LEASE_SECONDS / 4)
-            asked = trio.current_time()
+            await trio.sleep(max(0, LEASE_SECONDS / 4 - held))
+            asked, held = trio.current_time(), 0
             with (
                 trio.move_on_at(max(renewed + LEASE_SECONDS, asked + 1)),
                 contextlib.suppress(StatesmanError, trio.ClosedResourceError),
@@ -117,3 +121,29 @@ class Holder:
         if stored := await put_if(self._committer, conditions, claim):
             self.held.expect(claim)
         return stored
+
+
+class Renewals:
+    """Starts a lease's renewing task only once it has been held a while, since most end sooner."""
+
+    def __init__(self, lifetime: Lifetime) -> None:
+        self._lifetime = lifetime
+        self._young: dict[Holder, tuple[Callable[[], object], float]] = {}
+        self._running = False
+
+    def keep(self, holder: Holder, on_loss: Callable[[], object]) -> None:
+        self._young[holder] = on_loss, trio.current_time()
+        if not self._running and not self._lifetime.closed:
+            self._running = True
+            self._lifetime.spawn(f"{self._lifetime.name} leases", self._run)
+
+    async def release(self, holder: Holder) -> None:
+        self._young.pop(holder, None)
+        await holder.release()
+
+    async def _run(self) -> None:
+        await trio.sleep(LEASE_SECONDS / 4)
+        young, self._young, self._running = self._young, {}, False
+        for holder, (on_loss, taken) in young.items():
+            name = f"{self._lifetime.name} lease"
+            self._lifetime.spawn(name, holder.renew, on_loss, trio.current_time() - taken)
