@@ -12,30 +12,24 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from .._codec import CodecError, cached_codec, differs
+from .._codec import CodecError, cached_codec
 from .commands import Handlers
 from .definition import Definition
 from .errors import InvalidValueError, SchemaError
 from .steps import Ask
-from .values import MAX_VALUE_BYTES
+from .values import round_trip
 
 
 def encode(value: object, kind: Any, what: Callable[[], str], *, sensitive: bool) -> bytes:
     """Prove that `value` reads back equal. `what` says in a refusal what it is."""
     try:
-        to_text, from_text = cached_codec(kind)
-        data = to_text(value)
-        if len(data) > MAX_VALUE_BYTES:
-            raise CodecError(f"$: {len(data):,} bytes as JSON is over the limit of 16 MiB")
-        if field := differs(value, from_text(data)):
-            raise CodecError(f"{field}: it does not read back equal")
+        return round_trip(value, *cached_codec(kind))[0]
     except Exception as error:
         reason = f"{type(error).__name__} (details withheld: the state is sensitive)"
         raise InvalidValueError(
             f"{what()} cannot be stored: {reason if sensitive else error}. "
             "Give it only fields that the default codec can hold."
         ) from (None if sensitive else error)
-    return data
 
 
 def decode(data: bytes | str, kind: Any) -> Any:

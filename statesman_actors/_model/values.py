@@ -124,13 +124,7 @@ class Values:
     def encode(self, value: object, address: Address | None) -> Encoded:
         """Prove that `value` reads back equal and that `validate` accepts it."""
         try:
-            data = self._encode(value)
-            if len(data) > MAX_VALUE_BYTES:
-                raise _too_large(len(data))
-            text = data.decode()
-            decoded = self._decode(text)
-            if (field := differs(value, decoded)) is not None:
-                raise CodecError(f"{field}: it does not read back equal")
+            data, text, decoded = round_trip(value, self._encode, self._decode)
         except Exception as error:
             raise self._refusal(value, address, error) from self._cause(error)
         if self.state.validate is not None:
@@ -143,7 +137,7 @@ class Values:
             raise self._refusal(None, address, _too_large(size))
         try:
             if (field := differs(encoded[2], self.copy((text, size, MISSING)))) is not None:
-                raise CodecError(f"{field}: it does not read back equal")
+                raise _unequal(field)
         except Exception as error:
             raise SchemaError(
                 f"{describe(address)} cannot keep the fields that later code added: "
@@ -215,6 +209,24 @@ class Values:
 
     def _cause(self, error: Exception) -> Exception | None:
         return None if self.state.sensitive else error
+
+
+def round_trip(
+    value: object, encode: Callable[[Any], bytes], decode: Callable[[str], Any]
+) -> tuple[bytes, str, Any]:
+    """The value as bytes, as text and decoded again. Raises unless it fits and reads back equal."""
+    data = encode(value)
+    if len(data) > MAX_VALUE_BYTES:
+        raise _too_large(len(data))
+    text = data.decode()
+    decoded = decode(text)
+    if (field := differs(value, decoded)) is not None:
+        raise _unequal(field)
+    return data, text, decoded
+
+
+def _unequal(field: str) -> CodecError:
+    return CodecError(f"{field}: it does not read back equal")
 
 
 def _too_large(size: int) -> CodecError:
