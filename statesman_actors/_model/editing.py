@@ -6,10 +6,9 @@ Every edit takes this way, so that it keeps the fields which later code has adde
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from .._codec.evolution import Carrier, PlainCarrier, Uncertain
+from .._codec.evolution import Carrier, PlainCarrier, Uncertain, inserts_objects
 from .errors import SchemaError
 from .heads import Head
 from .records import Address, describe
@@ -25,29 +24,41 @@ def editing(base: Head) -> tuple[Any, Encode]:
     if value is not MISSING and (base.exact or base.record.value is None):
         return value, base.values.encode
     editor = Editor()
-    return editor.start(base, value), partial(editor.encode, base.values)
+
+    def encode(result: object, address: Address) -> Encoded:
+        encoded = editor.encode(base.values, result, address)
+        editor.finish()
+        return encoded
+
+    return editor.start(base, value), encode
 
 
 class Editor:
     """For one edit, which in a transaction may move objects between partitions."""
 
-    __slots__ = ("_carrier", "_plain")
+    __slots__ = ("_carrier", "_given", "_plain", "_untracked", "_written")
 
     def __init__(self) -> None:
         self._carrier: Carrier | None = None
         self._plain: dict[Address, PlainCarrier] = {}
+        self._given: dict[Address, str | None] = {}  # the stored texts
+        self._untracked: dict[Address, str | None] = {}  # those that the carrier has not read
+        self._written: dict[Address, tuple[Values, str]] = {}
 
     def start(self, base: Head, value: Any = MISSING) -> Any:
         """The head's value. `value` is that, if the caller has already taken it."""
         if value is MISSING and (value := base.take()) is MISSING:
             raise unavailable(base.stored(), "has no value to change")
         text, address = base.record.value, base.record.address
+        self._given[address] = text
         if base.exact or text is None:
+            self._untracked[address] = text
             return value
         values = base.values
         if values.custom:
             known = values.rewritten(value)
             if known is None or known == text or self._skips_fields(values, address, text, known):
+                self._untracked[address] = known
                 return value
         return value if values.state.codec else self._read(values, address, text)
 
@@ -56,8 +67,12 @@ class Editor:
         names = values.declared_names()
         kept = known
         if values.state.codec is None:  # what the default codec skips is carried in its own way
-            value, trial = self._read(values, address, text), self._carrier
-            kept = (trial and trial.write(address, values.lenient, value)) or known
+            trial = Carrier()
+            try:
+                value = trial.read(address, values.lenient, text)
+                kept = trial.write(address, values.lenient, value) or known
+            except Uncertain as doubt:
+                raise _refusal(values, address, doubt) from None
         if PlainCarrier(text, kept, names).has_added:
             self._plain[address] = PlainCarrier(text, known, names)
         return address in self._plain
@@ -66,20 +81,44 @@ class Editor:
         """The value that this edit has itself just encoded."""
         if written[2] is MISSING and address not in self._plain:
             return self._read(values, address, written[0])
+        self._untracked[address] = written[0]
         return values.copy(written)
 
     def encode(self, values: Values, value: object, address: Address) -> Encoded:
         encoded, text = values.encode(value, address), None
+        self._written[address] = values, encoded[0]
         try:
             if address in self._plain:
                 text = self._plain[address].write(encoded[0])
             elif self._carrier is not None and values.state.codec is None:
+                if before := self._untracked.get(address):  # to tell its objects from new ones
+                    self._read(values, address, before)
                 text = self._carrier.write(address, values.lenient, value)
         except Uncertain as doubt:
             raise _refusal(values, address, doubt) from None
         return encoded if text is None else values.with_added(encoded, text, address)
 
+    def finish(self) -> None:
+        """Refuse the edit if an object that it has removed may be among those that it inserted."""
+        if not self._written or (self._carrier is None and not self._plain):
+            return
+        try:
+            removed = self._carrier and self._carrier.finish()
+            plainly = next((each.removed for each in self._plain.values() if each.removed), None)
+            for address, (values, text) in self._written.items():
+                path = plainly or (removed if values.custom else None)
+                if path and inserts_objects(self._before(address), text):
+                    raise Uncertain(path)
+        except Uncertain as doubt:
+            # The field may be from any of the values, so a sensitive one decides what is shown.
+            address = max(self._written, key=lambda each: self._written[each][0].state.sensitive)
+            raise _refusal(self._written[address][0], address, doubt) from None
+
+    def _before(self, address: Address) -> str | None:
+        return self._plain[address].known if address in self._plain else self._given.get(address)
+
     def _read(self, values: Values, address: Address, text: str) -> Any:
+        self._untracked.pop(address, None)
         self._carrier = self._carrier or Carrier()
         try:
             return self._carrier.read(address, values.lenient, text)

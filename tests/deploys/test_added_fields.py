@@ -159,11 +159,11 @@ async def test_a_transaction_moves_an_item_to_another_partition_with_its_field()
         def move(tx):
             ada, bob, _ = tx.get(a)
             tx.set(a, tx.get(a)[2:])
-            tx.set(b, [*tx.get(b), ada, bump(bob)])
+            tx.set(b, [*tx.get(b), ada, bob])
 
         await old.root.transact([a, b], move)
         assert await new.value("a") == [New("eve", 3)]
-        assert await new.value("b") == [New("ada", 1, True), New("bob", 3, True)]
+        assert await new.value("b") == [New("ada", 1, True), New("bob", 2, True)]
 
 
 async def test_the_carried_field_counts_towards_the_size_limit():
@@ -189,7 +189,10 @@ async def test_a_states_own_codec_does_not_lose_the_field():
         await new().set(new_cart(n=0, lines=[tea, jam], vip=True))
         await old().update(bump)
         await old().update(lambda c: changed(c, lines=[*c.lines, line(sku="rum", n=1)]))
-        await old().update(lambda c: changed(c, lines=[bump(each) for each in c.lines[1:]]))
+        with pytest.raises(sa.SchemaError, match="gift"):
+            await old().update(lambda c: changed(c, lines=[*map(bump, c.lines[1:])]))
+        await old().update(lambda c: changed(c, lines=c.lines[1:]))
+        await old().update(lambda c: changed(c, lines=[*map(bump, c.lines)]))
         with pytest.raises(sa.SchemaError, match=r"\$\.lines\[\.\.\.\]\.gift"):
             await old().update(lambda c: changed(c, lines=c.lines[::-1]))
         lines = [bump(jam), new_line(sku="rum", n=2)]

@@ -117,11 +117,8 @@ class Hand:
         return self.make(others[0]) if others else None
 
     def rearrange(self, kind, items):
-        """An item is moved or changed, and not both: then nothing of it might be left to go by."""
         rng = self.rng
-        for step in rng.sample(
-            ["insert", "remove", rng.choice(["shuffle", "edit"])], rng.randint(1, 2)
-        ):
+        for step in rng.sample(["insert", "remove", "shuffle", "edit"], rng.randint(1, 3)):
             if step == "insert":
                 items.insert(rng.randint(0, len(items)), self.make(kind))
             elif step == "shuffle":

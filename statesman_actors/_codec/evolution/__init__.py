@@ -3,7 +3,8 @@
 `shapes` compares a type with its earlier declarations, which tells an added field from a removed
 one. `lenient` reads past the added ones. For an edit, `items` lists the objects in the value
 before and after, `matching` pairs them up, and `carrier` gives each new one the fields of its old
-one. `plain` does the like for a codec that is the application's own.
+one. `leftovers` refuses the edit if an object without a partner leaves a doubt. `plain` does the
+like for a codec that is the application's own.
 
 None of this runs for a value that the strict codec can read.
 """
@@ -11,7 +12,7 @@ None of this runs for a value that the strict codec can read.
 from .carrier import Carrier
 from .given import Uncertain
 from .lenient import Lenient
-from .plain import PlainCarrier, field_names
+from .plain import PlainCarrier, field_names, inserts_objects
 from .shapes import is_shape, removed_fields
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "PlainCarrier",
     "Uncertain",
     "field_names",
+    "inserts_objects",
     "is_shape",
     "removed_fields",
 ]

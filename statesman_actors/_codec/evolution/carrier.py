@@ -4,8 +4,9 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..hooks import write_json
-from .given import Given, Uncertain
+from .given import Given, Uncertain, uncertain
 from .items import Item, tree, unmarked
+from .leftovers import check_leftovers
 from .lenient import Lenient
 from .matching import Matching
 
@@ -15,6 +16,7 @@ class Carrier:
 
     def __init__(self) -> None:
         self._given = Given()
+        self._writes: dict[tuple[Hashable, Item | None], Matching] = {}
         self._read: dict[Hashable, tuple[str, Item, list[Item]]] = {}
 
     def read(self, key: Hashable, codec: Lenient, text: str) -> Any:
@@ -37,10 +39,15 @@ class Carrier:
         """The value's text with its added fields, or None if it has none. May raise `Uncertain`."""
         data, objects = codec.mark(value)
         top, items = tree(data, objects)
-        source = Matching(
-            self._read[key][1] if key in self._read else None, top, self._given
-        ).source
+        old = self._read[key][1] if key in self._read else None
+        matching = self._writes[key, old] = Matching(old, top, self._given)  # the last one counts
+        source = matching.source
         added = [source[item].added if item in source else None for item in items]
         if not any(added):
             return None
         return write_json(unmarked(data, iter(added).__next__)).decode()
+
+    def finish(self) -> str | None:
+        """After the last write. May raise `Uncertain`. Returns the path of a removed field."""
+        removed = check_leftovers(self._writes.values(), self._given)
+        return None if removed is None else uncertain(removed).path

@@ -1,7 +1,6 @@
 """The objects that an edit was given, known by their identity."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from .items import Item
 
@@ -24,15 +23,15 @@ class Given:
 
     def __init__(self) -> None:
         self._items: dict[int, Item] = {}
-        self._owners: dict[int, set[Item]] = defaultdict(set)
-        self._copies: dict[Item, list[Item]] = defaultdict(list)
+        self._owners: dict[tuple[str, int], set[Item]] = defaultdict(set)
+        self._copies: list[Item] = []
 
     def add(self, copy: Item, original: Item) -> None:
         """A transaction may read a value twice, and gets a new copy of it each time."""
         self._items[id(copy.value)] = original
-        self._copies[original].append(copy)
-        for each in copy.own_objects():
-            self._owners[id(each)].add(original)
+        self._copies.append(copy)
+        for held in copy.own_objects():
+            self._owners[held].add(original)
 
     def itself(self, item: Item) -> Item | None:
         found = self._items.get(id(item.value))
@@ -40,13 +39,5 @@ class Given:
 
     def donors(self, item: Item) -> set[Item]:
         """Those of its class from which it has a field's very object."""
-        owners = (self._owners.get(id(each), ()) for each in item.own_objects())
+        owners = (self._owners.get(held, ()) for held in item.own_objects())
         return {old for found in owners if len(found) == 1 for old in found if old.cls is item.cls}
-
-    def holdings(self, old: Item) -> Iterator[tuple[str, int]]:
-        return (held for copy in self._copies[old] for held in holdings_of(copy))
-
-
-def holdings_of(item: Item) -> Iterator[tuple[str, int]]:
-    """Which very object each field holds."""
-    return ((name, id(each)) for name, each in item.telling.items())

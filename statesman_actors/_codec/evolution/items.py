@@ -106,9 +106,18 @@ class Item:
         names = ["id"] if self.has_id else [*list(self.telling)[:1], *self.texts]
         return write_json([unmarked(self.data[name]) for name in names])
 
-    def own_objects(self) -> Iterator[object]:
-        """The values of its fields that decoding makes anew. Whoever has one got it from here."""
-        for item in self.telling.values():
+    @functools.cached_property
+    def traits(self) -> frozenset[tuple[str, bytes]]:
+        """Each telling field, with its value as JSON."""
+        return frozenset((name, write_json(unmarked(self.data[name]))) for name in self.telling)
+
+    @functools.cached_property
+    def all_but_id(self) -> frozenset[tuple[str, bytes]]:
+        return frozenset(trait for trait in self.traits if trait[0] != "id")
+
+    def own_objects(self) -> Iterator[tuple[str, int]]:
+        """The field values that decoding makes anew, by id. Whoever has one got it from here."""
+        for name, item in self.telling.items():
             if type(item) is int:
                 own = not -5 <= item <= 256
             elif isinstance(item, str | bytes):
@@ -118,7 +127,7 @@ class Item:
             else:
                 own = not isinstance(item, ZoneInfo | msgspec.UnsetType)
             if own:
-                yield item
+                yield name, id(item)
 
 
 def tree(data: Any, objects: Objects) -> tuple[Item, list[Item]]:

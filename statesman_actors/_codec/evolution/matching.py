@@ -4,10 +4,10 @@ An edit is opaque, so there are three things to go by, in this order:
 
 1. An object that the edit was given is itself, wherever the edit has put it.
 2. A new object in a field, under a key or in a fixed tuple succeeds the one that was there.
-3. A new object in a list or a set succeeds the one that it was evidently made from.
+3. A new object in a list or a set succeeds the one there that it was evidently made from.
 
-An old object without a successor was removed, and a new one without a predecessor was inserted.
-But one of each may be a single object that was changed, which `leftovers` looks into.
+Neither of the last two holds if the new object may as well come from another old one. What is
+left without a predecessor or a successor goes to `leftovers`.
 """
 
 from __future__ import annotations
@@ -17,37 +17,35 @@ from itertools import pairwise
 
 from .given import Given, uncertain
 from .items import Item
-from .leftovers import check_leftovers
 
 
 class Matching:
     """`source` has the old item of each new one that has any. Raises `Uncertain`."""
 
     def __init__(self, old: Item | None, new: Item, given: Given) -> None:
-        self._given, self._old = given, set(old or ())
+        self.old, self.new, self._given = old, new, given
         self.source = {item: found for item in new if (found := given.itself(item)) is not None}
+        self.overwritten: list[Item] = []
+        """New items that have their predecessor's place, and nothing else of it."""
         self._kept = set(self.source.values())
-        self._displaced = self._find_displaced(old, new)
+        self._lookalikes: dict[object, list[Item]] = defaultdict(list)
         if old is not None:
+            self._note_lookalikes(old, new)
             self.source[new] = old
         for item in (new, *new):
             self._match_children(item)
-        self._follow_moves(new)
-        if old is not None:
-            check_leftovers(old, new, self.source, given)
 
-    def _find_displaced(self, old: Item | None, new: Item) -> dict[object, list[Item]]:
-        """Old items whose content is no longer where it was, by that content."""
+    def _note_lookalikes(self, old: Item, new: Item) -> None:
+        """Index the old items that the edit has changed or removed by what they held."""
         rebuilt = {item.route: item for item in new if item not in self.source}
-        displaced: dict[object, list[Item]] = defaultdict(list)
-        for item in old or ():
+        for item in old:
             now = rebuilt.get(item.route)
             if item not in self._kept and (now is None or now.content != item.content):
-                # Two with different added fields are enough, since one differs from any third.
-                twins = displaced[item.cls, item.content]
-                if len(twins) < 2 and all(twin.all_added != item.all_added for twin in twins):
-                    twins.append(item)
-        return displaced
+                for trait in (item.content, item.all_but_id, *item.traits):
+                    # Two with different added fields are enough, since one differs from any third.
+                    alike = self._lookalikes[item.cls, trait]
+                    if len(alike) < 2 and all(each.all_added != item.all_added for each in alike):
+                        alike.append(item)
 
     def _match_children(self, parent: Item) -> None:
         before = self.source[parent].children if parent in self.source else {}
@@ -65,14 +63,16 @@ class Matching:
             if old in donors and same_name:
                 self.source[new] = old
             return
-        if old.has_id and not same_name and old.path != "$":
+        if old.path != "$" and not same_name and (old.has_id or _is_another(old, new, donors)):
             return
-        twins = self._displaced.get((new.cls, new.content), ()) if not donors else ()
+        twins = self._lookalikes.get((new.cls, new.content), ()) if not donors else ()
         for rival in (*(donors - self._kept), *twins):
             outdone = same_name and (old in donors or rival.name != new.name)
             if rival is not old and not outdone and rival.all_added != old.all_added:
                 raise uncertain(old, rival)
         self.source[new] = old
+        if old.content != new.content and not old.traits & new.traits:
+            self.overwritten.append(new)
 
     def _match_collection(self, before: list[Item], after: list[Item]) -> None:
         stayed = {self.source.get(item) for item in after}
@@ -80,13 +80,20 @@ class Matching:
         by_name: dict[object, set[Item]] = defaultdict(set)
         for old in free:
             by_name[old.cls, old.name].add(old)
+        interchangeable: dict[object, list[Item]] = defaultdict(list)
+        for old in () if any(old.all_added for old in before) else free:
+            interchangeable[old.cls, old.content].append(old)
         pairs = {}
         for n, new in enumerate(after):
-            if new not in self.source:
-                level = before[n] if len(before) == len(after) else None
-                namesakes = by_name[new.cls, new.name]
-                if found := _predecessor(new, self._given.donors(new) & free, namesakes, level):
-                    pairs[new] = found
+            if new in self.source:
+                continue
+            level = before[n] if len(before) == len(after) else None
+            namesakes = by_name[new.cls, new.name]
+            if equal := interchangeable.get((new.cls, new.content)):
+                self.source[new] = equal.pop()
+            elif found := _predecessor(new, self._given.donors(new) & free, namesakes, level):
+                self._refuse_rivals(found, new)
+                pairs[new] = found
         claims = Counter(pairs.values())
         olds = (pairs.get(new) or self.source.get(new) for new in after)
         here = set(before)
@@ -95,24 +102,38 @@ class Matching:
         for new, old in pairs.items():
             if claims[old] == 1 and (in_order or old.has_id):
                 self.source[new] = old
+        _refuse_merging(pairs, free.difference(map(self.source.get, after)))
 
-    def _follow_moves(self, new: Item) -> None:
-        """An item that was changed on its way to another collection, key or field."""
-        claimed = set(self.source.values())
-        for item in new:
-            if item in self.source or len(donors := self._given.donors(item)) != 1:
-                continue
-            (old,) = donors
-            assert item.parent is not None
-            same_place = (old.parent, old.place) == (self.source.get(item.parent), item.place)
-            # In another partition, an object in a plain field has a predecessor of its own.
-            reachable = old in self._old or any(step.key is not None for step in item.place)
-            if old not in claimed and old.name == item.name and reachable and not same_place:
-                self.source[item] = old
-                claimed.add(old)
-                for each in (item, *item):
-                    self._match_children(each)
-                claimed.update(self.source[each] for each in item if each in self.source)
+    def _refuse_rivals(self, old: Item, new: Item) -> None:
+        """Another item may have been given this one's name or `id`, as in a renumbering."""
+        if new.has_id and new.all_but_id != old.all_but_id:
+            gained: set[object] = {new.all_but_id}
+        else:
+            gained = set() if new.has_id or old in self._given.donors(new) else {*new.traits}
+        for trait in gained - old.traits:
+            for rival in self._lookalikes.get((new.cls, trait), ()):
+                if rival.all_added != old.all_added:
+                    raise uncertain(old, rival)
+
+
+def _refuse_merging(pairs: dict[Item, Item], removed: set[Item]) -> None:
+    """One changed item may stand for several that went by its name."""
+    changed = {(old.cls, old.name): old for new, old in pairs.items() if new.content != old.content}
+    for other in removed:
+        old = changed.get((other.cls, other.name))
+        if old is not None and old.all_added != other.all_added:
+            raise uncertain(old, other)
+
+
+def _is_another(old: Item, new: Item, donors: set[Item]) -> bool:
+    """Whether an object with other text shows no sign of being a changed copy.
+
+    A copy keeps the very objects in the fields that were not changed.
+    """
+    kept = {name for name, _ in old.traits & new.traits}
+    if len(old.telling) < 2 or old in donors or kept.issuperset(old.texts):
+        return False
+    return not kept or not kept.isdisjoint(name for name, _ in old.own_objects())
 
 
 def _predecessor(
@@ -120,14 +141,15 @@ def _predecessor(
 ) -> Item | None:
     """`level` is the old item at the same position, if the collection's length is the same."""
     if len(donors) > 1:
-        donors = donors & namesakes if new.has_id else set()
-        return donors.pop() if len(donors) == 1 else None
+        return None
     for donor in donors:
-        renamed = not namesakes and not new.has_id and bool(new.index) and donor.index == new.index
+        renamed = not namesakes and not new.has_id and bool(new.index) and donor is level
         return donor if donor in namesakes or renamed else None
-    if level in namesakes and level is not None and level.content == new.content:
+    if level is not None and level in namesakes and level.content == new.content:
         return level
     if len(namesakes) != 1:
         return None
     (old,) = namesakes
-    return old if new.has_id or (new.texts and old.index == new.index) else None
+    # A changed copy would have kept the very text, unless that is so short that Python shares it.
+    shared = new.texts and not any(name in old.texts for name, _ in old.own_objects())
+    return old if new.has_id or (shared and old is level) else None

@@ -100,6 +100,7 @@ class Transaction:
         if type(result) is CoroutineType:
             result.close()
             raise TypeError("a transaction's function returned a coroutine: make it a plain def")
+        self._editor.finish()
         heads = {p: rule(bases[p], value, self._now) for p, (value, rule) in self._written.items()}
         for p, _ in self._steps:
             if heads[p] is bases[p]:
