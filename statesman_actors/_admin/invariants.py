@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .._ledger import cursors, pins, queue, receipts
-from .._model import keys
+from .._ledger import cursors, entries, pins, queue, receipts
+from .._model import deadlines, keys
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
@@ -134,6 +134,13 @@ class Audit:
                 return f"{describe(after.address)} never reached its revision {after.revision}"
         if kind in queue.KINDS and (flaw := queue.flaw(cell)) is not None:
             return flaw
+        if (flaw := entries.flaw(cell)) is not None:
+            return flaw
+        if kind == keys.ENTRY:
+            address = entries.address_in(cell)
+            last = self.latest.covering([address]).get(address)
+            if last is None or last[2]:
+                return "its partition is erased, or was never written"
         if kind == keys.PRUNED:
             self._pruned[cell.key] = content
         for position in _positions(kind, cell, content):
@@ -152,6 +159,8 @@ def _positions(kind: str, cell: Cell, content: Any) -> list[int]:
     if kind == keys.CONSUMER:
         cursor = cursors.from_cell(cell)
         return [*cursor.positions.values(), cursor.origin or 0]
+    if kind == keys.LISTED:
+        return entries.positions_in(cell)
     return [content] if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED) else []
 
 
@@ -184,6 +193,8 @@ def _content(record: Record) -> str | None:
         return "its error is not well-formed JSON"
     if metadata is not None and _parsed(metadata, dict[str, str]) is None:
         return "its metadata is not well-formed JSON"
+    if record.fired is not None and _parsed(record.fired, deadlines.Marks) is None:
+        return "what its timers have fired for is not well-formed JSON"
     return None
 
 

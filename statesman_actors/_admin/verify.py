@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from .._ledger import entries
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.records import Address, describe
@@ -68,6 +69,7 @@ def _problems(tx: Reader, check: Check, audit: Audit) -> Iterator[str]:
         raise
     for cells in cell_pages(tx, check):
         yield from (problem.text for problem in audit.cells(cells))
+        yield from (f"cell {key!r}: {text}" for key, text in entries.disagreements(tx, cells))
     yield from (problem.text for problem in audit.end(tx.tip()))
     for root, path in sorted(audit.states):
         yield from _timers(tx, check, audit.latest, root, path)

@@ -10,7 +10,7 @@ from .._model import keys
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
-from . import catalog, cursors, pins, prune, queue, receipts
+from . import catalog, cursors, entries, pins, prune, queue, receipts
 from .draft import Draft
 from .guess import Guess
 from .receipts import Receipt
@@ -198,6 +198,7 @@ def _erase(draft: Draft, addresses: Sequence[Address]) -> None:
         receipts.blank(tx, address)
         pins.erase(tx, address)
     queue.remove_all(tx, addresses)
+    entries.remove_all(tx, addresses)
     for root in {address[0] for address in addresses}:
         cursors.blank_failures(tx, root)
     # This tells the subscribers of every process to drop what they have read ahead.

@@ -32,6 +32,7 @@ class Receipt(msgspec.Struct, gc=False):
 _FIELDS = (
     *("address", "revision", "operation", "time", "offset", "size", "value", "version"),
     *("fresh_until", "due", "flags", "error", "metadata", "position", "rest", "commit_id", "skew"),
+    "fired",
 )
 """A receipt stores a record as an array of these. The order is part of the storage format."""
 
@@ -52,7 +53,7 @@ _decode = msgspec.json.Decoder(_Stored).decode
 
 def _from_array(array: Sequence[Any]) -> Record:
     defaults = msgspec.structs.asdict(absent(("", "", "")))
-    fields = defaults | dict(zip(_FIELDS, array, strict=False))  # format 1 has no `skew`
+    fields = defaults | dict(zip(_FIELDS, array, strict=False))  # format 1 has fewer
     return msgspec.convert(list(fields.values()), Record)
 
 

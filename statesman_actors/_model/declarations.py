@@ -16,7 +16,7 @@ from . import checks
 from .commands import Handlers, Reducer
 from .definition import Definition, partition_of
 from .earlier import Declarations
-from .policies import Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer, declaring
+from .policies import SINGLE, Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer, declaring
 from .records import Record
 from .steps import Context, Step
 from .values import MISSING, Values
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _PATH = re.compile(r"[a-z0-9][a-z0-9_.-]*(/[a-z0-9][a-z0-9_.-]*)*")
 _MAX_PATH = 200
+_TIMER_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _NOTHING: Mapping[Any, Any] = MappingProxyType({})
 _ALWAYS_FRESH, _ON_DEMAND, _KEEP_ALL = Freshness(), Refresh(), Retention()
 
@@ -55,7 +56,7 @@ class State(Definition[T]):
         refresh: Refresh = _ON_DEMAND,
         codec: Codec[T] | None = None,
         retention: Retention = _KEEP_ALL,
-        timer: Timer[T] | None = None,
+        timer: Timer[T] | Mapping[str, Timer[T]] | None = None,
         version: int = 1,
         migrations: Mapping[int, Callable[[Any], Any]] = _NOTHING,
         skip_unchanged: bool = False,
@@ -77,7 +78,7 @@ class State(Definition[T]):
                 refresh,
                 codec,
                 retention,
-                timer,
+                _frozen(timer, "timer") if isinstance(timer, Mapping) else timer,
                 version,
                 _frozen(migrations, "migrations"),
                 skip_unchanged,
@@ -89,6 +90,7 @@ class State(Definition[T]):
             resolved = {cls: Reducer.of(function, 2) for cls, function in self.reducers.items()}
             object.__setattr__(self, "_reducers", Handlers(resolved))
             object.__setattr__(self, "_effects", Handlers(dict(map(_effect, self.effects.items()))))
+            object.__setattr__(self, "_timers", _timers(self.timer))
             object.__setattr__(self, "_values", Values(self))
 
     def __repr__(self) -> str:
@@ -129,6 +131,23 @@ def _effect(entry: tuple[type, Any]) -> tuple[type, Effect | None]:
     return cls, Effect(handler)
 
 
+def _timers(timer: object) -> dict[str, Timer[Any]]:
+    if timer is None:
+        return {}
+    if isinstance(timer, Timer):
+        return {SINGLE: timer}
+    if not isinstance(timer, Mapping):
+        raise TypeError(f"timer must be a Timer or a dict of them, not {type(timer).__name__}")
+    for name, named in timer.items():
+        if type(name) is not str or not _TIMER_NAME.fullmatch(name):
+            raise ValueError(
+                f"a timer's name is a str of 1 to 64 letters, digits, '_', '.' or '-', not {name!r}"
+            )
+        if not isinstance(named, Timer):
+            raise TypeError(f"timer {name!r} must be a Timer, not {type(named).__name__}")
+    return dict(timer)
+
+
 def _check_kinds(state: State[Any]) -> None:
     if not isinstance(state.path, str) or not _PATH.fullmatch(state.path):
         raise ValueError("a path is lower-case segments joined by '/', such as 'bank/account'")
@@ -136,7 +155,7 @@ def _check_kinds(state: State[Any]) -> None:
         raise ValueError(f"a path is at most {_MAX_PATH} characters")
     kinds = {"freshness": Freshness, "refresh": Refresh, "retention": Retention}
     switches = dict.fromkeys(("partitioned", "skip_unchanged", "sensitive"), bool)
-    optional = {"codec": Codec, "timer": Timer}
+    optional = {"codec": Codec}
     for name, kind in (kinds | switches | optional).items():
         given = getattr(state, name)
         if not isinstance(given, kind) and not (given is None and name in optional):

@@ -28,13 +28,14 @@ class Definition(Generic[T]):
     refresh: Refresh
     codec: Codec[T] | None
     retention: Retention
-    timer: Timer[T] | None
+    timer: Timer[T] | Mapping[str, Timer[T]] | None
     version: int
     migrations: Mapping[int, Callable[[Any], Any]]
     skip_unchanged: bool
     sensitive: bool
     effects: Mapping[builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None]
     _reducers: Handlers[Reducer] = attrs.field(init=False)
+    _timers: Mapping[str, Timer[T]] = attrs.field(init=False)
     _effects: Handlers[Effect | None] = attrs.field(init=False)
 
 

@@ -4,4 +4,5 @@ VOID = 1  # the value was invalidated, and not replaced since
 OWN_LIFETIME = 2  # the loader, not the state's policy, set `fresh_until`
 FIRED = 4  # the timer has fired for `due`
 MOVING = 8  # the timer has fired and left `due` as it was, but further firings will move it
+NO_DEADLINE = 16  # the writer had a single timer, and it gave this value no deadline
 CARRIED = 256  # from this bit up, a count of the records in a row that only carried content on

@@ -33,6 +33,9 @@ EFFECT = "effect"  # root, path, id: an effect that has not ended
 DELAYED = "delayed"  # root, the id with its time first: a message that is not due yet
 AWAITED = "awaited"  # root, id: finds a delayed message by its partition
 STUCK = "stuck"  # root, id: a parked message or effect, or a copy of a failing effect
+ENTRY = "entry"  # root, path, list, rank, address: a partition's place in a sorted list
+RANKS = "ranks"  # root, path, address: all the entries of that partition
+LISTED = "listed"  # root, path: how far each of its lists has caught up with the log
 
 
 def key(*parts: str) -> str:

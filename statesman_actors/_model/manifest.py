@@ -67,7 +67,7 @@ def description(state: State[Any]) -> dict[str, object]:
         "initial": state.initial is not MISSING,
         "loader": state.loader is not None,
         "codec": state.codec is not None,
-        "timer": state.timer is not None,
+        "timer": sorted(filter(None, state._timers)) or bool(state._timers),  # names, if it has any
         "commands": sorted(command.__name__ for command in state.reducers),
         "freshness": _policy(state.freshness),
         "refresh": refresh,

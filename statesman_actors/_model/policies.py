@@ -180,6 +180,10 @@ class Codec(FieldCodec, Generic[T]):
     decode: Callable[[bytes], T] = attrs.field(validator=_function)
 
 
+SINGLE = ""
+"""The name of a state's timer if it was declared without one."""
+
+
 @attrs.frozen
 class Timer(Generic[T]):
     """A durable deadline: when `due(value)` passes, the reducer `fire(value)` commits once."""

@@ -63,6 +63,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     rest: int = 0  # how many records follow this one in its atomic commit
     commit_id: int = 0
     skew: int = 0  # how far `time` is ahead of the writer's clock, since commit times never fall
+    fired: str | None = None  # JSON: what timers have fired for, beyond what the flags say
 
     def label(self, metadata: str | None, rest: int = 0) -> None:
         """Before it is committed: add what its write says about it."""
@@ -109,6 +110,7 @@ def successor(base: Record, operation: int, now: int, content: Record | None = N
     if content is not None and content.value is not None:
         record.size, record.value, record.version = content.size, content.value, content.version
         record.fresh_until, record.due = content.fresh_until, content.due
+        record.fired = content.fired
     if content is not None:
         record.flags = content.flags + CARRIED if content is base else content.flags % CARRIED
     return record

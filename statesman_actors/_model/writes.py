@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, final
 from msgspec.structs import replace
 
 from .._codec import zoned_moments
+from . import deadlines
 from .commands import Reducer
-from .deadlines import moves_in_the_end
 from .editing import Encode, editing
 from .errors import ConcurrencyError, SchemaError
 from .flags import CARRIED, FIRED, MOVING, OWN_LIFETIME, VOID
 from .heads import Head
-from .policies import Timer
+from .policies import SINGLE
 from .records import (
     CLEARED,
     ERASED,
@@ -31,7 +31,7 @@ from .records import (
 )
 from .snapshots import fault_text
 from .steps import Step
-from .times import FOREVER, from_datetime, or_none
+from .times import FOREVER, or_none
 from .values import MISSING, Encoded
 
 
@@ -116,28 +116,43 @@ def derive_if_changed(base: Head, encoded: Encoded, now: int) -> Head:
     return derive(base, encoded, now)
 
 
-def fire(base: Head, _: None, now: int) -> Head | Stepped:
-    """Run the timer's reducer, unless its deadline has moved, gone or been served."""
-    timer, due = base.values.state.timer, base.record.pending_due
-    if timer is None or due is None or due > now:
+def fire(base: Head, name: str, now: int) -> Head | Stepped:
+    """Run a timer's reducer, unless its deadline has moved, gone or been served."""
+    timer, due = base.values.state._timers[name], deadlines.pending(base.values, base.record, name)
+    if due is None or due > now:
         return base
     value, encode = editing(base)
     result = _edit(base, timer._reducer.run(base.record.address, now, value), encode, now)
     if isinstance(result, Stepped):
-        return Stepped(_fired(base, result.head, timer, now), result.step)
-    return _fired(base, result, timer, now)
+        return Stepped(_fired(base, result.head, name, due, now), result.step)
+    return _fired(base, result, name, due, now)
 
 
-def _fired(base: Head, head: Head, timer: Timer[Any], now: int) -> Head:
+def mark_served(base: Head, due: int, now: int) -> Head:
+    """Store that the single timer has fired for `due`, in the place of firing it again."""
+    if (
+        deadlines.is_stored(base.record)
+        or deadlines.pending(base.values, base.record, SINGLE) != due
+    ):
+        return base
+    record = successor(base.record, UPDATED, now, base.record)
+    return Head(base.values, replace(record, due=due, flags=record.flags | FIRED))
+
+
+def _fired(base: Head, head: Head, name: str, due: int, now: int) -> Head:
     if head is base:  # the value is unchanged, but that the timer fired must be stored
         head = Head(base.values, successor(base.record, UPDATED, now, base.record))
     elif base.values.state.loader is None and not base.values.repeatable:
         head = head.amended(flags=_carrying(base, head))  # another process may have the loader
-    if head.record.due != base.record.due:
+    if not deadlines.keeps_deadline(head, name, due):
         return head
+    marks, timer = deadlines.marks_of(head.record), base.values.state._timers[name]
+    moving = base.record.flags & MOVING if name == SINGLE else marks.get(name) == (due, False)
     changed = head.record.value != base.record.value
-    again = changed and (base.record.flags & MOVING or moves_in_the_end(head, timer, now))
-    return head.amended(flags=head.record.flags | (MOVING if again else FIRED))
+    again = changed and (moving or deadlines.moves_in_the_end(head, timer, due, now))
+    if name == SINGLE:
+        return head.amended(due=due, flags=head.record.flags | (MOVING if again else FIRED))
+    return head.amended(fired=deadlines.marks_text(marks | {name: deadlines.Mark(due, not again)}))
 
 
 def invalidate(base: Head, _: None, now: int) -> Head:
@@ -229,16 +244,14 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int, may_skip: boo
     state = values.state
     text, size, value = encoded
     until = min(now + values.fresh_for, FOREVER) if values.expires else None
-    due, flags = None, 0
-    if state.timer is not None:
-        moment = state.timer.due(values.copy(encoded))
-        due = None if moment is None else from_datetime(moment)
-        flags = previous.flags & FIRED if due == previous.due else 0
+    due, flags, fired = None, 0, None
+    if state._timers or previous.fired is not None or previous.flags & FIRED:
+        due, flags, fired = deadlines.after_write(values, previous, encoded)
     if (
         state.skip_unchanged
         and may_skip
         and base.fresh(now)
-        and (state.timer is None or due == previous.due)  # the timer may be new
+        and (SINGLE not in state._timers or due == previous.due)  # `due` may have been changed
         and _same(base, encoded)
     ):
         return base
@@ -250,6 +263,8 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int, may_skip: boo
     record = Record(
         address, revision, operation, now, offset, size, text, state.version, until, due, flags
     )
+    if fired is not None:
+        record = replace(record, fired=fired)
     # Whoever takes a mutable value may change it, and only a reducer's is made anew on a retry.
     return Head(values, record, value if values.shared or operation == UPDATED else MISSING)
 

@@ -120,8 +120,8 @@ class HealthChecker:
             yield Problem("upkeep", subject, str(error), to_datetime(self._now() - micros(seconds)))
 
     def _state_problems(self) -> Iterator[Problem]:
-        for address, retry in self._timers.failing():
-            yield Problem("timer", describe(address), retry.error, to_datetime(retry.since))
+        for subject, retry in self._timers.failing():
+            yield Problem("timer", subject, retry.error, to_datetime(retry.since))
         for state in self._states:
             for address, oldest in islice(state.undecodable.found.items(), 1):
                 yield Problem("schema", describe(address), oldest.error, to_datetime(oldest.since))

@@ -121,7 +121,7 @@ class Supervisor:
         timers = {
             state.path: StateTimers(state, writer, storage, lifetime, telemetry, now)
             for state in states
-            if state.state.timer is not None and not storage.provider.read_only
+            if state.state._timers and not storage.provider.read_only
         }
         self._timers = Timers(timers, lifetime)
         self.pruner = Pruner(

@@ -26,6 +26,7 @@ async def test_receipts_replay_after_the_runtimes_functions_are_renamed(storage,
 
 def test_a_receipt_keeps_every_field_of_its_record_but_the_value():
     texts = {"address": ("r", "p", "a"), "value": "1", "error": "{}", "metadata": "[]"}
+    texts |= {"fired": "{ }"}
     record = Record(**{name: n for n, name in enumerate(Record.__struct_fields__)} | texts)
     receipt = receipts.Receipt("key", 9, "print", record, record, 5)
     bare = replace(record, value=None)

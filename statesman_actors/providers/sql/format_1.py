@@ -16,7 +16,8 @@ def stored_format(connection: Connection) -> int:
 @lru_cache(512)
 def _build_for_format_1(query: Query, dialect: type[Dialect], *variant: Hashable) -> str:
     sql = build(query, dialect, *variant)
-    return sql.replace("last_session, since", "0, position").replace("r.skew", "0")
+    sql = sql.replace("last_session, since", "0, position")
+    return sql.replace("r.skew", "0").replace("r.fired", "CAST(NULL AS TEXT)")
 
 
 class Format1Reader(SqlReader):

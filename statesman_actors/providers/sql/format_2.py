@@ -7,4 +7,5 @@ FORMAT_2 = (
     # In format 1 a commit may belong to no session. Its rewinding would then go unnoticed.
     "UPDATE statesman_namespaces SET last_session = 1 WHERE last_session = 0 AND position > 0",
     "ALTER TABLE statesman_records ADD COLUMN skew bigint NOT NULL DEFAULT 0",
+    "ALTER TABLE statesman_records ADD COLUMN fired text",
 )

@@ -45,7 +45,7 @@ _CONTENT: Columns = (  # the fields of Record, between `address` and `position`
     ("metadata", str),
 )
 _PLACE: Columns = (("position", int), ("rest", int), ("commit_id", int), ("skew", int))
-RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE)
+RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE, ("fired", str))
 
 _CONTENT_NAMES = ", ".join(name for name, _ in _CONTENT)
 _POSITION = f"r.id % {NAMESPACE_SPAN}"
@@ -210,8 +210,8 @@ def put_heads(d: Dialect) -> str:
 
 def insert_records(d: Dialect) -> str:
     insert = (
-        f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew) "
-        f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew "
+        f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew, fired) "
+        f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew, i.fired "
     )
     return _with_input(d, RECORD, insert + _input_heads(d))
 
@@ -234,7 +234,7 @@ def blank_records(d: Dialect) -> str:
     update = (
         f"UPDATE statesman_records SET operation = {ERASED}, size = 0, value = NULL, "
         "version = 1, fresh_until = NULL, due = NULL, flags = 0, error = NULL, "
-        f"metadata = NULL WHERE head = (SELECT h.id {_input_heads(d)})"
+        f"metadata = NULL, fired = NULL WHERE head = (SELECT h.id {_input_heads(d)})"
     )
     return _with_input(d, _ADDRESS, update)
 
@@ -286,9 +286,10 @@ def _records_as_json(d: Dialect, found: str) -> str:
     small_value = f"CASE WHEN r.size <= {INLINE_BYTES} THEN r.value END AS value"
     select = (
         f"SELECT h.root, h.path, h.partition, {_content_of('r').replace('r.value', small_value)}, "
-        f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew {found}"
+        f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew, r.fired AS fired {found}"
     )
-    return _as_json(d, f"{_address(d)}, {_CONTENT_NAMES}, position, rest, commit_id, skew", select)
+    rest = "position, rest, commit_id, skew, fired"
+    return _as_json(d, f"{_address(d)}, {_CONTENT_NAMES}, {rest}", select)
 
 
 def _content_of(table: str) -> str:

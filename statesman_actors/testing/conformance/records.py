@@ -58,7 +58,7 @@ class RecordCases:
         log.add(B, None, operation=CLEARED, metadata='{"by":"\\u0000"}', offset=2**40)
         log.add(B, operation=FAULTED, error='{"type":"E"}', flags=VOID | OWN_LIFETIME | FIRED)
         log.add(B, flags=2**40)
-        log.add(("root", "single", ""), skew=2**40)
+        log.add(("root", "single", ""), skew=2**40, fired='{"a":[5,true]}')
 
         def check(tx: Reader) -> None:
             assert tx.log(0, END, 100) == log.records
@@ -221,7 +221,7 @@ class RecordCases:
         log = Log()
         for address in (A, B, OTHER_PATH, A):
             log.add(address, error="{}", metadata="{}", due=5, fresh_until=6, flags=VOID, version=2)
-        log.add(A, skew=7)
+        log.add(A, skew=7, fired="{}")
         left = [tombstone(record) if record.address == A else record for record in log.records]
 
         def check(tx: Reader) -> None:

@@ -1,10 +1,12 @@
 """What must happen in the end: subscribers reach the head, timers fire, and work drains."""
 
+import json
 from functools import partial
 
 import trio
 
 from statesman_actors import Status
+from statesman_actors._model.deadlines import marks_of
 
 from .history import NEVER, require
 from .plan import ALARM, RATE
@@ -19,8 +21,8 @@ def lagging(world, position, time):
     if any(call.kind == "consume" for call in live):
         behind += _unconsumed(world, records)
     if ALARM in world.plan.paths:
-        overdue = world.database.due("sim", ALARM, (0, ""), 1)
-        behind += [("timer", *deadline) for deadline in overdue if deadline[0] <= time]
+        heads = world.database.heads([(("sim", ALARM, name), 0) for name in world.plan.partitions])
+        behind += [("timer", head) for head in heads if _overdue(head, time)]
     for process in world.processes:
         counts = process.root.statistics() if process.up.is_set() else None
         if (
@@ -52,6 +54,13 @@ async def check_ageing(world):
         if all(call.returned for call in calls):
             gone = calls[0].result.position in world.database.timeline.pruned
             require(gone, "age retention has stopped", *calls)
+
+
+def _overdue(head, time):
+    if head.value is None:
+        return False
+    due = json.loads(head.value)[0]
+    return due <= time and (due, True) not in marks_of(head).values()
 
 
 def _reached(call):

@@ -134,6 +134,7 @@ class Plan:
         self.secrets, self.skip_unchanged = [NOTE] * sometimes(0.3), sometimes(0.4)
         self.consumes = sometimes(0.25)
         self._twist(twists)
+        self.timer = twists.choice(["single", "named"])
 
     def _twist(self, rng):
         """About half of the seeds get one or more of these, and what each needs to bite."""
@@ -167,14 +168,14 @@ class Plan:
     def prunes(self, *paths):
         return bool(self.retention) or any(path in self.secrets for path in paths)
 
-    def states(self, loader, paths, secrets, log=None):
+    def states(self, loader, paths, secrets, log=None, timer_kind="single"):
         numbers, common = tuple[int, ...], {"partitioned": True, "reducers": {Push: push}}
         timer = sa.Timer(lambda value: to_datetime(value[0]), lambda value: pushed(value, FIRED))
         options = {
             LOG: {"initial": log(()) if log else ()},
             NOTE: {"skip_unchanged": self.skip_unchanged},
             RATE: {"loader": loader, "freshness": self.freshness, "refresh": self.refresh},
-            ALARM: {"timer": timer},
+            ALARM: {"timer": {"single": timer, "named": {"ring": timer}, "none": None}[timer_kind]},
         }
         return {
             path: sa.State(

@@ -11,7 +11,7 @@ import statesman_actors as sa
 from .calls import SUBSCRIPTIONS, Calls, cancel_soon
 from .clocks import OFFSETS, Clock, current_clock, true_time
 from .history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
-from .plan import LOG, NOTE, RATE, SIDE, MarkedNumbers, Numbers
+from .plan import ALARM, LOG, NOTE, RATE, SIDE, MarkedNumbers, Numbers
 from .storage import Client
 
 
@@ -88,7 +88,9 @@ class Process:
             client = self.client
             if world.database.rewound < NEVER and client not in world.closing:
                 await self.ask("health")
-            if len(client.states) < len(world.plan.paths) or client.consumed != world.consumed:
+            untimed = ALARM in client.states and client.states[ALARM].timer is None
+            lacking = untimed or len(client.states) < len(world.plan.paths)
+            if lacking or client.consumed != world.consumed:
                 client.retired.set()
             elif client.noticed == NEVER and client not in world.closing:
                 return
@@ -106,7 +108,9 @@ class Process:
         marked = {path for path, sensitive in world.database.manifest().items() if sensitive}
         if plan.rewinds:  # the mark may be lost before this root reads it
             marked = set()
+        timer = plan.timer
         if plan.mixed and not world.database.healthy:
+            timer = world.releases.choice(["single", "named", "none"])
             if rng.random() < 0.4:
                 paths = rng.sample(paths, rng.randint(1, len(paths)))
             consumed = [path for path in consumed if path in paths and rng.random() < 0.7]
@@ -116,7 +120,8 @@ class Process:
         known = LOG in world.database.manifest() and not plan.rewinds
         later = known and world.releases.random() < 0.6
         log = (MarkedNumbers if later else Numbers) if plan.mixed else None
-        client.states, client.consumed = plan.states(world.load, paths, secrets, log), consumed
+        client.states = plan.states(world.load, paths, secrets, log, timer)
+        client.consumed = consumed
         client.secrets = {*secrets, *marked}
 
     @contextlib.asynccontextmanager

@@ -1,0 +1,234 @@
+"""Sorted entries that are worked out from heads, and the cursors that say how far they are right.
+
+A state may have several *lists*, each with a name: a timer's deadlines, for one. A partition has
+any number of entries in a list. An entry is a cell whose key ends with its *rank*, the text that it
+sorts by, and the hash of its address. One more cell for each partition holds all of its ranks, so
+its entries can be replaced or removed with no application code.
+
+Each list has a cursor. Every head at or before it has the entries that it should have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from .._model import keys
+from .._model.records import ERASED, Address, Cell, Extent, Record
+from ..providers.paging import PAGE_BYTES
+from ..providers.protocol import Damaged, Reader, Writer, sound_heads
+from .queue import with_large_values
+
+PAGE = 512
+"""The most partitions whose entries one commit changes."""
+
+_PAST = "\x7f"  # sorts after every rank
+
+Ranks = dict[str, list[str]]
+"""A partition's ranks, by list. A rank is printable ASCII."""
+
+
+class Cursor(NamedTuple):
+    position: int = 0
+    changes: int = 0  # how many commits have changed the list or its cursor
+
+
+class Entry(NamedTuple):
+    rank: str
+    partition: str
+    key: str
+
+
+class Stored(NamedTuple):
+    """A head, and the entries that its partition has. `record` is `None` if it is damaged."""
+
+    address: Address
+    revision: int
+    record: Record | None
+    ranks: Ranks
+
+
+class Change(NamedTuple):
+    """The entries that a partition should have at a revision."""
+
+    address: Address
+    revision: int
+    ranks: Ranks
+
+
+class Basis(NamedTuple):
+    """What a snapshot held. Changes that were worked out from it are stored only if it stands."""
+
+    cursors: dict[str, Cursor]
+    erased: str | None
+
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+_DECODERS: dict[str, Callable[[str], object]] = {
+    keys.ENTRY: (_partition := msgspec.json.Decoder(str).decode),
+    keys.RANKS: (_ranks := msgspec.json.Decoder(Ranks).decode),
+    keys.LISTED: (_cursors := msgspec.json.Decoder(dict[str, Cursor]).decode),
+}
+
+
+def read(tx: Reader, root: str, path: str, name: str, after: str | None, limit: int) -> list[Entry]:
+    """The first entries of a list, past the one whose key is `after`."""
+    prefix = keys.key(keys.ENTRY, root, path, name, "")
+    found = []
+    for cell in with_large_values(tx, tx.between([(after or prefix, prefix + _PAST)], limit)):
+        if cell.value is None:
+            break
+        _check(cell)
+        found.append(Entry(cell.key.split(keys.SEPARATOR)[4], _partition(cell.value), cell.key))
+    return found
+
+
+def basis(tx: Reader, root: str, path: str) -> Basis:
+    key = keys.key(keys.LISTED, root, path)
+    found = {cell.key: cell for cell in tx.cells([key, keys.ERASED])}
+    cursors = _cursors(_check(found[key])) if key in found else {}
+    return Basis(cursors, found[keys.ERASED].value if keys.ERASED in found else None)
+
+
+def heads_between(
+    tx: Reader, root: str, path: str, after: int, upto: int
+) -> tuple[list[Extent], int]:
+    """A page of the heads with `after < position <= upto`, and the position at which it ends."""
+    while True:
+        touched = tx.touched(after, upto, root)
+        heads = [h for h, last in touched if h.address[1] == path and h.revision == last]
+        excess = max(len(heads) / PAGE, sum(head.size for head in heads) / PAGE_BYTES)
+        if excess <= 1 or len(heads) == 1:
+            return heads, upto
+        upto = after + max(1, int((upto - after) / max(2, excess)))
+
+
+def stored(tx: Reader, addresses: Sequence[Address]) -> list[Stored]:
+    if not addresses:
+        return []
+    damaged: dict[Address, Damaged] = {}
+    heads = sound_heads(tx, [(address, 0) for address in addresses], damaged)
+    ranks = _ranks_of(tx, addresses)
+    found = [Stored(h.address, h.revision, h, ranks.get(h.address, {})) for h in heads]
+    return found + [Stored(address, 0, None, ranks.get(address, {})) for address in damaged]
+
+
+def store(
+    tx: Writer,
+    state: tuple[str, str],
+    seen: Basis,
+    positions: Mapping[str, int],
+    changes: Sequence[Change],
+) -> dict[str, Cursor]:
+    """Change entries, and move cursors to `positions`. Returns the cursors that it stored.
+
+    A list that another commit has changed since `seen` is left alone: that one may know better.
+    """
+    cursors, erased = basis(tx, *state)
+    moved = {
+        name: Cursor(position, cursors.get(name, Cursor()).changes + 1)
+        for name, position in positions.items()
+        if cursors.get(name) == seen.cursors.get(name)
+    }
+    if not moved:
+        return moved
+    if erased != seen.erased:
+        changes = _not_erased(tx, changes)
+    cells = [Cell(keys.key(keys.LISTED, *state), _encode(cursors | moved).decode())]
+    had = _ranks_of(tx, [change.address for change in changes])
+    for address, _, ranks in changes:
+        old = had.get(address, {})
+        cells += _replacing(address, old, old | {name: ranks.get(name, []) for name in moved})
+    tx.put(cells)
+    return moved
+
+
+def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
+    """Remove these partitions from every list."""
+    had = _ranks_of(tx, addresses)
+    if cells := [cell for address, old in had.items() for cell in _replacing(address, old, {})]:
+        tx.put(cells)
+
+
+def _not_erased(tx: Reader, changes: Sequence[Change]) -> list[Change]:
+    """A record that is gone may have been erased first. A later page brings its successor."""
+    known = {change.address: change.revision for change in changes if change.revision}
+    moved = {head.address for head in sound_heads(tx, list(known.items()), {})}
+    records = tx.records([(address, known[address]) for address in moved])
+    gone = moved - {record.address for record in records if record.operation != ERASED}
+    return [change for change in changes if change.address not in gone]
+
+
+def _replacing(address: Address, old: Ranks, new: Ranks) -> Iterator[Cell]:
+    root, path, partition = address
+    hashed = keys.hashed(*address)
+    before, after = (set(_entry_keys(root, path, hashed, ranks)) for ranks in (old, new))
+    if before != after:
+        yield from (Cell(key, None) for key in before - after)
+        yield from (Cell(key, _encode(partition).decode()) for key in after - before)
+        text = _encode({name: ranks for name, ranks in new.items() if ranks}).decode()
+        yield Cell(keys.key(keys.RANKS, root, path, hashed), text if after else None)
+
+
+def _entry_keys(root: str, path: str, hashed: str, ranks: Ranks) -> list[str]:
+    return [keys.key(keys.ENTRY, root, path, n, rank, hashed) for n in ranks for rank in ranks[n]]
+
+
+def _ranks_of(tx: Reader, addresses: Collection[Address]) -> dict[Address, Ranks]:
+    wanted = {keys.key(keys.RANKS, *a[:2], keys.hashed(*a)): a for a in addresses}
+    return {wanted[c.key]: _ranks(_check(c)) for c in tx.cells(list(wanted))} if wanted else {}
+
+
+def _check(cell: Cell) -> str:
+    if flaw(cell) is not None:
+        raise Damaged(f"The cell {cell.key!r} is damaged. Run verify.")
+    return cell.value or ""
+
+
+def flaw(cell: Cell) -> str | None:
+    """What is wrong with the form of a cell, if it is of a kind that belongs here."""
+    kind, *subjects = cell.key.split(keys.SEPARATOR)
+    if kind not in _DECODERS:
+        return None
+    try:
+        _DECODERS[kind](cell.value or "")
+    except msgspec.DecodeError:
+        return "its content has the wrong form"
+    expected = {keys.ENTRY: 5, keys.RANKS: 3, keys.LISTED: 2}[kind]
+    return None if len(subjects) == expected else "its key has the wrong form"
+
+
+def positions_in(cell: Cell) -> list[int]:
+    """Of a sound cell of cursors."""
+    return [cursor.position for cursor in _cursors(cell.value or "").values()]
+
+
+def address_in(cell: Cell) -> Address:
+    """Of a sound entry."""
+    _, root, path, *_ = cell.key.split(keys.SEPARATOR)
+    return root, path, _partition(cell.value or "")
+
+
+def disagreements(tx: Reader, page: Sequence[Cell]) -> Iterator[tuple[str, str]]:
+    """The keys of the cells whose counterparts are missing, and what is wrong with each."""
+    listed: dict[str, str] = {}
+    owners: dict[str, str] = {}
+    for cell in page:
+        kind, *subjects = cell.key.split(keys.SEPARATOR)
+        if kind == keys.RANKS and flaw(cell) is None:
+            root, path, hashed = subjects
+            named = _entry_keys(root, path, hashed, _ranks(cell.value or ""))
+            listed |= dict.fromkeys(named, cell.key)
+        elif kind == keys.ENTRY and flaw(cell) is None:
+            owners[cell.key] = keys.key(keys.RANKS, *subjects[:2], keys.hashed(*address_in(cell)))
+    wanted = list({*listed, *owners.values()})
+    found = {cell.key: cell for cell in tx.cells(wanted)} if wanted else {}
+    yield from ((at, "an entry of it is missing") for key, at in listed.items() if key not in found)
+    for key, owner in owners.items():
+        _, root, path, hashed = owner.split(keys.SEPARATOR)
+        sound = owner in found and flaw(found[owner]) is None
+        ranks = _ranks(found[owner].value or "") if sound else {}
+        if key not in _entry_keys(root, path, hashed, ranks):
+            yield key, "it is not among the entries of its partition"
