@@ -69,6 +69,7 @@ class RecordLine(_Line, tag="record"):
     fresh_until: _Time | None = None
     due: _Time | None = None
     fired: str | None = None
+    value_at: _Time | None = None
     error: str | None = None
     metadata: str | None = None
     value: str | None = None
@@ -82,8 +83,8 @@ class RecordLine(_Line, tag="record"):
         root, path, partition = r.address
         return cls(
             r.position, root, path, partition, r.revision, operation, r.time, r.commit_id, r.rest,
-            r.offset, r.size, r.version, r.flags, r.skew, r.fresh_until, r.due, r.fired, r.error,
-            r.metadata, r.value
+            r.offset, r.size, r.version, r.flags, r.skew, r.fresh_until, r.due, r.fired, r.value_at,
+            r.error, r.metadata, r.value
         )  # fmt: skip
 
     def record(self) -> Record:
@@ -91,7 +92,7 @@ class RecordLine(_Line, tag="record"):
             (self.root, self.path, self.partition), self.revision, _OPERATION_CODES[self.operation],
             self.time, self.offset, self.size, self.value, self.version, self.fresh_until, self.due,
             self.flags, self.error, self.metadata, self.position, self.rest, self.commit_id,
-            self.skew, self.fired
+            self.skew, self.fired, self.value_at
         )  # fmt: skip
 
 

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .._ledger import cursors, entries, pins, queue, receipts
+from .._ledger import cursors, entries, pins, queue, receipts, removal
 from .._model import deadlines, keys
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
-from .._model.records import ERASED, OPERATIONS, Address, Cell, Record, Tip, absent, describe
+from .._model.records import DELETED, ERASED, Floor, OPERATIONS, Address, Cell, Record, Tip, absent, describe
 from .latest import Last, Latest
 from .stored import UsableManifest
 
 MAX_PROBLEMS = 100
+
+_EMPTY = ERASED, DELETED
 
 
 class Problem(NamedTuple):
@@ -43,6 +45,10 @@ _CELL_TYPES: dict[str, Any] = {
     keys.PIN: int,
     keys.SESSION: int,
     keys.ERASED: int,
+    keys.REMOVED: int,
+    keys.EXPIRY: int,
+    keys.FLOOR: Floor,
+    keys.GONE: removal.Note,
     keys.SKEW: list[tuple[int, int]],
 }
 
@@ -67,6 +73,8 @@ class Audit:
         self._gaps: deque[tuple[int, int]] = deque(maxlen=MAX_PROBLEMS)
         self._late_starts: dict[tuple[str, str], list[Problem]] = {}
         self._pruned: dict[str, int] = {}
+        self._removed = 0  # the position that the last removal of partitions used up
+        self._past_records: list[tuple[int, Problem]] = []  # cells that refer past the last record
 
     def close(self) -> None:
         self.latest.close()
@@ -92,12 +100,14 @@ class Audit:
         for state, problems in self._late_starts.items():
             if not self._pruned.get(keys.key(keys.PRUNED, *state)):
                 yield from problems
-        pruned = max(self._pruned.values(), default=0)
+        pruned = max([self._removed, *self._pruned.values()])
         for first, last in self._gaps:
             if last > pruned:
                 missing = f"positions {max(first, pruned + 1)} to {last} are missing"
                 yield Problem(last + 1, f"{missing}, and were not pruned")
-        yield from (Problem(None, text) for text in _ending(self._before, tip))
+        end = max(self._before.position, self._removed)
+        yield from (problem for position, problem in self._past_records if position > end)
+        yield from (Problem(None, text) for text in _ending(self._before, self._removed, tip))
 
     def _chain(self, record: Record, latest: dict[Address, Last]) -> str | None:
         last, erased = latest.get(record.address), record.operation == ERASED
@@ -130,7 +140,8 @@ class Audit:
         if kind == keys.RECEIPT:
             after = receipts.from_cell(cell).after
             last = self.latest.covering([after.address]).get(after.address)
-            if after.revision > (last[0] if last else 0):
+            # A deleted partition's rows may be gone. Its receipts are then blank.
+            if after.revision > (last[0] if last else 0) and after.operation not in _EMPTY:
                 return f"{describe(after.address)} never reached its revision {after.revision}"
         if kind in queue.KINDS and (flaw := queue.flaw(cell)) is not None:
             return flaw
@@ -143,9 +154,16 @@ class Audit:
                 return "its partition is erased, or was never written"
         if kind == keys.PRUNED:
             self._pruned[cell.key] = content
+        if kind == keys.REMOVED:
+            self._removed = content
         for position in _positions(kind, cell, content):
-            if not 0 <= position <= self._before.position:
-                return f"its position {position} is outside the log"
+            text = f"its position {position} is outside the log"
+            if position < 0:
+                return text
+            # The log may end with a removal, whose cell has perhaps not been seen yet.
+            if position > self._before.position:
+                self._past_records.append((position, Problem(cell.key, f"cell {cell.key!r}: {text}")))
+                break
         return None
 
 
@@ -161,7 +179,7 @@ def _positions(kind: str, cell: Cell, content: Any) -> list[int]:
         return [*cursor.positions.values(), cursor.origin or 0]
     if kind == keys.LISTED:
         return entries.positions_in(cell)
-    return [content] if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED) else []
+    return [content] if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED, keys.EXPIRY) else []
 
 
 def _usable(kind: str, cell: Cell, content: Any) -> bool:
@@ -183,7 +201,7 @@ def _content(record: Record) -> str | None:
     value, error, metadata = record.value, record.error, record.metadata
     if not 0 <= record.operation < len(OPERATIONS):
         return f"{record.operation} is no operation"
-    if record.operation == ERASED and (value or error):
+    if record.operation in _EMPTY and (value or error):
         return "it is erased, but has content"
     if value is not None and _parsed(value, msgspec.Raw) is None:
         return "its value is not well-formed JSON"
@@ -210,12 +228,12 @@ def _commit(record: Record) -> tuple[int, int, int]:
     return record.commit_end, record.commit_id, record.time
 
 
-def _ending(last: Record, tip: Tip) -> Iterator[str]:
-    if last.rest:
+def _ending(last: Record, removed: int, tip: Tip) -> Iterator[str]:
+    if last.rest and removed < last.position:
         yield f"the last commit is cut off at position {last.position}"
-    if last.position != tip.position:
-        yield f"the log ends at position {last.position}, but the tip is at {tip.position}"
-    elif last.time != tip.time:
+    if (end := max(last.position, removed)) != tip.position:
+        yield f"the log ends at position {end}, but the tip is at {tip.position}"
+    elif last.position == end and last.time != tip.time:
         yield "the tip's time is not that of the last record"
     if tip.claimed and tip.token < 1:
         yield "a writer claim stands, but no token was handed out"

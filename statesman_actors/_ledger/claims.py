@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import secrets
+from collections.abc import Collection
 
 from .._model import keys
 from .._model.records import Address, Cell
@@ -62,8 +63,20 @@ def next_epoch(key: str, found: Cell | None, prefix: str) -> Cell:
     return cell(key, [count + 1, [prefix, *prefixes][:_RECENT_PREFIXES]])
 
 
+def only(partition: str) -> str:
+    """In the place of a prefix: it matches just this partition, and does not show its name."""
+    return f"\0{keys.hashed(partition)}"
+
+
+def without_names(found: Cell, partitions: Collection[str]) -> Cell:
+    """The epoch's cell with these names taken out. What is left matches no less."""
+    count, prefixes = content(found)
+    return cell(found.key, [count, ["" if each in partitions else each for each in prefixes]])
+
+
 def spared(found: Cell | None, since: int, partition: str) -> bool:
     """Whether no group invalidation after epoch `since` can have matched the partition."""
     count, prefixes = content(found, [0, []])
     missed = count - since
-    return missed <= len(prefixes) and not partition.startswith(tuple(prefixes[:missed]))
+    recent = tuple(prefixes[:missed])
+    return missed <= len(prefixes) and not (partition.startswith(recent) or only(partition) in recent)

@@ -10,9 +10,9 @@ from .._model import keys
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
-from . import catalog, cursors, entries, pins, prune, queue, receipts
+from . import erasure, removal, catalog, cursors, entries, pins, prune, queue, receipts
 from .draft import Draft
-from .guess import Guess
+from .guess import Guess, Unguessable
 from .receipts import Receipt
 
 
@@ -67,6 +67,7 @@ class Commit(Withdrawable):
     queued: Sequence[queue.Entry] = ()  # the new messages and effects among its cells
     receipts: Collection[Receipt] = ()
     erased: Sequence[Address] = ()  # blank all of their records and receipts, and empty their lanes
+    deleted: Sequence[Record] = ()  # the deletions among its records
     head_only: Collection[Address] = ()  # delete all of their records but the last
 
     checked = -1
@@ -131,7 +132,7 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
         tx.set_tip(draft.tip)
         if any(commit.queued for commit in live):
             draft.mark()
-    extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only]
+    extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only or c.deleted]
     if extras:
         _apply_extras(draft, extras)
     for commit in live:
@@ -187,19 +188,9 @@ def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
             r.address: r.revision for c in commits for r in c.records if r.address in head_only
         }
         prune.trim(tx, list(heads.items()))
+    if deleted := [record for commit in commits for record in commit.deleted]:
+        if isinstance(draft, Guess):  # a note's key has a position in it
+            raise Unguessable
+        removal.note(tx, deleted)
     if erased := [address for commit in commits for address in commit.erased]:
-        _erase(draft, erased)
-
-
-def _erase(draft: Draft, addresses: Sequence[Address]) -> None:
-    tx = draft.tx
-    for address in addresses:
-        tx.blank(address)
-        receipts.blank(tx, address)
-        pins.erase(tx, address)
-    queue.remove_all(tx, addresses)
-    entries.remove_all(tx, addresses)
-    for root in {address[0] for address in addresses}:
-        cursors.blank_failures(tx, root)
-    # This tells the subscribers of every process to drop what they have read ahead.
-    tx.put([catalog.cell(keys.ERASED, draft.tip.position)])
+        erasure.erase(draft, erased)

@@ -74,6 +74,12 @@ class Draft:
                 Appended(r.address, r.operation, r.revision, r.position) for r in records
             ]
 
+    def use_up_position(self) -> int:
+        """For a change to heads that appends nothing: have every actor, of any session, reread."""
+        self.stamp([])
+        self.tip = self.tip._replace(position=self.tip.position + 1, since=self.tip.position + 1)
+        return self.tip.position
+
     def claim(self, claim_id: int) -> tuple[int, int]:
         """Become the single writer. A rewound log hands a token out again, hence the random id."""
         self.tip = self.tip._replace(token=self.tip.token + 1, claimed=claim_id)

@@ -62,7 +62,7 @@ class Basis(NamedTuple):
     """What a snapshot held. Changes that were worked out from it are stored only if it stands."""
 
     cursors: dict[str, Cursor]
-    erased: str | None
+    erased: tuple[Cell | None, Cell | None]  # the last erasure and the last removal
 
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -87,9 +87,9 @@ def read(tx: Reader, root: str, path: str, name: str, after: str | None, limit: 
 
 def basis(tx: Reader, root: str, path: str) -> Basis:
     key = keys.key(keys.LISTED, root, path)
-    found = {cell.key: cell for cell in tx.cells([key, keys.ERASED])}
+    found = {cell.key: cell for cell in tx.cells([key, keys.ERASED, keys.REMOVED])}
     cursors = _cursors(_check(found[key])) if key in found else {}
-    return Basis(cursors, found[keys.ERASED].value if keys.ERASED in found else None)
+    return Basis(cursors, (found.get(keys.ERASED), found.get(keys.REMOVED)))
 
 
 def heads_between(

@@ -71,7 +71,7 @@ class _Notebook(Writer):
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Unguessable
 
-    tip = records = log = partitions = scan = between = trim = blank = expire = _refuse
+    tip = records = log = partitions = scan = between = trim = blank = remove = expire = _refuse
 
 
 class Guess(Draft):

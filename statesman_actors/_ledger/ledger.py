@@ -13,7 +13,7 @@ from .._model.errors import DeclarationError, ProviderError, WriterChangedError
 from .._model.manifest import Manifest
 from .._model.times import FOREVER
 from ..providers.protocol import Provider
-from . import catalog, queue, receipts
+from . import catalog, queue, receipts, removal
 from .commit import apply
 from .draft import Draft
 from .polls import Polls
@@ -35,7 +35,7 @@ class Ledger(Session):
     def __init__(self, provider: Provider) -> None:
         super().__init__(provider)
         self.sweep_at = FOREVER
-        """When to look for expired receipts, as of the last opening of a root."""
+        """When to look for expired receipts and deleted partitions, as of the last opening of a root."""
         self.sensitive: dict[str, frozenset[str]] = {}
         """The paths that were sensitive when each root was opened."""
         self.unrepeatable: dict[str, frozenset[str]] = {}
@@ -126,7 +126,7 @@ class Ledger(Session):
                 catalog.sensitive_paths(tx, manifest),
                 catalog.unrepeatable_paths(tx, manifest),
                 catalog.declarations(tx, manifest),
-                receipts.sweep_at(tx),
+                0 if removal.pending(tx, root) else receipts.sweep_at(tx),
                 queue.has_any(tx, root),
             )
         )

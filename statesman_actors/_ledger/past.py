@@ -7,20 +7,23 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from .._model.errors import HistoryNotRetainedError
 from .._model.policies import Retention
-from .._model.records import Address, Extent, Record, absent, describe
-from .._model.times import micros, to_datetime
+from .._model.records import DELETED, Address, Extent, Record, absent, describe
+from .._model.flags import FIRST, VACANT
+from .._model.status import is_gone
+from .._model.times import FOREVER, micros, to_datetime
 from ..providers.paging import PAGE_BYTES
-from ..providers.protocol import Provider, Reader, extent, head_of
-from . import skew, window
+from ..providers.protocol import Pairs, Provider, Reader, extent, head_of
+from . import prune, removal, skew, window
 from .catalog import stored_retention
 
 _PAGE = 1000
 _FOLLOWING_BYTES = 1024 * 1024
 
 
-def history(tx: Reader, address: Address, limit: int, before: int | None) -> list[Record]:
-    """Stored records below revision `before`, newest first."""
-    newest = head_of(tx, address).revision
+def history(tx: Reader, address: Address, limit: int, before: int | None, kept_for: int = FOREVER, now: int = 0) -> list[Record]:
+    """Stored records below revision `before`, newest first, back to the last deletion."""
+    head = head_of(tx, address)
+    newest = 0 if is_gone(head, kept_for, now) else head.revision
     if before is not None:
         newest = min(newest, before - 1)
     revisions = range(newest, 0, -1)[:limit]
@@ -28,15 +31,21 @@ def history(tx: Reader, address: Address, limit: int, before: int | None) -> lis
     for start in range(0, len(revisions), _PAGE):
         wanted = revisions[start : start + _PAGE]
         page = tx.records([(address, revision) for revision in wanted])
-        found += sorted(page, key=lambda record: -record.revision)
-        if len(page) < len(wanted):
+        newest_first = sorted(page, key=lambda record: -record.revision)
+        found += itertools.takewhile(lambda record: record.operation != DELETED, newest_first)
+        if len(found) < start + len(wanted):
             break
     return found
 
 
-def following(tx: Reader, address: Address, revision: int, most: int) -> list[Record]:
-    """A page of the records right after a revision, oldest first. Empty if the next is pruned."""
+def following(tx: Reader, address: Address, revision: int, most: int, *, gone: bool = False) -> list[Record]:
+    """A page of the records right after a revision, oldest first. Empty if the next is pruned.
+
+    If the partition was `gone` at that revision, the next may be any higher one.
+    """
     page = tx.records([(address, revision + 1)])
+    if not page and gone and (first := first_revision(tx, address) or 0) > revision:
+        return following(tx, address, first - 1, max(1, most - (first - 1 - revision)))
     if page and most > 1:
         fits = tx.locate("offset", [(address, page[0].offset + _FOLLOWING_BYTES)])[address]
         last = min(fits, revision + most, revision + _PAGE)
@@ -47,6 +56,12 @@ def following(tx: Reader, address: Address, revision: int, most: int) -> list[Re
 def pruned_upto(tx: Reader, address: Address) -> int:
     """The partition's last revision that has been removed, or 0."""
     return tx.locate("position", [(address, 0)])[address]
+
+
+def first_revision(tx: Reader, address: Address) -> int | None:
+    """That of the oldest stored record, if the partition was gone before it."""
+    oldest = tx.records([(address, pruned_upto(tx, address) + 1)])
+    return oldest[0].revision if oldest and oldest[0].flags & FIRST else None
 
 
 def preceding(tx: Reader, address: Address, before: int | None, most: int) -> list[Record]:
@@ -98,7 +113,10 @@ class Past:
         """An as-of read: the record that each address had, in order."""
         if self.stored.revert_only:
             raise unsupported("This storage")
-        heads = {h.address: extent(h) for h in self._tx.heads([(a, 0) for a in set(addresses)])}
+        found = self._tx.heads([(address, 0) for address in set(addresses)])
+        heads = {head.address: extent(head) for head in found if not head.flags & VACANT}
+        for address in {h.address[:2]: h.address for h in found if h.flags & VACANT}.values():
+            self.check_removals(*address[:2], describe(address), heads.values())
         return self.records([heads.get(address, Extent(address, 0, 0, 0)) for address in addresses])
 
     def records(self, heads: Sequence[Extent], among: Collection[Extent] = ()) -> list[Record]:
@@ -110,9 +128,11 @@ class Past:
             assert self._time is not None
             revisions = tx.locate("time", [(head.address, self._time) for head in heads])
         found = {r.address: r for r in tx.records([p for p in revisions.items() if p[1]])}
+        unmade = self._not_made_yet([p for p in revisions.items() if p[1] and p[0] not in found])
         for address, oldest in self._first_kept(heads).items():
             revision = revisions[address]
             cut = max(revision, 1) < oldest or (revision and address not in found)
+            cut = cut and address not in unmade
             if cut or not self._floor(address[1])[1]:
                 raise self._outside(address[1], describe(address), among)
         if self._time is not None:
@@ -123,6 +143,27 @@ class Past:
         """Refuse a moment that lies before the window of the whole state."""
         if not self._floor(path)[1]:
             raise self._outside(path, subject, among)
+
+    def check_removals(self, root: str, path: str, subject: str, among: Collection[Extent]) -> None:
+        """Refuse a moment at which a partition may have been there that is now removed."""
+        last = removal.floor_of(self._tx, root, path).position
+        if not self._reaches(last):
+            raise self._outside(path, subject, among, last)
+
+    def _not_made_yet(self, missing: Pairs) -> set[Address]:
+        """Those whose next record is their first, with all that was removed before the moment."""
+        following = self._tx.records([(address, revision + 1) for address, revision in missing])
+        first = {record.address for record in following if record.flags & FIRST}
+        states = {address[:2] for address in first}
+        known = {s for s in states if self._reaches(prune.gapless_after(self._tx, s[0], s[1:]))}
+        return {address for address in first if address[:2] in known}
+
+    def _reaches(self, position: int) -> bool:
+        """Whether the moment is certain to be at or after a position, whose record may be gone."""
+        if self._time is None or not position:
+            return (self._position or 0) >= position
+        following = self._tx.stamp(position)
+        return self._time >= (self._tip.time if following is None else following.time)
 
     def _check_clocks(
         self, time: int, revisions: Mapping[Address, int], among: Collection[Extent]
@@ -186,9 +227,9 @@ class Past:
         return start
 
     def _outside(
-        self, path: str, subject: str, heads: Collection[Extent]
+        self, path: str, subject: str, heads: Collection[Extent], least: int = 0
     ) -> HistoryNotRetainedError:
-        start = self._start(path, heads)
+        start = max(least, self._start(path, heads))
         moment = self._position if self._time is None else to_datetime(self._time).isoformat()
         return HistoryNotRetainedError(
             f"{subject} as of {moment} is outside the retained history, which covers positions "

@@ -117,9 +117,10 @@ def _receipt_key(pin: _Pin) -> str:
     return keys.receipts_of(pin.address) + pin.cell.key.rpartition(keys.SEPARATOR)[2]
 
 
-def erase(tx: Writer, address: Address) -> None:
-    """Delete the partition's pins and copies."""
-    prefixes = [keys.key(kind, keys.subject(address), "") for kind in (keys.COPY, keys.PIN)]
+def erase(tx: Writer, addresses: Sequence[Address]) -> None:
+    """Delete the partitions' pins and copies."""
+    subjects = set(map(keys.subject, addresses))
+    prefixes = [keys.key(kind, each, "") for kind in (keys.COPY, keys.PIN) for each in subjects]
     while found := tx.between([(prefix, prefix + "g") for prefix in prefixes], 256):
         tx.put([Cell(cell.key, None) for cell in found])
 

@@ -41,6 +41,12 @@ def trim(tx: Writer, first_kept: Pairs) -> None:
     tx.put([cell(key, position) for key, position in gone.items() if position > marks.get(key, 0)])
 
 
+def note_gap(tx: Writer, root: str, path: str, position: int) -> None:
+    """Records of the state up to this position have been removed by other means than `trim`."""
+    if position > gapless_after(tx, root, [path]):
+        tx.put([cell(keys.key(keys.PRUNED, root, path), position)])
+
+
 def gapless_after(tx: Reader, root: str, paths: Iterable[str]) -> int:
     """The position after which no record of those states has been removed."""
     marks = tx.cells([keys.key(keys.PRUNED, root, path) for path in paths])

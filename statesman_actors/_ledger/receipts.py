@@ -32,7 +32,7 @@ class Receipt(msgspec.Struct, gc=False):
 _FIELDS = (
     *("address", "revision", "operation", "time", "offset", "size", "value", "version"),
     *("fresh_until", "due", "flags", "error", "metadata", "position", "rest", "commit_id", "skew"),
-    "fired",
+    *("fired", "value_at"),
 )
 """A receipt stores a record as an array of these. The order is part of the storage format."""
 
@@ -111,13 +111,19 @@ def sweep_at(tx: Reader) -> int:
     return FOREVER
 
 
-def blank(tx: Writer, address: Address) -> None:
-    """Keep that each call happened, and nothing of what it wrote, not even its hash."""
-    for cell in walk_cells(tx, keys.receipts_of(address)):
-        receipt = from_cell(cell)
-        receipt.after, receipt.withheld = tombstone(receipt.after), True
-        receipt.before = receipt.before and tombstone(receipt.before)
-        receipt.reply = None
-        if not receipt.now:  # a single write, whose fingerprint is a hash of what it wrote
-            receipt.fingerprint = ""
-        tx.put([to_cell(receipt)])
+def blank(tx: Writer, addresses: Sequence[Address]) -> None:
+    """Keep that each call happened, and nothing of what it wrote: no hash, no partition's name."""
+    prefixes = {keys.receipts_of(address) for address in addresses}
+    for first in tx.between([(prefix, prefix + "g") for prefix in prefixes], 1):
+        for cell in walk_cells(tx, first.key.rpartition(keys.SEPARATOR)[0]):
+            receipt = from_cell(cell)
+            receipt.after, receipt.withheld = _nameless(receipt.after), True
+            receipt.before = receipt.before and _nameless(receipt.before)
+            receipt.reply = None
+            if not receipt.now:  # a single write, whose fingerprint is a hash of what it wrote
+                receipt.fingerprint = ""
+            tx.put([to_cell(receipt)])
+
+
+def _nameless(record: Record) -> Record:
+    return msgspec.structs.replace(tombstone(record), address=(*record.address[:2], ""))

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._model.declarations import State
-from .._model.records import ERASED, REVERTED, Address, Extent, Record, invalidation, successor
+from .._model.records import DELETED, ERASED, REVERTED, Address, Extent, Record, invalidation, successor
 from .._model.status import Status, fresh_until
 from .._model.times import or_none
 from ..providers.paging import first_page, pages
@@ -34,6 +34,11 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
         changed |= {head.address: head for head, _ in touched if head.address[1] in retentions}
     for path in retentions:
         past.check(path, f"{root}:{path}", changed.values())
+        past.check_removals(root, path, f"{root}:{path}", changed.values())
+    empty = [(head.address, 0) for head in changed.values() if not head.size]
+    for some in pages(empty, _PAGE, lambda _: 0):
+        for deleted in (head for head in tx.heads(some) if head.operation == DELETED):
+            del changed[deleted.address]  # nothing brings it back
     rest = len(changed)
     for page in pages(sorted(changed.values()), _PAGE):
         records = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import copy
 import inspect
+import math
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from types import MappingProxyType
@@ -19,6 +20,7 @@ from .earlier import Declarations
 from .policies import SINGLE, Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer, declaring
 from .records import Record
 from .steps import Context, Step
+from .times import FOREVER, Duration, micros, positive_seconds
 from .values import MISSING, Values
 
 if TYPE_CHECKING:
@@ -64,6 +66,7 @@ class State(Definition[T]):
         effects: Mapping[
             builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None
         ] = _NOTHING,
+        expire_after: Duration | None = None,
     ) -> None:
         with declaring(f"State {path!r}"):
             self.__attrs_init__(
@@ -84,6 +87,7 @@ class State(Definition[T]):
                 skip_unchanged,
                 sensitive,
                 _frozen(effects, "effects"),
+                _lifetime(expire_after),
             )
             for check in (_check_kinds, _check_source, _check_functions, _check_versions):
                 check(self)
@@ -118,6 +122,11 @@ def _frozen(mapping: Mapping[Any, Any], what: str) -> Mapping[Any, Any]:
     if not isinstance(mapping, Mapping):
         raise TypeError(f"{what} must be a dict, not {type(mapping).__name__}")
     return MappingProxyType(dict(mapping))
+
+
+def _lifetime(expire_after: Duration | None) -> float | None:
+    seconds = math.inf if expire_after is None else positive_seconds(expire_after, "expire_after")
+    return None if micros(seconds) == FOREVER else seconds
 
 
 def _effect(entry: tuple[type, Any]) -> tuple[type, Effect | None]:

@@ -34,6 +34,7 @@ class Definition(Generic[T]):
     skip_unchanged: bool
     sensitive: bool
     effects: Mapping[builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None]
+    expire_after: float | None
     _reducers: Handlers[Reducer] = attrs.field(init=False)
     _timers: Mapping[str, Timer[T]] = attrs.field(init=False)
     _effects: Handlers[Effect | None] = attrs.field(init=False)

@@ -5,4 +5,7 @@ OWN_LIFETIME = 2  # the loader, not the state's policy, set `fresh_until`
 FIRED = 4  # the timer has fired for `due`
 MOVING = 8  # the timer has fired and left `due` as it was, but further firings will move it
 NO_DEADLINE = 16  # the writer had a single timer, and it gave this value no deadline
+FIRST = 32  # the partition was gone before this record
+EXPIRED = 64  # a deletion that nobody asked for: the state's `expire_after` had passed
+VACANT = 128  # it only stands for a partition that has no rows, and is never stored
 CARRIED = 256  # from this bit up, a count of the records in a row that only carried content on

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from .errors import SchemaError
 from .flags import VOID
-from .records import Record
+from .records import Record, absent
 from .snapshots import Snapshot, Undecodable
-from .status import Status, fresh_until
+from .status import Status, fresh_until, is_gone, value_time
 from .times import FOREVER
 from .values import MISSING, Values
 
@@ -26,7 +26,7 @@ class Head:
 
     __slots__ = (
         *("_decodes", "_value", "cause", "exact", "ready"),
-        *("record", "revision", "snapshot", "until", "values"),
+        *("record", "revision", "snapshot", "sure_until", "until", "values"),
     )
 
     def __init__(
@@ -51,6 +51,20 @@ class Head:
             self.until = fresh_until(record, values.fresh_for)
         else:
             self.until = FOREVER if record.fresh_until is None else record.fresh_until
+        self.sure_until = self.until
+        """The last moment at which it is neither stale nor expired."""
+        if values.kept_for < FOREVER:
+            self.sure_until = min(self.until, value_time(record) + values.kept_for - 1)
+
+    def gone(self, now: int) -> bool:
+        """Whether the partition reads as never written: it is not, is deleted, or has expired."""
+        return is_gone(self.record, self.values.kept_for, now)
+
+    def at(self, now: int) -> Head:
+        """The head as a reader takes it. A partition that is gone has revision 0."""
+        if self.record.revision and self.gone(now):
+            return Head(self.values, absent(self.record.address))
+        return self
 
     def amended(self, cause: BaseException | None = None, **fields: Any) -> Head:
         """The same value, in a record with these fields changed."""
@@ -58,7 +72,7 @@ class Head:
         return Head(self.values, replace(self.record, **fields), value, cause)
 
     def fresh(self, now: int) -> bool:
-        return self.ready and now <= self.until and (self._decodes or not self._to_be_replaced())
+        return self.ready and now <= self.sure_until and (self._decodes or not self._to_be_replaced())
 
     def servable(self, now: int) -> bool:
         """Whether the value may still be served while it is revalidated."""
@@ -66,6 +80,7 @@ class Head:
             self.record.value is not None
             and not self.record.flags & VOID
             and now <= self.until + self.values.revalidate_for
+            and not self.gone(now)
             and not self._to_be_replaced()
         )
 
@@ -73,6 +88,7 @@ class Head:
         return (
             self.record.value is not None
             and now <= self.until + self.values.last_known_for
+            and not self.gone(now)
             and not self._to_be_replaced()
         )
 
@@ -101,8 +117,12 @@ class Head:
         self, now: int, *, revalidating: bool = True, last_known: bool = False
     ) -> Snapshot[Any]:
         """The snapshot for a reader. The flags say which windows may show a faulted value."""
+        if self.ready and now <= self.sure_until:
+            return self.stored()
+        if (seen := self.at(now)) is not self:
+            return seen.stored()
         if self.ready:
-            return self.stored() if now <= self.until else self.show(_STALE)
+            return self.show(_STALE)
         status = self.record.status
         if status is _FAULTED and not (
             (revalidating and self.servable(now)) or (last_known and self.last_known(now))

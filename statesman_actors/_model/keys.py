@@ -36,6 +36,10 @@ STUCK = "stuck"  # root, id: a parked message or effect, or a copy of a failing 
 ENTRY = "entry"  # root, path, list, rank, address: a partition's place in a sorted list
 RANKS = "ranks"  # root, path, address: all the entries of that partition
 LISTED = "listed"  # root, path: how far each of its lists has caught up with the log
+GONE = "gone"  # root, path, position: deleted partitions whose rows are still to be removed
+FLOOR = "floor"  # root, path: the highest revision of any partition that has been removed
+REMOVED = "removed"  # the position that the namespace's last removal of partitions used up
+EXPIRY = "expiry"  # root, path: how far the search for expired partitions has got
 
 
 def key(*parts: str) -> str:

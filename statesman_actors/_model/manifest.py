@@ -58,7 +58,9 @@ def description(state: State[Any]) -> dict[str, object]:
     if state.refresh.repeatable is None:  # applications pin fingerprints that predate this field
         del refresh["repeatable"]
     effects = sorted(cls.__name__ for cls, handler in state.effects.items() if handler is not None)
-    return ({"effects": effects} if effects else {}) | {
+    # Applications pin fingerprints that predate these, so they are left out when not in use.
+    newer = {"effects": effects, "expire_after": state.expire_after}
+    return {name: given for name, given in newer.items() if given} | {
         "path": state.path,
         "shape": shape(state.type),
         "version": state.version,

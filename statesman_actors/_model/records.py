@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from .flags import CARRIED, FIRED, VOID
-from .status import Status, committed_status
+from .flags import CARRIED, EXPIRED, FIRED, FIRST, VACANT, VOID
+from .status import DELETED as DELETED
+from .status import Status, committed_status, value_time
 
 Address = tuple[str, str, str]
 """Root, path and partition. The partition of a state that has none is the empty string."""
@@ -31,12 +32,13 @@ class Operation(enum.StrEnum):
     FAULTED = "faulted"
     REVERTED = "reverted"
     ERASED = "erased"
+    DELETED = "deleted"
 
 
 OPERATIONS = tuple(Operation)
 """`Record.operation` is an index into this, so the order is part of the storage format."""
 
-SET, UPDATED, REFRESHED, INVALIDATED, CLEARED, FAULTED, REVERTED, ERASED = range(len(OPERATIONS))
+SET, UPDATED, REFRESHED, INVALIDATED, CLEARED, FAULTED, REVERTED, ERASED = range(DELETED)
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -64,6 +66,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     commit_id: int = 0
     skew: int = 0  # how far `time` is ahead of the writer's clock, since commit times never fall
     fired: str | None = None  # JSON: what timers have fired for, beyond what the flags say
+    value_at: int | None = None  # when the value was written, if an earlier record did that
 
     def label(self, metadata: str | None, rest: int = 0) -> None:
         """Before it is committed: add what its write says about it."""
@@ -73,6 +76,11 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     def written_at(self) -> int:
         """The time of the commit by its own writer's clock."""
         return self.time - self.skew
+
+    @property
+    def deleted_at(self) -> int:
+        """Of a deletion: nobody has asked for one after this position."""
+        return 0 if self.flags & EXPIRED else self.position
 
     @property
     def commit_end(self) -> int:
@@ -110,9 +118,12 @@ def successor(base: Record, operation: int, now: int, content: Record | None = N
     if content is not None and content.value is not None:
         record.size, record.value, record.version = content.size, content.value, content.version
         record.fresh_until, record.due = content.fresh_until, content.due
-        record.fired = content.fired
+        record.fired, record.value_at = content.fired, value_time(content)
     if content is not None:
-        record.flags = content.flags + CARRIED if content is base else content.flags % CARRIED
+        flags = content.flags & ~(FIRST | EXPIRED | VACANT)
+        record.flags = flags + CARRIED if content is base else flags % CARRIED
+    if base.operation == DELETED and operation != DELETED:
+        record.flags |= FIRST
     return record
 
 
@@ -123,6 +134,36 @@ def invalidation(base: Record, now: int) -> Record:
     if record.value is not None and (record.fresh_until is None or record.fresh_until > now):
         record.fresh_until = now
     return record
+
+
+def deletion(head: Record | Extent, now: int, *, expired: bool = False) -> Record:
+    offset, flags = head.offset + head.size, EXPIRED if expired else 0
+    return Record(head.address, head.revision + 1, DELETED, now, offset, flags=flags)
+
+
+class Floor(NamedTuple):
+    """What a state remembers of all the partitions that have been removed from it."""
+
+    revision: int = 0  # the highest that any had
+    position: int = 0  # of the last deletion among them
+    asked_at: int = 0  # the position of the last that was no expiry
+    time: int = 0
+
+
+_decode_floor = msgspec.json.Decoder(Floor).decode
+
+
+def floor_in(cell: Cell) -> Floor:
+    return _decode_floor(cell.value or "")
+
+
+def vacancy(address: Address, floor: Floor) -> Record:
+    """The head of a partition that has no rows, in a state from which some have been removed.
+
+    Its revision is the state's floor, so a partition that is made again reuses no revision, and a
+    writer who still holds an older head is in conflict.
+    """
+    return Record(address, floor.revision, DELETED, floor.time, flags=VACANT, position=floor.asked_at)
 
 
 def place(records: Iterable[Record], after: Tip, commit_id: int, now: int) -> tuple[int, int]:
@@ -154,9 +195,10 @@ def tombstone(record: Record) -> Record:
     return Record(
         record.address,
         record.revision,
-        ERASED,
+        DELETED if record.operation == DELETED else ERASED,
         record.time,
         record.offset,
+        flags=record.flags & FIRST,
         position=record.position,
         rest=record.rest,
         commit_id=record.commit_id,

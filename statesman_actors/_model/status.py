@@ -11,6 +11,9 @@ from typing import Protocol
 from .flags import OWN_LIFETIME, VOID
 from .times import FOREVER
 
+DELETED = 8
+"""The code of `Operation.DELETED`."""
+
 
 class Status(enum.StrEnum):
     """What a snapshot can be used for."""
@@ -27,6 +30,8 @@ class _Record(Protocol):
     """The fields of `Record` that the rule reads."""
 
     revision: int
+    operation: int
+    value_at: int | None
     time: int
     skew: int
     value: str | None
@@ -37,6 +42,7 @@ class _Record(Protocol):
 
 # The first row that applies decides. If none does, the record is ready until it is stale.
 _NOT_READY: list[tuple[Status, Callable[[_Record], bool], str | None]] = [
+    (Status.ABSENT, lambda r: r.operation == DELETED, f"r.operation = {DELETED}"),
     (Status.FAULTED, lambda r: r.error is not None, "r.error IS NOT NULL"),
     (Status.INVALIDATED, lambda r: r.flags & VOID != 0, f"(r.flags & {VOID}) <> 0"),
     (Status.ABSENT, lambda r: r.value is None and not r.revision, None),  # never stored
@@ -62,6 +68,24 @@ def status_at_sql(fresh_for: str, now: str) -> str:
     rows.append((Status.STALE, f"{fresh_until_sql(fresh_for)} < {now}"))
     cases = " ".join(f"WHEN {sql} THEN '{status}'" for status, sql in rows)
     return f"CASE {cases} ELSE '{Status.READY}' END"
+
+
+def value_time(record: _Record) -> int:
+    """When the value was last written or loaded, by its writer's clock."""
+    return record.time - record.skew if record.value_at is None else record.value_at
+
+
+def is_gone(record: _Record, kept_for: int, now: int) -> bool:
+    """Whether a partition with this head reads as never written."""
+    if record.operation == DELETED or not record.revision:
+        return True
+    return kept_for < FOREVER and value_time(record) + kept_for <= now
+
+
+def is_there_sql(kept_for: str, now: str) -> str:
+    """The opposite of `is_gone`. `kept_for` may be NULL."""
+    expiry = f"COALESCE(r.value_at, r.committed_at - r.skew) + {kept_for}"
+    return f"r.operation <> {DELETED} AND COALESCE({expiry} > {now}, TRUE)"
 
 
 def fresh_until(record: _Record, fresh_for: int) -> int:

@@ -55,6 +55,7 @@ class Values:
         self.expires = self.fresh_for < FOREVER
         self.revalidate_for = micros(state.freshness.stale_while_revalidate)
         self.last_known_for = micros(state.freshness.keep_last_known_for)
+        self.kept_for = FOREVER if state.expire_after is None else micros(state.expire_after)
         codec = _adapt(state.codec) if state.codec else default_codec(state.type)
         self._encode, self._decode = codec
         self.custom = state.codec is not None or has_field_codecs(state.type)

@@ -14,17 +14,19 @@ from . import deadlines
 from .commands import Reducer
 from .editing import Encode, editing
 from .errors import ConcurrencyError, SchemaError
-from .flags import CARRIED, FIRED, MOVING, OWN_LIFETIME, VOID
+from .flags import CARRIED, FIRED, FIRST, MOVING, OWN_LIFETIME, VOID
 from .heads import Head
 from .policies import SINGLE
 from .records import (
     CLEARED,
+    DELETED,
     ERASED,
     FAULTED,
     REFRESHED,
     SET,
     UPDATED,
     Record,
+    deletion,
     describe,
     invalidation,
     successor,
@@ -46,9 +48,9 @@ class Stepped(NamedTuple):
 Rule = Callable[[Head, Any, int], Head | Stepped]
 
 
-def expect(base: Head, revision: int) -> None:
-    if base.revision != revision:
-        raise mismatch(base, revision)
+def expect(base: Head, revision: int, now: int) -> None:
+    if (seen := base.at(now)).revision != revision:
+        raise mismatch(seen, revision)
 
 
 def mismatch(base: Head, revision: int) -> ConcurrencyError:
@@ -167,6 +169,19 @@ def erase(base: Head, _: None, now: int) -> Head:
     return Head(base.values, successor(base.record, ERASED, now))
 
 
+def delete(base: Head, even_if_gone: bool, now: int) -> Head:
+    if base.gone(now) and not even_if_gone:
+        return base
+    return Head(base.values, deletion(base.record, now))
+
+
+def expire(base: Head, now: int) -> Head:
+    """A write to a partition that has expired deletes it first, as the pruner would have."""
+    if not base.record.revision or base.record.operation == DELETED or not base.gone(now):
+        return base
+    return Head(base.values, deletion(base.record, now, expired=True))
+
+
 class Fetched(NamedTuple):
     """What a loader left: a value, an error, or both when an optional part failed."""
 
@@ -195,6 +210,7 @@ def loaded(base: Head, fetched: Fetched, now: int) -> Head:
 
 def unstored(head: Head, fetched: Fetched) -> Head:
     """An overtaken load's result, to be shown in the place of the head that it did not replace."""
+    head = head.at(fetched.at)
     record = replace(head.record, error=None, fresh_until=fetched.at)
     if fetched.encoded is None:
         failed = loaded(Head(head.values, record), fetched, fetched.at)
@@ -213,9 +229,7 @@ class Kept(NamedTuple):
 
 
 def keep(base: Head, kept: Kept, now: int) -> Head:
-    """Store the value unless the content was replaced meanwhile. An invalidation still counts."""
-    if base.record.replaced_at > kept.began_at:
-        raise mismatch(base, kept.began_at)
+    """Store the value. An invalidation during the load still counts."""
     head = loaded(base, kept.fetched, now)
     invalidated = kept.invalidated or (base.revision > kept.began_at and base.record.flags & VOID)
     if not invalidated or head.revision == base.revision:
@@ -250,11 +264,14 @@ def _store(base: Head, encoded: Encoded, operation: int, now: int, may_skip: boo
     if (
         state.skip_unchanged
         and may_skip
+        and values.kept_for == FOREVER  # or an equal value has to put off the expiry
         and base.fresh(now)
         and (SINGLE not in state._timers or due == previous.due)  # `due` may have been changed
         and _same(base, encoded)
     ):
         return base
+    if previous.operation == DELETED:
+        flags |= FIRST
     address, revision, offset = (
         previous.address,
         previous.revision + 1,

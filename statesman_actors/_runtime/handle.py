@@ -32,7 +32,7 @@ class Handle(PartitionHandle[T]):
     """One partition of one state. Get it from `Root.handle`.
 
     A write that returns is durable, and one that raises `trio.Cancelled` did not happen.
-    Every write takes `expected_revision` (fail rather than retry; 0 means "never written"),
+    Every write takes `expected_revision` (fail rather than retry; 0 means "does not exist"),
     `metadata` and `idempotency_key`, and returns the snapshot that it committed.
     """
 
@@ -59,7 +59,7 @@ class Handle(PartitionHandle[T]):
         if (
             snapshot is not None
             and head.ready
-            and (head.until == FOREVER or supervisor.now() <= head.until)
+            and (head.sure_until == FOREVER or supervisor.now() <= head.sure_until)
         ):
             return snapshot
         return self._partition.observe(supervisor.now())
@@ -74,7 +74,7 @@ class Handle(PartitionHandle[T]):
         checked = await supervisor.checker.make_current(partition)
         supervisor.directory.touch(partition)
         head = partition.head
-        if head.ready and (head.until == FOREVER or supervisor.now() <= head.until):
+        if head.ready and (head.sure_until == FOREVER or supervisor.now() <= head.sure_until):
             if head.snapshot is not None:
                 return head.snapshot
             if (snapshot := head.stored()).has_value:
@@ -184,6 +184,10 @@ class Handle(PartitionHandle[T]):
         """Remove the partition's values, errors and metadata from storage, and its waiting work."""
         return await self._write(writes.erase, None, (expected_revision, None, None))
 
+    async def delete(self, expected_revision: int | None = None) -> Snapshot[T]:
+        """Erase the partition, and have it read as never written. Its rows and name go later."""
+        return await self._supervisor.deleter.delete(self._partition, expected_revision)
+
     async def history(self, limit: int = 100, before: int | None = None) -> list[Snapshot[T]]:
         """Stored snapshots below revision `before`, newest first, each as it was committed."""
         checks.count(limit, "limit")
@@ -201,6 +205,7 @@ class Handle(PartitionHandle[T]):
         (head,) = await self._supervisor.past.heads([self._partition], position, moment)
         if moment is None:
             return decodable(head.stored())
+        head = head.at(moment)
         return decodable(head.show(status_at(head.record, head.values.fresh_for, moment)))
 
     def watch(self) -> Watch[T]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from .._ledger import past
 from .._model import checks
 from .._model.heads import Head
 from .._model.policies import Retention
-from .._model.records import Record, Tip
+from .._model.records import DELETED, Record, Tip, absent
 from .._model.snapshots import Snapshot
 from ..providers.brief import brief
 from ..providers.protocol import Reader
@@ -34,8 +34,8 @@ class PastReader:
         self, partition: Partition, limit: int, before: int | None
     ) -> list[Snapshot[Any]]:
         address = partition.address
-        read = partial(past.history, address=address, limit=limit, before=before)
-        records = await self._storage.read(brief(read, limit))
+        wanted = address, limit, before, partition.values.kept_for, self._now()
+        records = await self._storage.read(brief(lambda tx: past.history(tx, *wanted), limit))
         return [Head(partition.values, record).stored() for record in records]
 
     async def heads(
@@ -54,4 +54,5 @@ class PastReader:
             return then.read(addresses)
 
         records = await self._storage.read_at_tip(brief(read, len(addresses)))
+        records = [absent(r.address) if r.operation == DELETED else r for r in records]
         return [Head(p.values, record) for p, record in zip(partitions, records, strict=True)]

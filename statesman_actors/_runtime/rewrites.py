@@ -1,4 +1,4 @@
-"""Writes that go past the actors, straight to storage: group invalidations, signals and revert."""
+"""Writes that go past the actors: group invalidations and deletions, signals, revert."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import trio
 
-from .._ledger import rewrite
+from .._ledger import deletion, rewrite
 from .._ledger.draft import Draft
 from .._model import writes
 from .._model.errors import StatesmanError
@@ -27,6 +27,9 @@ from .writes.writer import Writer
 
 T = TypeVar("T")
 
+Page = Callable[[str | None, Draft], tuple[str | None, int]]
+"""Deals with the partitions after one. Returns where to go on, if anywhere, and a count."""
+
 
 class Rewrites:
     def __init__(
@@ -43,26 +46,45 @@ class Rewrites:
         self._tail, self._scheduler, self._writer = tail, scheduler, writer
         self._directory, self._storage, self._lifetime = directory, storage, lifetime
         self._telemetry, self._now = telemetry, now
-        self.rewritten = Announcer[None]()
+        self.rewritten, self.deleted = Announcer[None](), Announcer[None]()
 
-    @protected
     async def invalidate(self, state: OpenState, prefix: str) -> None:
-        """One page to a commit, so other writers are not locked out. Once begun, it goes on."""
         where, sensitive = (self._lifetime.name, state.path, prefix), state.state.sensitive
 
-        def page(after: str | None, draft: Draft) -> str | None:
+        def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
             if after is None:
                 rewrite.start_invalidation(draft, *where)
-            return rewrite.invalidate_page(draft, *where, after, draft.now, sensitive)
+            return rewrite.invalidate_page(draft, *where, after, draft.now, sensitive), 0
 
+        await self._in_pages(state, prefix, page)
+
+    @protected
+    async def delete(self, state: OpenState, prefix: str) -> int:
+        where = self._lifetime.name, state.path
+
+        def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
+            if after is None and state.state.loader is not None:
+                rewrite.start_invalidation(draft, *where, "")  # the prefix may be a name
+            return deletion.delete_page(draft, *where, prefix, after, state.values.kept_for)
+
+        try:
+            return await self._in_pages(state, prefix, page)
+        finally:
+            self.deleted.announce(None)
+
+    @protected
+    async def _in_pages(self, state: OpenState, prefix: str, page: Page) -> int:
+        """One page to a commit, so other writers are not locked out. Once begun, it goes on."""
         with self._lifetime.guest():
-            after = await self._commit(partial(page, None))
+            after, count = await self._commit(partial(page, None))
             with trio.CancelScope(shield=True):
                 try:
                     while after is not None:
-                        after = await self._commit(partial(page, after))
+                        after, more = await self._commit(partial(page, after))
+                        count += more
                 finally:
                     await self._publish(p for p in state.live() if p.address[2].startswith(prefix))
+        return count
 
     @protected
     async def revert(self, states: list[OpenState], to: int) -> int:

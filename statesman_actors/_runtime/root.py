@@ -8,6 +8,7 @@ from typing import Any, TypeVar, overload
 
 import trio
 
+from .._ledger import deletion
 from .._ledger.stuck import Stuck, check_id
 from .._model import checks
 from .._model.declarations import State
@@ -121,13 +122,22 @@ class Root:
         after: str | None = None,
         limit: int = 1000,
     ) -> list[str]:
-        """A sorted page of the partitions that were ever written. It starts no actor."""
-        where = self.name, self._partitioned(state).path, _prefix(partition_prefix)
+        """A sorted page of the partitions that are stored. It starts no actor."""
+        found, prefix = self._partitioned(state), _prefix(partition_prefix)
         start = None if after is None else checks.text(after, "after", shortest=0)
         checks.count(limit, "limit")
-        read = brief(lambda tx: tx.partitions(*where, start, limit), limit // 4)  # rows are small
-        found = await self._supervisor.storage.read(read)
-        return [head.address[2] for head in found]
+        wanted = prefix, start, limit, found.values.kept_for, self._supervisor.now()
+        size = limit // 4  # rows are small
+        read = brief(lambda tx: deletion.living(tx, (self.name, found.path), *wanted), size)
+        return await self._supervisor.storage.read(read)
+
+    async def delete(self, state: State[Any], *, partition_prefix: str) -> int:
+        """Delete every matching partition, and return how many there were.
+
+        It commits a page at a time. After a `ProviderError` some pages may stand: call it again.
+        """
+        found = self._partitioned(state) if partition_prefix else self._states.find(state)
+        return await self._supervisor.rewrites.delete(found, _prefix(partition_prefix))
 
     async def invalidate(self, state: State[Any], partition_prefix: str = "") -> None:
         """Invalidate every matching partition, and any process's loads in flight for them.

@@ -6,12 +6,14 @@ parts that it calls, and those lie below it. What it has to tell a part above, i
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import trio
 
 from .._ledger.ledger import Ledger
+from .._model.errors import StatesmanError
 from .._model.events import Instrument, Statistics
 from .._model.manifest import Manifest
 from .actors.actor import Actor
@@ -22,6 +24,7 @@ from .changes.audience import Audiences
 from .changes.consumers import Consumers
 from .changes.tail import Tail
 from .commits.committer import Committed, Committer
+from .deleter import Deleter
 from .heads import HeadChecker
 from .health import HealthChecker
 from .lifetime import Lifetime
@@ -43,6 +46,7 @@ from .rewrites import Rewrites
 from .states import States
 from .storage import Storage
 from .telemetry import Telemetry
+from .upkeep.expiry import Expiry
 from .upkeep.periodic import PeriodicLoads
 from .upkeep.pruner import Pruner
 from .upkeep.timers import StateTimers, Timers
@@ -124,11 +128,13 @@ class Supervisor:
             if state.state._timers and not storage.provider.read_only
         }
         self._timers = Timers(timers, lifetime)
+        self._expiry = expiry = Expiry(name, states, storage, telemetry, now)
         self.pruner = Pruner(
-            name, states.retentions, checker, storage, lambda: tail.subscribers > 0, now
+            name, states, expiry, checker, storage, lambda: tail.subscribers > 0, now
         )
 
         self.past = PastReader(states.retentions, storage, lifetime, now)
+        self.deleter = Deleter(writer, scheduler, checker, storage)
         self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)
         self.rewrites = Rewrites(
             tail, scheduler, writer, directory, storage, lifetime, telemetry, now
@@ -147,6 +153,10 @@ class Supervisor:
         self.storage.in_doubt.listen(timers.look_again)
         self.rewrites.rewritten.listen(timers.look_again)
         self.rewrites.rewritten.listen(pruner.look_again)
+        self.rewrites.deleted.listen(pruner.expect_removals)
+        self.rewrites.deleted.listen(tail.count_erasure)
+        self._expiry.deleted.listen(tail.doubt)
+        self._expiry.deleted.listen(pruner.expect_removals)
         self.audiences.invalidated.listen(lambda p: scheduler.in_background(p, Reason.INVALIDATION))
         if self.mail.has_lanes:
             self._committer.committed.listen(self.mail.notice)
@@ -197,6 +207,8 @@ class Supervisor:
         while True:
             await tail.catch_up()
             position = tail.position
+            with contextlib.suppress(StatesmanError):
+                await self._expiry.delete_expired()
             await self._timers.fire_due()
             await self.mail.settle()
             await self._scheduler.until_quiet()

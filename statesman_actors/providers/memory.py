@@ -11,10 +11,11 @@ from typing import TypeVar
 
 from sortedcontainers import SortedDict, SortedList
 
+from .._model import keys
 from .._model.policies import Retention
 from .._model.records import Address, Cell, Extent, Record, Tip, tombstone
 from .paging import first_page
-from .protocol import KEEP_ALL, Pairs, Provider, Ranges, Reader, Writer, extent
+from .protocol import KEEP_ALL, Pairs, Provider, Ranges, Reader, Writer, extent, vacancies
 
 T = TypeVar("T")
 
@@ -84,7 +85,10 @@ class MemoryStore(Writer):
 
     def heads(self, known: Pairs) -> list[Record]:
         get = self._heads.get
-        return [h for a, revision in known if (h := get(a)) is not None and h.revision != revision]
+        found = [h for a, revision in known if (h := get(a)) is not None and h.revision != revision]
+        if keys.REMOVED in self._cells:
+            found += vacancies(self, [pair for pair in known if get(pair[0]) is None])
+        return found
 
     def records(self, wanted: Pairs) -> list[Record]:
         found = (self._histories.get(address, {}).get(revision) for address, revision in wanted)
@@ -132,7 +136,7 @@ class MemoryStore(Writer):
     def between(self, ranges: Ranges, limit: int) -> list[Cell]:
         cells = self._cells
         inside = (cells.irange(low, high, (False, False)) for low, high in sorted(ranges))
-        return [cells[key] for keys in inside for key in islice(keys, limit)]
+        return [cells[key] for some in inside for key in islice(some, limit)]
 
     def set_tip(self, tip: Tip) -> None:
         self._tip = tip
@@ -168,6 +172,16 @@ class MemoryStore(Writer):
         self._undo.append(partial(self._place, records))
         self._place(map(tombstone, records))
 
+    def remove(self, addresses: Sequence[Address]) -> bool:
+        for address in addresses:
+            if (history := self._histories.pop(address, None)) is not None:
+                self._undo.append(partial(self._restore, head := self._heads.pop(address), history))
+                self._unschedule(head)
+                self._addresses.remove(address)
+                for record in history.values():
+                    del self._log[record.position]
+        return True
+
     def put(self, cells: Sequence[Cell]) -> None:
         for cell in cells:
             self._undo.append(partial(self._put, self._put(cell)))
@@ -193,6 +207,12 @@ class MemoryStore(Writer):
             self._histories[record.address][record.revision] = self._log[record.position] = record
             if record.revision == self._heads[record.address].revision:
                 self._replace_head(record)
+
+    def _restore(self, head: Record, history: dict[int, Record]) -> None:
+        self._heads[head.address], self._histories[head.address] = head, history
+        self._addresses.add(head.address)
+        self._log.update((record.position, record) for record in history.values())
+        self._schedule(head)
 
     def _unappend(self, records: Sequence[Record]) -> None:
         for record in reversed(records):

@@ -12,10 +12,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from .._model import checks
+import msgspec
+
+from .._model import checks, keys
 from .._model.errors import ProviderError
 from .._model.policies import Capabilities, Retention
-from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, absent
+from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, absent, floor_in, vacancy
 from .plan import Plan
 
 T = TypeVar("T")
@@ -63,6 +65,7 @@ class Reader(ABC):
         """The newest record of each address, unless its revision is the one paired with it.
 
         Under the write lock this is the write condition: whatever comes back is a conflict.
+        Storage that can `remove` partitions also returns their `vacancies`.
         """
 
     @abstractmethod
@@ -180,6 +183,13 @@ class Writer(Reader):
     def expire(self, now: int, limit: int) -> int:
         """Delete up to `limit` cells with `expires < now`, and return how many."""
 
+    def remove(self, addresses: Sequence[Address]) -> bool:
+        """Delete all that is stored of these partitions, and say whether this storage can.
+
+        If it cannot, a deleted partition keeps one empty record, and so its name.
+        """
+        return False
+
     def keep_lock(self) -> bool:
         """Keep the lock for a `write` that follows in a moment, and say whether it is kept.
 
@@ -270,6 +280,19 @@ def may_plan(provider: Provider) -> bool:
 
 def extent(head: Record) -> Extent:
     return Extent(head.address, head.revision, head.offset, head.size)
+
+
+def vacancies(reader: Reader, rowless: Pairs) -> list[Record]:
+    """For `heads`: what stands for each of these partitions, which have no records."""
+    states = {address[:2] for address, _ in rowless}
+    floors = {}
+    for cell in reader.cells([keys.key(keys.FLOOR, *state) for state in states]):
+        try:
+            floors[tuple(cell.key.split(keys.SEPARATOR)[1:])] = floor_in(cell)
+        except msgspec.DecodeError:
+            raise Damaged(f"The cell {cell.key!r} is damaged. Run verify.") from None
+    found = ((address, known, floors.get(address[:2])) for address, known in rowless if floors)
+    return [vacancy(a, floor) for a, known, floor in found if floor and floor.revision != known]
 
 
 def head_of(reader: Reader, address: Address) -> Record:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import trio
 
 from ..._model.heads import Head
-from ..._model.records import ERASED, Address
+from ..._model.records import DELETED, ERASED, Address
 from ..._model.status import Status
 from ..partition import Partition
 from ..waiting import Announcer, ParkingLot
@@ -32,7 +32,7 @@ class Audience:
 
     def notice(self, head: Head) -> None:
         recent = self.recent
-        erased = head.record.operation == ERASED
+        erased = head.record.operation in (ERASED, DELETED)
         if erased or head.revision > self._revision + 1:
             recent.clear()
             self.breaks += 1

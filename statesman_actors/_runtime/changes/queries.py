@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..._ledger import past, prune
+from ..._model.flags import FIRST, VACANT
 from ..._model.records import Address, Record, Tip, absent, describe
 from ...providers.paging import page_is_full
-from ...providers.protocol import Damaged, Reader
+from ...providers.protocol import Damaged, Reader, head_of
 
 _PAGE = 1000
 _SPAN = 100_000  # positions that one page searches for its states
@@ -46,15 +47,18 @@ class PartitionQuery(NamedTuple):
     after: int
     address: Address
     upto: int
+    gone: bool  # whether the partition was, at `after`
 
     def most(self, position: int) -> int:
         return self.upto - self.after
 
     def read(self, root: str, tx: Reader, tip: Tip) -> Found:
-        after, address, upto = self
-        if records := past.following(tx, address, after, upto - after):
-            if (reached := records[-1].revision) == after + len(records):
+        after, address, upto, gone = self
+        if records := past.following(tx, address, after, upto - after, gone=gone):
+            if (reached := records[-1].revision) == records[0].revision - 1 + len(records):
                 return Found(records, _before(tx, records[:1]), reached, 0, upto, tip.position)
+        elif (head := head_of(tx, address)).flags & VACANT:  # all that is left of its deletion
+            return Found([] if gone else [head], [], max(upto, head.revision), 0, upto, tip.position)
         elif (pruned := past.pruned_upto(tx, address)) > after:
             return Found([], [], after, pruned, max(upto, pruned + 1), tip.position)
         raise Damaged(
@@ -67,6 +71,7 @@ AnyQuery = Query | PartitionQuery
 
 
 def _before(tx: Reader, records: list[Record]) -> list[Record]:
-    first = {record.address: record.revision for record in reversed(records)}
-    before = tx.records([(address, n - 1) for address, n in first.items() if n > 1])
-    return before + [absent(address) for address, n in first.items() if n == 1]
+    earliest = {record.address: record for record in reversed(records)}
+    new = {address for address, r in earliest.items() if r.revision == 1 or r.flags & FIRST}
+    wanted = [(address, r.revision - 1) for address, r in earliest.items() if address not in new]
+    return tx.records(wanted) + [absent(address) for address in new]

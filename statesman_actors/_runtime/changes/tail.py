@@ -72,6 +72,9 @@ class Tail:
         if any(proposal.erased for proposal in committed.proposals):
             self.erasures += 1
 
+    def count_erasure(self, _: None = None) -> None:
+        self.erasures += 1
+
     def advance(self, position: int) -> None:
         if position > self.position:
             self.position = position

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from ..._ledger import past
 from ..._model.heads import Head
-from ..._model.records import Tip
+from ..._model.flags import FIRST, VACANT
+from ..._model.records import DELETED, Tip
 from ..._model.snapshots import Snapshot
 from ...providers.brief import brief
 from ...providers.protocol import Reader
@@ -44,6 +45,7 @@ class Watch(Subscription[Snapshot[T]]):
         self._audiences, self._partition, self._get = audiences, partition, get
         self._first: Snapshot[T] | None = None
         self._revision = self._breaks = 0
+        self._gone = False  # as of the last snapshot that it gave
         self._read_ahead: deque[Head] = deque()
         self._pace = Pace(REVISIONS_BEHIND)
         self.skipped = 0
@@ -51,7 +53,9 @@ class Watch(Subscription[Snapshot[T]]):
     async def _start(self) -> None:
         self._audience = self._audiences.join(self._partition, watching=True)
         self._first = await self._get()
-        self._revision = self._first.revision
+        # A snapshot of a partition that is gone does not say which revision it has reached.
+        self._revision = self._first.revision or max(0, self._partition.head.revision)
+        self._gone = not self._first.revision
 
     def _stop(self) -> None:
         self._audiences.leave(self._partition, watching=True)
@@ -75,13 +79,17 @@ class Watch(Subscription[Snapshot[T]]):
             if self._first is not None:
                 first, self._first = self._first, None
                 return first
-        await self._wait_for_revision(self._audience, self._revision)
+        self._revision = await self._wait_for_news(self._audience, self._revision, gone=self._gone)
         head, behind = partition.head, partition.head.revision - self._revision
         if 1 < behind <= self._pace.allowed:
             recent = self._audience.recent
             head = recent[-behind] if behind <= len(recent) else await self._next_stored(behind)
-        self.skipped += head.revision - self._revision - 1
-        self._revision = head.revision
+        if self._gone and head.record.flags & VACANT:  # a later commit has shown only this
+            self._revision = head.revision
+            return await self._following()
+        if not head.record.flags & (FIRST | VACANT):
+            self.skipped += head.revision - self._revision - 1
+        self._revision, self._gone = head.revision, head.record.operation == DELETED
         while self._read_ahead and self._read_ahead[0].revision <= head.revision:
             self._read_ahead.popleft()
         return head.stored() if head.ready else _at_commit(head)
@@ -91,7 +99,7 @@ class Watch(Subscription[Snapshot[T]]):
         partition = self._partition
         if not self._read_ahead or self._breaks != self._audience.breaks:
             wanted, breaks = (partition.address, self._revision, behind - 1), self._audience.breaks
-            read = brief(lambda tx, _: past.following(tx, *wanted), behind)
+            read = brief(lambda tx, _: past.following(tx, *wanted, gone=self._gone), behind)
             found = await self._persistently(lambda: self._storage.read_at_tip(read))
             self._read_ahead, self._breaks = deque(Head(partition.values, r) for r in found), breaks
         return self._read_ahead[0] if self._read_ahead else partition.head
@@ -146,6 +154,8 @@ class RootWatch(Subscription[Snapshot[T]]):
 
 def _at_commit(head: Head) -> Snapshot[Any]:
     """A fault shows its last-known value only where a `CURRENT` read would have."""
+    if head.record.operation == DELETED:
+        return head.stored()
     return head.observe(head.record.written_at)
 
 

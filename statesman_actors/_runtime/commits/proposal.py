@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Sequence
 from ..._ledger.commit import Commit, Condition
 from ..._ledger.queue import Entry
 from ..._ledger.receipts import Receipt
+from ..._model import writes
 from ..._model.checks import MAX_NUMBER
 from ..._model.heads import Head
-from ..._model.records import Address, Cell
+from ..._model.records import DELETED, Address, Cell, Record
 from ...providers.paging import PAGE_BYTES
 from ..partition import Partition
 
@@ -24,6 +25,7 @@ class Proposal(Commit):
     _on_unmet: dict[Condition, OnUnmet] | None = None
     _issued: dict[str, Receipt] | None = None
     _queued: list[Entry] | None = None
+    _deleted: list[Record] | None = None
     _put: list[Cell] | None = None
     _sensitive: set[Address] | None = None
 
@@ -55,14 +57,28 @@ class Proposal(Commit):
         self.size += record.size
         if self.size >= PAGE_BYTES:
             self.full = True
+        if record.operation == DELETED:
+            self._note_deletion(record)
         if partition.state.sensitive:
             if self._sensitive is None:
                 self.head_only = self._sensitive = set()
             self._sensitive.add(partition.address)
 
-    def erase(self, partition: Partition) -> None:
-        """Blank all that is stored of the partition. It ends the commit, to spare later writes."""
-        self.erased, self.full = [partition.address], True
+    def base(self, partition: Partition) -> Head:
+        """The head that the next request builds on. If that has expired, it is deleted first."""
+        head = self.heads[partition]
+        if head.sure_until < self.now and (deleted := writes.expire(head, self.now)) is not head:
+            self.append(partition, head := deleted)
+        return head
+
+    def _note_deletion(self, record: Record) -> None:
+        if self._deleted is None:
+            self.deleted = self._deleted = []
+        self._deleted.append(record)
+
+    def erase(self, *partitions: Partition) -> None:
+        """Blank all that is stored of them. It ends the commit, to spare later writes."""
+        self.erased, self.full = [p.address for p in partitions], True
 
     def require(self, condition: Condition, on_unmet: OnUnmet) -> None:
         if self._on_unmet is None:

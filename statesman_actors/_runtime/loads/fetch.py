@@ -133,7 +133,7 @@ class Fetcher:
                 call.on_overdue(call.load, call.timeout)
 
     def _context(self, partition: Partition) -> object:
-        head = partition.head
+        head = partition.head.at(self._now())
         if head.cause is not None:  # or each error's traceback would keep the one before alive
             head = Head(partition.values, head.record)
         shown = previous = head.observe(self._now(), last_known=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
 from ..._model.heads import Head
-from ..._model.records import Cell
+from ..._model.records import DELETED, Cell
 from ..._model.status import Status
 from ..partition import Partition
 from ..waiting import Sleeper
@@ -75,7 +75,7 @@ class Load:
     """With `terms` it is one caller's refresh, and nobody else shares it."""
 
     __slots__ = (
-        *("_asked_at", "base", "epoch", "first_seen", "holder", "metadata"),
+        *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "metadata"),
         *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
     )
 
@@ -97,9 +97,16 @@ class Load:
         """Whether its result can no longer be stored, so that a new caller needs another load."""
         if self.base is None:
             return self.phase in (Phase.RELEASING, Phase.ENDED)
-        head = self.partition.head
-        changed_at = head.revision if self.partition.values.repeatable else head.record.replaced_at
-        return self.phase is not Phase.LOADING or changed_at > self.base.revision
+        return self.phase is not Phase.LOADING or self.overtaken_by(self.partition.head)
+
+    def overtaken_by(self, head: Head) -> bool:
+        """Whether a write since its loader started has to win over its result."""
+        assert self.base is not None
+        if head.revision == self.base.revision:
+            return False
+        if head.record.operation == DELETED:  # it may only have expired, or others been removed
+            return head.record.deleted_at > self._checked
+        return self.partition.values.repeatable or head.record.replaced_at > self.base.revision
 
     def move_to(self, phase: Phase) -> None:
         assert phase in _TRANSITIONS[self.phase], f"{self.phase} cannot lead to {phase}"
@@ -125,6 +132,7 @@ class Load:
     def fix_base(self, epoch: Cell) -> None:
         self.move_to(Phase.LOADING)
         self.base, self.epoch = self.partition.head, epoch
+        self._checked = self.partition.checked
 
     def mark_overdue(self) -> None:
         self.overdue = True

@@ -72,7 +72,7 @@ class LoadRunner:
                 if (receipt := receipts.if_live(cells.get(receipt_key), self._now())) is not None:
                     return receipt
                 if terms.expected is not None:
-                    writes.expect(partition.head, terms.expected)
+                    writes.expect(partition.head, terms.expected, self._now())
             if not load.is_needed(self._now(), self._is_watched):
                 return None
             if holder is None or holder.holds:
@@ -121,9 +121,8 @@ class LoadRunner:
         self._storage.check_writable(load.partition.address)
 
     async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
-        assert load.base is not None
-        terms = Terms(load.base.revision, load.metadata, load.terms.key if load.terms else None)
-        write = LoadWrite(load.partition, writes.loaded, fetched, terms, load.epoch, load.holder)
+        terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
+        write = LoadWrite(load, writes.loaded, fetched, terms, load.epoch, load.holder)
         write.try_send(self._directory)
         return await write.wait()
 

@@ -10,9 +10,9 @@ from ..._model import writes
 from ..._model.records import Cell
 from ..actors.directory import Directory
 from ..commits.proposal import Proposal
-from ..partition import Partition
 from ..writes.lease import Holder
 from ..writes.write import Terms, Write
+from .load import Load
 
 
 class _Spared(Condition):
@@ -30,19 +30,19 @@ class _Spared(Condition):
 class LoadWrite(Write):
     """If a guard on a cell fails, its result is that cell's key, or the receipt that it holds."""
 
-    __slots__ = ("_epoch", "_holder")
+    __slots__ = ("_epoch", "_holder", "_load")
 
     def __init__(
         self,
-        partition: Partition,
+        load: Load,
         rule: writes.Rule,
         argument: object,
         terms: Terms,
         epoch: Cell | None,
         holder: Holder | None,
     ) -> None:
-        Write.__init__(self, partition, rule, argument, terms)
-        self._epoch, self._holder = epoch, holder
+        Write.__init__(self, load.partition, rule, argument, terms)
+        self._load, self._epoch, self._holder = load, epoch, holder
 
     def try_send(self, directory: Directory) -> bool:
         """It ignores the mailbox's bound, since the writes that fill it may wait for this load."""
@@ -54,6 +54,8 @@ class LoadWrite(Write):
         self._directory.leave(self.partition, used=False)
 
     def propose(self, proposal: Proposal) -> Any:
+        if self._load.overtaken_by(base := proposal.base(self.partition)):
+            raise writes.mismatch(base, base.revision - 1)
         if self._epoch is not None:
             proposal.require(_Spared(self._epoch, self.partition.address[2]), self.unmet)
         result = super().propose(proposal)

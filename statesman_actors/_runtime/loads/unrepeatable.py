@@ -146,7 +146,7 @@ class UnrepeatableRunner(LoadRunner):
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
         for failures in itertools.count(1):
             guard = None if kept.invalidated else load.epoch
-            write = LoadWrite(partition, writes.keep, kept, terms, guard, holder)
+            write = LoadWrite(load, writes.keep, kept, terms, guard, holder)
             try:
                 write.try_send(self._directory)
                 result = await write.wait()

@@ -103,8 +103,9 @@ class Waiters:
             return await key.replay(self._storage, partition, receipt)
 
         def ask() -> Load:
-            if expected is not None and partition.head.revision > expected:
-                raise writes.mismatch(partition.head, expected)
+            head = partition.head.at(self._now())
+            if expected is not None and head.revision > expected:
+                raise writes.mismatch(head, expected)
             if expected is None and key is None:
                 load = self._scheduler.shared(partition)
             else:

@@ -46,6 +46,7 @@ class Delivery(Write):
         self._letters = letters
 
     def propose(self, proposal: Proposal) -> Any:
+        proposal.base(self.partition)
         if self.edit is not None and not self._may_edit(self.edit, proposal):
             return self.answer(NeedsLoad(self.partition))
         done, parked = 0, list[BaseException]()

@@ -1,20 +1,24 @@
-"""Prunes in the background, woken by commits and by records that grow too old to keep."""
+"""Prunes history and removes deleted partitions, woken by commits and by the passing of time."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import trio
 
-from ..._ledger import prune
+from ..._ledger import prune, removal
+from ..._ledger.draft import Draft
 from ..._model.checks import MAX_NUMBER
 from ..._model.errors import StatesmanError, WriterChangedError
 from ..._model.policies import Retention
 from ..._model.times import FOREVER, micros
 from ..commits.committer import Committed
 from ..heads import HeadChecker
+from ..states import States
 from ..storage import Storage
 from ..waiting import Wakeup
+from .expiry import Expiry
 
 _DELAY = 1
 """Pruning trails the log by a second or a step, so that a feed which keeps up meets no gap."""
@@ -30,22 +34,26 @@ class Pruner:
     def __init__(
         self,
         root: str,
-        retentions: Mapping[str, Retention],
+        states: States,
+        expiry: Expiry,
         checker: HeadChecker,
         storage: Storage,
         followed: Callable[[], bool],
         now: Callable[[], int],
     ) -> None:
-        self._root, self._retentions = root, retentions
+        self._root, self._retentions, self._expiry = root, states.retentions, expiry
+        # A load cannot tell its own partition's removal from another's, and would start over.
+        self._delays = {s.path: micros(s.state.refresh.timeout) * bool(s.state.loader) for s in states}
         self._checker, self._storage, self._now = checker, storage, now
-        self._bounded = bool(storage.provider.capabilities.retention) or any(retentions.values())
+        self._bounded = bool(storage.provider.capabilities.retention) or any(states.retentions.values())
+        self._watches_writes = self._bounded or bool(expiry.lifetimes)
         self._wanted, self._pressing = Wakeup(), Wakeup()
         self._upto = 0  # where the round that is under way, or about to be, will stop
         self._followed = followed
         self._bytes = self._commits = 0  # committed since then
 
     def notice(self, committed: Committed) -> None:
-        if self._bounded or any(proposal.receipts for proposal in committed.proposals):
+        if self._watches_writes or any(p.receipts or p.deleted for p in committed.proposals):
             self._wanted.set()
             if committed.position - self._upto >= prune.STEP:
                 self._pressing.set()
@@ -58,23 +66,32 @@ class Pruner:
 
     def look_again(self, _: None = None) -> None:
         """There may be work that `notice` has not seen."""
-        if self._bounded:
+        if self._watches_writes:
             self._wanted.set()
 
-    async def prune(self, upto: int = MAX_NUMBER) -> int:
+    def expect_removals(self, _: None = None) -> None:
+        self._wanted.set()
+
+    async def prune(self) -> None:
+        """Do now all that the background would get to."""
+        await self._expiry.delete_expired()
+        await self._prune((await self._checker.end_of_log())[0], dict.fromkeys(self._delays, 0))
+
+    async def _prune(self, upto: int, delays: Mapping[str, int]) -> int:
         """Take steps until there is nothing to do. Returns when time will bring more."""
-        upto = min(upto, (await self._checker.end_of_log())[0])
-        while True:
-            progress = await self._storage.write(
-                lambda draft: prune.step(draft.tx, self._root, self._retentions, draft.now, upto)
-            )
-            if not progress.more:
-                return progress.wake_at
+        while (progress := await self._storage.write(partial(self._step, upto, delays))).more:
+            pass
+        return progress.wake_at
+
+    def _step(self, upto: int, delays: Mapping[str, int], draft: Draft) -> prune.Progress:
+        pruned = prune.step(draft.tx, self._root, self._retentions, draft.now, upto)
+        removed = removal.step(draft, self._root, delays, upto)
+        return prune.Progress(pruned.more or removed.more, min(pruned.wake_at, removed.wake_at))
 
     async def run(self) -> None:
         if self._storage.provider.read_only:
             return
-        wake_at = 0 if self._bounded else self._storage.ledger.sweep_at
+        wake_at = 0 if self._watches_writes else self._storage.ledger.sweep_at
         while True:
             await self._wanted.wait_until(wake_at, self._now())
             try:
@@ -85,9 +102,10 @@ class Pruner:
                 wake_at = self._now() + micros(_RETRY)
 
     async def _prune_soon(self) -> int:
+        expires_at = await self._expiry.delete_expired()
         self._upto = (await self._checker.end_of_log())[0]
         self._pressing.clear()
         self._bytes = self._commits = 0
         with trio.move_on_after(_DELAY):
             await self._pressing.wait()
-        return await self.prune(self._upto)
+        return min(expires_at, await self._prune(self._upto, self._delays))

@@ -32,11 +32,12 @@ async def recall(storage: Storage, found: Mapping[Partition, Receipt]) -> dict[P
     read = brief(lambda tx, _: pins.values(tx, wanted), len(wanted))
     values = await storage.read_at_tip(read) if wanted else {}
 
-    def whole(record: Record) -> Record:
+    def whole(partition: Partition, record: Record) -> Record:
+        record = replace(record, address=partition.address)  # erasing takes the name out
         place = record.address, record.revision
         return replace(record, value=values[place]) if place in values else heads.get(place, record)
 
     return {
-        partition: replace(r, after=whole(r.after), before=r.before and whole(r.before))
-        for partition, r in found.items()
+        p: replace(r, after=whole(p, r.after), before=r.before and whole(p, r.before))
+        for p, r in found.items()
     }

@@ -11,6 +11,7 @@ from ..._model import writes
 from ..._model.definition import reducer_for
 from ..._model.editing import Editor
 from ..._model.heads import Head
+from ..._model.records import absent, describe
 from ..._model.steps import Step
 from ..._model.times import to_datetime
 from ..._model.values import Encoded
@@ -29,7 +30,7 @@ class NotAtHand(BaseException):
 class Transaction:
     """What a transaction's function reads and writes through. It sees its own writes."""
 
-    __slots__ = ("_at_hand", "_bases", "_editor", "_missing", "_now", "_read", "_steps", "_written")
+    __slots__ = ("_at_hand", "_bases", "_deleted", "_editor", "_missing", "_now", "_read", "_steps", "_written")
 
     def __init__(
         self, bases: dict[Partition, Head], now: int, at_hand: Callable[[Partition], bool]
@@ -38,6 +39,7 @@ class Transaction:
         self._read: set[Partition] = set()
         self._written: dict[Partition, tuple[Encoded, Callable[[Head, Encoded, int], Head]]] = {}
         self._steps: list[tuple[Partition, Step[Any]]] = []  # those that list messages or effects
+        self._deleted: dict[Partition, None] = {}
         self._missing: Partition | None = None
         self._editor = Editor()
 
@@ -49,7 +51,9 @@ class Transaction:
         """The value that `update` would start from."""
         partition = self._listed(handle)
         value: T
-        if partition in self._written:
+        if partition in self._deleted:
+            value = self._editor.start(Head(partition.values, absent(partition.address)))
+        elif partition in self._written:
             written = self._written[partition][0]
             value = self._editor.resume(partition.values, partition.address, written)
         elif partition in self._read or self._at_hand(partition):
@@ -78,7 +82,16 @@ class Transaction:
                 self._written[partition] = self._written[partition][0], writes.derive_if_changed
         return value
 
+    def delete(self, handle: PartitionHandle[Any]) -> None:
+        """Delete the partition, as `Handle.delete` does. Nothing can be written to it after."""
+        self._deleted[self._listed(handle)] = None
+
     def _write(self, partition: Partition, value: object, *, edited: bool) -> None:
+        if partition in self._deleted:
+            raise ValueError(
+                f"{describe(partition.address)} is deleted by this transaction, so it cannot also "
+                "write it. To replace the value, use tx.set alone."
+            )
         rule = writes.derive if edited and partition in self._read else writes.set_
         encoded = self._editor.encode(partition.values, value, partition.address)
         self._written[partition] = encoded, rule
@@ -105,4 +118,8 @@ class Transaction:
         for p, _ in self._steps:
             if heads[p] is bases[p]:
                 heads[p] = writes.derive_with_work(bases[p], self._written[p][0], self._now)
+        for p in self._deleted:
+            # A load may be about to store its first value, and only a record can stop that.
+            busy = p in self._written or p.state.loader is not None or not p.values.repeatable
+            heads[p] = writes.delete(bases[p], busy, self._now)
         return result, heads

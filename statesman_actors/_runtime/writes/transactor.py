@@ -73,7 +73,7 @@ class _TransactionRequest(Spanning):
             for partition in self.partitions:
                 if partition not in taken and key.claim(proposal, partition, self.unmet):
                     return None
-        bases = {partition: proposal.heads[partition] for partition in self.partitions}
+        bases = {partition: proposal.base(partition) for partition in self.partitions}
         now = proposal.now
         tx = Transaction(
             bases, now, lambda p: p not in edits or edits[p].may_start_from(bases[p], now)
@@ -99,10 +99,12 @@ class _TransactionRequest(Spanning):
         for index, (partition, head) in enumerate(changed, 1):
             head.record.label(metadata, rest=len(changed) - index)
             proposal.append(partition, head)
+        if tx._deleted:
+            proposal.erase(*tx._deleted)
         if key and written:
             for partition, base in bases.items():
                 after = written.get(partition)
-                records = (base.record,) if after is None else (after.record, base.record)
+                records = (base.at(now).record,) if after is None else (after.record, base.record)
                 key.issue(proposal, partition, *records, transaction=True)
         return _Outcome(result, bases | written, proposal, len(proposal.records))
 

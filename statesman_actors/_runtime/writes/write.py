@@ -28,6 +28,8 @@ class Terms(NamedTuple):
 
 NO_TERMS = Terms()
 
+_ERASING = writes.erase, writes.delete
+
 
 class Write(Request):
     """Its result is the new head, the receipt of an earlier call, or `NeedsLoad`.
@@ -105,11 +107,11 @@ class Write(Request):
 
     def propose(self, proposal: Proposal) -> Any:
         partition, (expected, metadata, key) = self.partition, self.terms
-        base = proposal.heads[partition]
+        base = proposal.base(partition)
         if key is not None and (earlier := key.claim(proposal, partition, self.unmet)) is not None:
             return earlier
         if expected is not None:
-            writes.expect(base, expected)
+            writes.expect(base, expected, proposal.now)
         if self.edit is not None and not self._may_edit(self.edit, proposal):
             # With a key it stays in the commit, which may find a receipt. A repeat is then
             # answered from that, and needs no answer from the source.
@@ -121,8 +123,10 @@ class Write(Request):
             if metadata is not None:
                 head.record.label(metadata)
             proposal.append(partition, head)
-            if self._rule is writes.erase:
-                proposal.erase(partition)
+        elif self._rule is writes.delete:
+            head = head.at(proposal.now)
+        if self._rule in _ERASING:
+            proposal.erase(partition)
         if key is not None and head.record.error is None:
             key.issue(proposal, partition, head.record)
         return head
@@ -139,12 +143,14 @@ class Write(Request):
         partition, (_, metadata, key), (head, step) = self.partition, self.terms, stepped
         assert self._outbox is not None
         entries = self._outbox.of_step(partition, step, head.revision, proposal.now)
-        asked = self._rule is writes.ask
+        asked, changed = self._rule is writes.ask, head is not proposal.heads[partition]
+        if not changed:
+            head = head.at(proposal.now)
         if key is not None and asked:
             key.issue_reply(proposal, partition, head.record, self._argument[1], step.reply)
         elif key is not None:
             key.issue(proposal, partition, head.record)
-        if head is not proposal.heads[partition]:
+        if changed:
             head.record.label(metadata)
             proposal.append(partition, head)
         if entries:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import astuple
 
+from ..._model.keys import FLOOR, SEPARATOR
 from ..._model.records import Tip
 from ..plan import BLANK, Plan
 from ..sql import queries
@@ -29,15 +30,21 @@ _REPLACE_CELL = (
 )
 
 
-def _head(namespace: str) -> str:
+def _head(namespace: str, *, optional: bool = False) -> str:
     same = "h.root = i.root AND h.path = i.path AND h.partition = i.partition"
-    return _d.look_up("statesman_heads", "h", f"h.namespace = {namespace} AND {same}")
+    return _d.look_up("statesman_heads", "h", f"h.namespace = {namespace} AND {same}", optional=optional)
 
 
 def _cell(key: str) -> str:
     found = f"c.namespace = n.id AND c.key = {key}"
     return _d.look_up("statesman_cells", "c", found, optional=True)
 
+
+_FLOOR = (
+    "(SELECT CAST(CAST(f.value AS jsonb) ->> 0 AS bigint) FROM statesman_cells f "
+    f"WHERE f.namespace = n.id AND f.key = '{FLOOR}{SEPARATOR}' || i.root || '{SEPARATOR}' || i.path)"
+)
+"""The revision of a partition without rows, or NULL if its state has had none removed."""
 
 _GATE = _d.placeholders(f"""
 INSERT INTO statesman_cells AS old (namespace, key, expires, value)
@@ -50,8 +57,8 @@ AND NOT EXISTS (SELECT FROM ({_d.input((("session", int), ("position", int)))}) 
  {_cell("? || CAST(i.session AS text)")}
  WHERE i.position > CASE WHEN i.session IN (0, n.last_session) THEN n.position
  ELSE COALESCE(CAST(c.value AS bigint), 0) END OFFSET 0)
-AND NOT EXISTS (SELECT FROM ({_d.input(queries.PAIR)}) i {_head("n.id")}
- WHERE h.revision <> i.number OFFSET 0)
+AND NOT EXISTS (SELECT FROM ({_d.input(queries.PAIR)}) i {_head("n.id", optional=True)}
+ WHERE COALESCE(h.revision, {_FLOOR}) <> i.number OFFSET 0)
 AND NOT EXISTS (SELECT FROM ({_d.input(queries.CELL)}) i {_cell("i.key")}
  WHERE (c.value, c.expires) IS DISTINCT FROM (i.value, i.expires) OFFSET 0)
 {_REPLACE_CELL}

@@ -17,6 +17,7 @@ def stored_format(connection: Connection) -> int:
 def _build_for_format_1(query: Query, dialect: type[Dialect], *variant: Hashable) -> str:
     sql = build(query, dialect, *variant)
     sql = sql.replace("last_session, since", "0, position")
+    sql = sql.replace("r.value_at", "CAST(NULL AS BIGINT)")
     return sql.replace("r.skew", "0").replace("r.fired", "CAST(NULL AS TEXT)")
 
 

@@ -8,4 +8,5 @@ FORMAT_2 = (
     "UPDATE statesman_namespaces SET last_session = 1 WHERE last_session = 0 AND position > 0",
     "ALTER TABLE statesman_records ADD COLUMN skew bigint NOT NULL DEFAULT 0",
     "ALTER TABLE statesman_records ADD COLUMN fired text",
+    "ALTER TABLE statesman_records ADD COLUMN value_at bigint",
 )

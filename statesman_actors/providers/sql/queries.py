@@ -11,7 +11,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 
-from ..._model.records import ERASED
+from ..._model.flags import FIRST
+from ..._model.keys import REMOVED
+from ..._model.records import DELETED, ERASED
 from ..protocol import Field
 from .connection import NAMESPACE_SPAN, Columns, Dialect
 
@@ -45,7 +47,7 @@ _CONTENT: Columns = (  # the fields of Record, between `address` and `position`
     ("metadata", str),
 )
 _PLACE: Columns = (("position", int), ("rest", int), ("commit_id", int), ("skew", int))
-RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE, ("fired", str))
+RECORD: Columns = (*_ADDRESS, *_CONTENT, *_PLACE, ("fired", str), ("value_at", int))
 
 _CONTENT_NAMES = ", ".join(name for name, _ in _CONTENT)
 _POSITION = f"r.id % {NAMESPACE_SPAN}"
@@ -72,7 +74,16 @@ def tip(d: Dialect) -> str:
 def heads(d: Dialect) -> str:
     # A head whose record is missing gives a row of nulls, which is reported as damage.
     found = f"{_input_heads(d)} {revisions(d, optional=True)} WHERE h.revision <> i.number"
-    return _with_input(d, PAIR, _records_as_json(d, found))
+    # The second column says whether any partition has ever been removed.
+    removed = f"(SELECT 1 FROM statesman_cells WHERE namespace = ? AND key = '{REMOVED}')"
+    select = f"SELECT ({_records_as_json(d, found)}), {removed}"
+    return _with_input(d, PAIR, select)
+
+
+def rowless(d: Dialect) -> str:
+    found = _input_heads(d, optional=True)
+    select = f"SELECT i.root, i.path, i.partition, i.number {found} WHERE h.id IS NULL"
+    return _with_input(d, PAIR, _as_json(d, f"{_address(d)}, number", select))
 
 
 def records(d: Dialect) -> str:
@@ -210,8 +221,10 @@ def put_heads(d: Dialect) -> str:
 
 def insert_records(d: Dialect) -> str:
     insert = (
-        f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew, fired) "
-        f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew, i.fired "
+        f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew, "
+        "fired, value_at) "
+        f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew, "
+        "i.fired, i.value_at "
     )
     return _with_input(d, RECORD, insert + _input_heads(d))
 
@@ -232,11 +245,23 @@ def blank_head(d: Dialect) -> str:
 
 def blank_records(d: Dialect) -> str:
     update = (
-        f"UPDATE statesman_records SET operation = {ERASED}, size = 0, value = NULL, "
-        "version = 1, fresh_until = NULL, due = NULL, flags = 0, error = NULL, "
-        f"metadata = NULL, fired = NULL WHERE head = (SELECT h.id {_input_heads(d)})"
+        "UPDATE statesman_records SET size = 0, value = NULL, version = 1, fresh_until = NULL, "
+        f"operation = CASE operation WHEN {DELETED} THEN {DELETED} ELSE {ERASED} END, "
+        f"due = NULL, flags = flags & {FIRST}, error = NULL, metadata = NULL, fired = NULL, "
+        f"value_at = NULL WHERE head = (SELECT h.id {_input_heads(d)})"
     )
     return _with_input(d, _ADDRESS, update)
+
+
+def remove_records(d: Dialect) -> str:
+    rows = f"SELECT r.id {_input_heads(d)} {revisions(d, '<= h.revision')}"
+    delete = f"DELETE FROM statesman_records WHERE id {d.among.format(rows)}"
+    return _with_input(d, _ADDRESS, delete)
+
+
+def remove_heads(d: Dialect) -> str:
+    rows = d.among.format(f"SELECT h.id {_input_heads(d)}")
+    return _with_input(d, _ADDRESS, f"DELETE FROM statesman_heads WHERE id {rows}")
 
 
 def put_cells(d: Dialect) -> str:
@@ -266,10 +291,10 @@ def _head(d: Dialect, head_id: str) -> str:
     return d.look_up("statesman_heads", "h", f"h.id = {head_id}")
 
 
-def _input_heads(d: Dialect) -> str:
+def _input_heads(d: Dialect, *, optional: bool = False) -> str:
     """Each address `i` of the input with its head `h`. It takes the namespace."""
     same = "h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition"
-    return f"FROM input i {d.look_up('statesman_heads', 'h', same)}"
+    return f"FROM input i {d.look_up('statesman_heads', 'h', same, optional=optional)}"
 
 
 def _with_input(d: Dialect, columns: Columns, sql: str) -> str:
@@ -286,9 +311,10 @@ def _records_as_json(d: Dialect, found: str) -> str:
     small_value = f"CASE WHEN r.size <= {INLINE_BYTES} THEN r.value END AS value"
     select = (
         f"SELECT h.root, h.path, h.partition, {_content_of('r').replace('r.value', small_value)}, "
-        f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew, r.fired AS fired {found}"
+        f"{_POSITION} AS position, r.rest, r.commit_id, r.skew AS skew, r.fired AS fired, "
+        f"r.value_at AS value_at {found}"
     )
-    rest = "position, rest, commit_id, skew, fired"
+    rest = "position, rest, commit_id, skew, fired, value_at"
     return _as_json(d, f"{_address(d)}, {_CONTENT_NAMES}, {rest}", select)
 
 

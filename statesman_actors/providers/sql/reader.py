@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..._model.errors import ProviderError
 from ..._model.records import Address, Cell, Extent, Record, Stamp, Tip
 from ..paging import first_page
-from ..protocol import Field, Pairs, Ranges, Reader
+from ..protocol import Field, Pairs, Ranges, Reader, vacancies
 from . import damage, queries
 from .batches import as_input, flat
 from .connection import NAMESPACE_SPAN, Connection
@@ -40,10 +40,18 @@ class SqlReader(Reader):
         return damage.typed(self.rows(queries.tip, self.namespace), tuple[Tip])[0]
 
     def heads(self, known: Pairs) -> list[Record]:
-        return self._fetch(queries.heads, known)
+        rows = self._over(flat(known), queries.heads, self.namespace, self.namespace)
+        found = self._with_large_values([record for row in rows for record in _records(row[0])])
+        if rows and rows[0][1]:
+            answered = {record.address for record in found}
+            rest = flat([pair for pair in known if pair[0] not in answered])
+            rows = self._over(rest, queries.rowless, self.namespace)
+            found += vacancies(self, [pair for (text,) in rows for pair in _located(text)])
+        return found
 
     def records(self, wanted: Pairs) -> list[Record]:
-        return self._fetch(queries.records, wanted)
+        rows = self._over(flat(wanted), queries.records, self.namespace)
+        return self._with_large_values([record for (text,) in rows for record in _records(text)])
 
     def log(
         self,
@@ -124,10 +132,6 @@ class SqlReader(Reader):
         for text in as_input(batch):
             found += self.rows(query, text, *rest, variant=variant)
         return found
-
-    def _fetch(self, query: Query, pairs: Pairs) -> list[Record]:
-        rows = self._over(flat(pairs), query, self.namespace)
-        return self._with_large_values([record for (text,) in rows for record in _records(text)])
 
     def _whole(self, cell: Cell) -> Cell:
         if cell.value is not None:

@@ -65,6 +65,12 @@ class SqlWriter(SqlReader, Writer):
         self._change_over([address], queries.blank_head, self.namespace)
         self._change_over([address], queries.blank_records, self.namespace)
 
+    def remove(self, addresses: Sequence[Address]) -> bool:
+        self.blanked = True
+        self._change_over(addresses, queries.remove_records, self.namespace)
+        self._change_over(addresses, queries.remove_heads, self.namespace)
+        return True
+
     def put(self, cells: Sequence[Cell]) -> None:
         stored = [cell for cell in cells if cell.value is not None]
         deleted = [(cell.key,) for cell in cells if cell.value is None]

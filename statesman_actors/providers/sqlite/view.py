@@ -12,7 +12,7 @@ def _readable(time: str) -> str:
 CURRENT = current(
     states="json_each(CASE WHEN json_valid(m.value) THEN m.value END, '$.states') s",
     path="json_extract(s.value, '$.path')",
-    seconds="json_extract(s.value, '$.freshness.fresh_for')",
+    seconds=lambda name: f"json_extract(s.value, '$.{name}')",
     now="(SELECT strftime('%s', 'now') * 1000000 + substr(strftime('%f', 'now'), 4) * 1000)",
     readable=_readable,
     fault="json_remove(r.error, '$.message')",

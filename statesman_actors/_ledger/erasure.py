@@ -1,0 +1,32 @@
+"""Taking partitions' content out of storage, wherever it may be."""
+
+from collections.abc import Sequence
+
+from .._model import keys
+from .._model.records import Address
+from ..providers.protocol import Writer
+from . import catalog, cursors, entries, pins, queue, receipts
+from .draft import Draft
+
+
+def erase(draft: Draft, addresses: Sequence[Address]) -> None:
+    """Their records stay, as tombstones. The work that waits for them goes."""
+    tx = draft.tx
+    for address in addresses:
+        tx.blank(address)
+    forget(tx, addresses)
+    queue.remove_all(tx, list(set(addresses)))
+    for root in {address[0] for address in addresses}:
+        cursors.blank_failures(tx, root)
+    if draft.tip.position > draft.start.position:
+        # This tells the subscribers of every process to drop what they have read ahead.
+        tx.put([catalog.cell(keys.ERASED, draft.tip.position)])
+
+
+def forget(tx: Writer, addresses: Sequence[Address]) -> None:
+    """Remove what cells hold of these partitions' values."""
+    if tx.scan(keys.key(keys.RECEIPT, ""), None, 1):
+        receipts.blank(tx, addresses)
+    if any(tx.scan(keys.key(kind, ""), None, 1) for kind in (keys.PIN, keys.COPY)):
+        pins.erase(tx, addresses)
+    entries.remove_all(tx, addresses)
