@@ -16,7 +16,18 @@ from .._model import deadlines, keys
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
-from .._model.records import DELETED, ERASED, Floor, OPERATIONS, Address, Cell, Record, Tip, absent, describe
+from .._model.records import (
+    DELETED,
+    ERASED,
+    OPERATIONS,
+    Address,
+    Cell,
+    Floor,
+    Record,
+    Tip,
+    absent,
+    describe,
+)
 from .latest import Last, Latest
 from .stored import UsableManifest
 
@@ -162,7 +173,9 @@ class Audit:
                 return text
             # The log may end with a removal, whose cell has perhaps not been seen yet.
             if position > self._before.position:
-                self._past_records.append((position, Problem(cell.key, f"cell {cell.key!r}: {text}")))
+                self._past_records.append(
+                    (position, Problem(cell.key, f"cell {cell.key!r}: {text}"))
+                )
                 break
         return None
 
@@ -179,7 +192,11 @@ def _positions(kind: str, cell: Cell, content: Any) -> list[int]:
         return [*cursor.positions.values(), cursor.origin or 0]
     if kind == keys.LISTED:
         return entries.positions_in(cell)
-    return [content] if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED, keys.EXPIRY) else []
+    return (
+        [content]
+        if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED, keys.EXPIRY)
+        else []
+    )
 
 
 def _usable(kind: str, cell: Cell, content: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from .._ledger import past
+from .._model.flags import FIRST
 from .._model.records import OPERATIONS, Address, Record, absent
 from .._model.snapshots import HIDDEN
 from .._model.status import fresh_until, status_at
@@ -78,7 +79,8 @@ def history_page(
     page = [show(state, record) for record in (found[:-1] if more else found)]
     if diff:
         for shown, record in zip(page, found, strict=False):
-            shown["changes"] = _changes(state, by_revision.get(record.revision - 1), record)
+            earlier = 0 if record.flags & FIRST else record.revision - 1
+            shown["changes"] = _changes(state, by_revision.get(earlier), record)
     return page, more
 
 

@@ -10,9 +10,10 @@ import msgspec
 from .._ledger import catalog
 from .._model import checks, keys
 from .._model.policies import Retention
-from .._model.records import Address
+from .._model.records import Address, Record, absent
+from .._model.status import is_gone
 from .._model.times import FOREVER, micros
-from ..providers.inspection import Inspector
+from ..providers.inspection import Ages, Inspector
 from ..providers.protocol import Reader, walk_cells
 
 
@@ -34,6 +35,7 @@ class _State(msgspec.Struct):
     freshness: _Freshness
     refresh: _Refresh
     retention: Retention
+    expire_after: float | None = None
 
 
 class UsableManifest(msgspec.Struct):
@@ -54,6 +56,7 @@ class StoredState:
     partitioned: bool | None = None
     fresh_for: int = FOREVER
     retention: Retention = attrs.Factory(Retention)
+    kept_for: int = FOREVER
 
     def address(self, partition: str | None) -> Address:
         if self.partitioned and partition is None:
@@ -62,6 +65,13 @@ class StoredState:
             raise ValueError(f"{self.path} has no partitions. Leave the partition out.")
         name = "" if partition is None else checks.text(partition, "a partition")
         return self.root, self.path, name
+
+    def seen(self, head: Record, now: int) -> Record:
+        """The head as a reader takes it: never written, if it is deleted or has expired."""
+        return absent(head.address) if is_gone(head, self.kept_for, now) else head
+
+    def at(self, now: int) -> Ages:
+        return Ages(now, self.fresh_for, self.kept_for)
 
 
 def usable_manifests(tx: Reader) -> dict[str, Any]:
@@ -86,12 +96,16 @@ def states(tx: Reader) -> list[StoredState]:
 def _state(root: str, path: str, sensitive: bool, declared: Any) -> StoredState:
     if declared is None:
         return StoredState(root, path, sensitive)
-    fresh_for = declared["freshness"]["fresh_for"]
     return StoredState(
         root,
         path,
         sensitive,
         declared["partitioned"],
-        FOREVER if fresh_for is None else micros(fresh_for),
+        _duration(declared["freshness"]["fresh_for"]),
         catalog.kept(Retention(**declared["retention"]), sensitive),
+        _duration(declared.get("expire_after")),
     )
+
+
+def _duration(seconds: float | None) -> int:
+    return FOREVER if seconds is None else micros(seconds)

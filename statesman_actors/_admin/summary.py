@@ -39,7 +39,7 @@ def gather(tx: Reader, namespace: str, manifests: dict[str, Any], now: int) -> S
 
 
 def _state(inspector: Inspector, state: StoredState, now: int) -> Shown:
-    counts = inspector.counts(state.root, state.path, now, state.fresh_for)
+    counts = inspector.counts(state.root, state.path, state.at(now))
     return {
         "path": state.path,
         "declared": state.partitioned is not None,

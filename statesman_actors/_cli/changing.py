@@ -9,7 +9,7 @@ import click
 
 from .._admin import backup
 from .._admin.stored import StoredState
-from .._ledger import catalog, rewrite
+from .._ledger import catalog, claims, rewrite
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
 from .._ledger.session import system_time
@@ -52,8 +52,10 @@ async def invalidate(
 
 def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
     head = head_of(draft.tx, address)
-    if not head.revision:  # stop its first load, but leave no record of a mistyped name
-        rewrite.start_invalidation(draft, *address)
+    if not state.seen(
+        head, system_time()
+    ).revision:  # stop its first load, but leave no record of a mistyped name
+        rewrite.start_invalidation(draft, *address[:2], claims.only(address[2]))
         return 0
     return len(rewrite.invalidate(draft, [head], system_time(), state.sensitive))
 

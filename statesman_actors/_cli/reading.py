@@ -68,7 +68,7 @@ async def ls(
     def read(tx: Reader) -> list[tuple[str, str, int, int]]:
         state = find_state(tx, root, path)
         wanted = status, after, limit + 1
-        return Inspector(tx).heads(state.root, path, system_time(), state.fresh_for, *wanted)
+        return Inspector(tx).heads(state.root, path, state.at(system_time()), *wanted)
 
     async with store.open() as ledger:
         heads = await ledger.read(read)
@@ -111,11 +111,11 @@ async def get(
 
     def read(tx: Reader) -> Shown:
         state = find_state(tx, root, path)
-        address = state.address(partition)
+        address, now = state.address(partition), system_time()
         if as_of is None:
-            return show(state, head_of(tx, address), system_time())
-        then = past.Past(tx, {path: state.retention}, system_time(), **as_of)
-        return show(state, then.read([address])[0])
+            return show(state, state.seen(head_of(tx, address), now), now)
+        then = past.Past(tx, {path: state.retention}, now, **as_of)
+        return show(state, state.seen(then.read([address])[0], as_of.get("time", 0)))
 
     async with store.open() as ledger:
         shown = await ledger.read(read)

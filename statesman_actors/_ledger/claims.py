@@ -79,4 +79,6 @@ def spared(found: Cell | None, since: int, partition: str) -> bool:
     count, prefixes = content(found, [0, []])
     missed = count - since
     recent = tuple(prefixes[:missed])
-    return missed <= len(prefixes) and not (partition.startswith(recent) or only(partition) in recent)
+    return missed <= len(prefixes) and not (
+        partition.startswith(recent) or only(partition) in recent
+    )

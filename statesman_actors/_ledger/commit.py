@@ -6,11 +6,10 @@ import enum
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 
-from .._model import keys
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
-from . import erasure, removal, catalog, cursors, entries, pins, prune, queue, receipts
+from . import erasure, pins, prune, queue, receipts, removal
 from .draft import Draft
 from .guess import Guess, Unguessable
 from .receipts import Receipt

@@ -67,7 +67,13 @@ def expire_step(draft: Draft, root: str, path: str, kept_for: int, now: int) -> 
 
 
 def living(
-    tx: Reader, state: tuple[str, str], prefix: str, after: str | None, limit: int, kept_for: int, now: int
+    tx: Reader,
+    state: tuple[str, str],
+    prefix: str,
+    after: str | None,
+    limit: int,
+    kept_for: int,
+    now: int,
 ) -> list[str]:
     """The first `limit` partitions with a prefix that are not gone."""
     names: list[str] = []

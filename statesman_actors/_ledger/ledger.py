@@ -35,7 +35,7 @@ class Ledger(Session):
     def __init__(self, provider: Provider) -> None:
         super().__init__(provider)
         self.sweep_at = FOREVER
-        """When to look for expired receipts and deleted partitions, as of the last opening of a root."""
+        """When to look for expired receipts and deleted partitions, as of a root's opening."""
         self.sensitive: dict[str, frozenset[str]] = {}
         """The paths that were sensitive when each root was opened."""
         self.unrepeatable: dict[str, frozenset[str]] = {}

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from .._model.errors import HistoryNotRetainedError
-from .._model.policies import Retention
-from .._model.records import DELETED, Address, Extent, Record, absent, describe
 from .._model.flags import FIRST, VACANT
+from .._model.policies import Retention
+from .._model.records import DELETED, Address, Extent, Floor, Record, absent, describe, vacancy
 from .._model.status import is_gone
 from .._model.times import FOREVER, micros, to_datetime
 from ..providers.paging import PAGE_BYTES
@@ -20,7 +20,14 @@ _PAGE = 1000
 _FOLLOWING_BYTES = 1024 * 1024
 
 
-def history(tx: Reader, address: Address, limit: int, before: int | None, kept_for: int = FOREVER, now: int = 0) -> list[Record]:
+def history(
+    tx: Reader,
+    address: Address,
+    limit: int,
+    before: int | None,
+    kept_for: int = FOREVER,
+    now: int = 0,
+) -> list[Record]:
     """Stored records below revision `before`, newest first, back to the last deletion."""
     head = head_of(tx, address)
     newest = 0 if is_gone(head, kept_for, now) else head.revision
@@ -38,14 +45,16 @@ def history(tx: Reader, address: Address, limit: int, before: int | None, kept_f
     return found
 
 
-def following(tx: Reader, address: Address, revision: int, most: int, *, gone: bool = False) -> list[Record]:
+def following(
+    tx: Reader, address: Address, revision: int, most: int, *, gone: bool = False
+) -> list[Record]:
     """A page of the records right after a revision, oldest first. Empty if the next is pruned.
 
     If the partition was `gone` at that revision, the next may be any higher one.
     """
     page = tx.records([(address, revision + 1)])
-    if not page and gone and (first := first_revision(tx, address) or 0) > revision:
-        return following(tx, address, first - 1, max(1, most - (first - 1 - revision)))
+    if not page and gone and (gap := removed_deletion(tx, address)) and gap.revision > revision:
+        return following(tx, address, gap.revision, max(1, most - (gap.revision - revision)))
     if page and most > 1:
         fits = tx.locate("offset", [(address, page[0].offset + _FOLLOWING_BYTES)])[address]
         last = min(fits, revision + most, revision + _PAGE)
@@ -58,10 +67,20 @@ def pruned_upto(tx: Reader, address: Address) -> int:
     return tx.locate("position", [(address, 0)])[address]
 
 
-def first_revision(tx: Reader, address: Address) -> int | None:
-    """That of the oldest stored record, if the partition was gone before it."""
+def lost_upto(tx: Reader, address: Address) -> int:
+    """`pruned_upto`, but 0 if all that was removed came before a deletion."""
+    return 0 if removed_deletion(tx, address) else pruned_upto(tx, address)
+
+
+def removed_deletion(tx: Reader, address: Address) -> Record | None:
+    """What stands for the time before the oldest stored record, if the partition was gone then."""
     oldest = tx.records([(address, pruned_upto(tx, address) + 1)])
-    return oldest[0].revision if oldest and oldest[0].flags & FIRST else None
+    if not oldest:
+        return head if (head := head_of(tx, address)).flags & VACANT else None
+    first = oldest[0]
+    if not first.flags & FIRST:
+        return None
+    return vacancy(address, Floor(first.revision - 1, time=first.time))
 
 
 def preceding(tx: Reader, address: Address, before: int | None, most: int) -> list[Record]:

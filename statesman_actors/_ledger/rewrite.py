@@ -8,7 +8,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from .._model.declarations import State
-from .._model.records import DELETED, ERASED, REVERTED, Address, Extent, Record, invalidation, successor
+from .._model.records import (
+    DELETED,
+    ERASED,
+    REVERTED,
+    Address,
+    Extent,
+    Record,
+    invalidation,
+    successor,
+)
 from .._model.status import Status, fresh_until
 from .._model.times import or_none
 from ..providers.paging import first_page, pages

@@ -72,7 +72,9 @@ class Head:
         return Head(self.values, replace(self.record, **fields), value, cause)
 
     def fresh(self, now: int) -> bool:
-        return self.ready and now <= self.sure_until and (self._decodes or not self._to_be_replaced())
+        return (
+            self.ready and now <= self.sure_until and (self._decodes or not self._to_be_replaced())
+        )
 
     def servable(self, now: int) -> bool:
         """Whether the value may still be served while it is revalidated."""

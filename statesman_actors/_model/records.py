@@ -163,7 +163,9 @@ def vacancy(address: Address, floor: Floor) -> Record:
     Its revision is the state's floor, so a partition that is made again reuses no revision, and a
     writer who still holds an older head is in conflict.
     """
-    return Record(address, floor.revision, DELETED, floor.time, flags=VACANT, position=floor.asked_at)
+    return Record(
+        address, floor.revision, DELETED, floor.time, flags=VACANT, position=floor.asked_at
+    )
 
 
 def place(records: Iterable[Record], after: Tip, commit_id: int, now: int) -> tuple[int, int]:

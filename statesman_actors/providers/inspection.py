@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .._model.errors import ProviderError
 from .._model.records import describe
-from .._model.status import status_at_sql
+from .._model.status import is_there_sql, status_at_sql
 from .paging import first_page
 from .protocol import Busy, Reader
 from .sql.connection import NAMESPACE_SPAN, Dialect
@@ -19,6 +19,14 @@ from .sql.reader import SqlReader
 from .sqlite.connection import SQLiteConnection
 
 _STATUS = status_at_sql("given.fresh_for", "given.now")
+
+
+class Ages(NamedTuple):
+    """A moment, and a state's policies that decide what its heads are then."""
+
+    now: int
+    fresh_for: int
+    kept_for: int
 
 
 class Contents(NamedTuple):
@@ -80,23 +88,22 @@ class Inspector:
             found.append(typed(path, str))
         return found[1:]
 
-    def counts(self, root: str, path: str, now: int, fresh_for: int) -> dict[str, int]:
+    def counts(self, root: str, path: str, ages: Ages) -> dict[str, int]:
         """How many of a state's partitions have each status."""
-        return dict(self._rows(_status_counts, now, fresh_for, self._namespace, root, path))
+        return dict(self._rows(_status_counts, *ages, self._namespace, root, path))
 
     def heads(
         self,
         root: str,
         path: str,
-        now: int,
-        fresh_for: int,
+        ages: Ages,
         status: str | None,
         after: str | None,
         limit: int,
     ) -> list[tuple[str, str, int, int]]:
         """Partition, status, revision and commit time of the next heads with a status."""
         filters = [given for given in (after, status) if given is not None]
-        parameters = now, fresh_for, self._namespace, root, path, *filters, limit
+        parameters = *ages, self._namespace, root, path, *filters, limit
         rows = self._rows(_head_page, *parameters, variant=(after is not None, status is not None))
         return typed(rows, list[tuple[str, str, int, int]])
 
@@ -136,11 +143,13 @@ def _next_path(d: Dialect) -> str:
 
 
 def _heads_of_state(d: Dialect) -> str:
-    """It takes the time, the state's `fresh_for`, and the namespace, root and path."""
+    """Those that are not gone. It takes `Ages`, and the namespace, root and path."""
     return (
         f"FROM statesman_heads h {revisions(d)} "
-        "CROSS JOIN (SELECT CAST(? AS bigint) AS now, CAST(? AS bigint) AS fresh_for) AS given "
-        "WHERE h.namespace = ? AND h.root = ? AND h.path = ?"
+        "CROSS JOIN (SELECT CAST(? AS bigint) AS now, CAST(? AS bigint) AS fresh_for, "
+        "CAST(? AS bigint) AS kept_for) AS given "
+        "WHERE h.namespace = ? AND h.root = ? AND h.path = ? "
+        f"AND {is_there_sql('given.kept_for', 'given.now')}"
     )
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ..._ledger import past
 from ..._model.errors import HistoryNotRetainedError
-from ..._model.records import Record, describe
+from ..._model.records import DELETED, Record, describe
 from ...providers.brief import brief
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
@@ -35,6 +35,7 @@ class PartitionFeed(Feed[T]):
         super().__init__(tail, storage, lifetime, after)
         self._audiences, self._checker, self._partition = audiences, checker, partition
         self._breaks = self._erasures = 0  # the audience's counts before its page was read
+        self._gone = not after  # as of the last change that it gave
 
     async def _start(self) -> None:
         partition = self._partition
@@ -46,7 +47,7 @@ class PartitionFeed(Feed[T]):
                 f"is at {end}. A partition's feed starts after a revision, not a position."
             )
         if self.position < end:
-            read = brief(lambda tx, _: past.pruned_upto(tx, partition.address))
+            read = brief(lambda tx, _: past.lost_upto(tx, partition.address))
             pruned = await self._storage.read_at_tip(read)
             if self._after is None:
                 self.position = pruned
@@ -69,13 +70,18 @@ class PartitionFeed(Feed[T]):
 
     def _query(self, after: int) -> AnyQuery:
         self._note_counts()
-        return PartitionQuery(after, self._partition.address, self._partition.head.revision)
+        partition = self._partition
+        return PartitionQuery(after, partition.address, partition.head.revision, self._gone)
 
     def _place(self, record: Record) -> int:
         return record.revision
 
+    def _move_to(self, index: int) -> None:
+        super()._move_to(index)
+        self._gone = self._page.records[index - 1].operation == DELETED
+
     async def _wait(self) -> None:
-        await self._wait_for_revision(self._audience, self.position)
+        await self._wait_for_news(self._audience, self.position, gone=self._gone)
 
     async def _turn_page(self) -> None:
         recent, end = self._audience.recent, self._partition.head.revision

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..._ledger import past, prune
-from ..._model.flags import FIRST, VACANT
+from ..._model.flags import FIRST
 from ..._model.records import Address, Record, Tip, absent, describe
 from ...providers.paging import page_is_full
-from ...providers.protocol import Damaged, Reader, head_of
+from ...providers.protocol import Damaged, Reader
 
 _PAGE = 1000
 _SPAN = 100_000  # positions that one page searches for its states
@@ -57,8 +57,8 @@ class PartitionQuery(NamedTuple):
         if records := past.following(tx, address, after, upto - after, gone=gone):
             if (reached := records[-1].revision) == records[0].revision - 1 + len(records):
                 return Found(records, _before(tx, records[:1]), reached, 0, upto, tip.position)
-        elif (head := head_of(tx, address)).flags & VACANT:  # all that is left of its deletion
-            return Found([] if gone else [head], [], max(upto, head.revision), 0, upto, tip.position)
+        elif (last := past.removed_deletion(tx, address)) and last.revision > after:
+            return Found([] if gone else [last], [], last.revision, 0, upto, tip.position)
         elif (pruned := past.pruned_upto(tx, address)) > after:
             return Found([], [], after, pruned, max(upto, pruned + 1), tip.position)
         raise Damaged(

@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 import trio
 
 from ..._model.errors import ProviderError
+from ..._model.flags import VACANT
 from ..._model.times import backoff
 from ..lifetime import Lifetime
 from ..storage import Storage
@@ -99,8 +100,17 @@ class Subscription(Generic[T]):
             self._check_live()
             await tail.grown.park()
 
-    async def _wait_for_revision(self, audience: Audience, after: int) -> None:
-        while audience.partition.head.revision <= after:
+    async def _wait_for_news(self, audience: Audience, after: int, *, gone: bool) -> int:
+        """Wait for a later revision. Returns `after`, or a later one at which it was still gone.
+
+        A partition without rows gets a higher revision whenever another is removed.
+        """
+        while True:
+            head = audience.partition.head
+            if head.revision > after:
+                if not (gone and head.record.flags & VACANT):
+                    return after
+                after = head.revision
             self._check_live()
             await audience.news.park()
 

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ..._ledger import past
-from ..._model.heads import Head
 from ..._model.flags import FIRST, VACANT
+from ..._model.heads import Head
 from ..._model.records import DELETED, Tip
 from ..._model.snapshots import Snapshot
 from ...providers.brief import brief

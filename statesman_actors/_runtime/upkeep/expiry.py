@@ -44,4 +44,6 @@ class Expiry:
         return wake_at
 
     def _step(self, path: str, now: int, draft: Draft) -> tuple[Progress, list[Appended]]:
-        return deletion.expire_step(draft, self._root, path, self.lifetimes[path], now), draft.unseen
+        return deletion.expire_step(
+            draft, self._root, path, self.lifetimes[path], now
+        ), draft.unseen

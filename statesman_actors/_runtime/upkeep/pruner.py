@@ -9,9 +9,8 @@ import trio
 
 from ..._ledger import prune, removal
 from ..._ledger.draft import Draft
-from ..._model.checks import MAX_NUMBER
+from ..._ledger.prune import Progress
 from ..._model.errors import StatesmanError, WriterChangedError
-from ..._model.policies import Retention
 from ..._model.times import FOREVER, micros
 from ..commits.committer import Committed
 from ..heads import HeadChecker
@@ -43,9 +42,13 @@ class Pruner:
     ) -> None:
         self._root, self._retentions, self._expiry = root, states.retentions, expiry
         # A load cannot tell its own partition's removal from another's, and would start over.
-        self._delays = {s.path: micros(s.state.refresh.timeout) * bool(s.state.loader) for s in states}
+        self._delays = {
+            s.path: micros(s.state.refresh.timeout) * bool(s.state.loader) for s in states
+        }
         self._checker, self._storage, self._now = checker, storage, now
-        self._bounded = bool(storage.provider.capabilities.retention) or any(states.retentions.values())
+        self._bounded = bool(storage.provider.capabilities.retention) or any(
+            states.retentions.values()
+        )
         self._watches_writes = self._bounded or bool(expiry.lifetimes)
         self._wanted, self._pressing = Wakeup(), Wakeup()
         self._upto = 0  # where the round that is under way, or about to be, will stop
@@ -83,10 +86,10 @@ class Pruner:
             pass
         return progress.wake_at
 
-    def _step(self, upto: int, delays: Mapping[str, int], draft: Draft) -> prune.Progress:
+    def _step(self, upto: int, delays: Mapping[str, int], draft: Draft) -> Progress:
         pruned = prune.step(draft.tx, self._root, self._retentions, draft.now, upto)
         removed = removal.step(draft, self._root, delays, upto)
-        return prune.Progress(pruned.more or removed.more, min(pruned.wake_at, removed.wake_at))
+        return Progress(pruned.more or removed.more, min(pruned.wake_at, removed.wake_at))
 
     async def run(self) -> None:
         if self._storage.provider.read_only:

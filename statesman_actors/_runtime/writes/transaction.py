@@ -30,7 +30,17 @@ class NotAtHand(BaseException):
 class Transaction:
     """What a transaction's function reads and writes through. It sees its own writes."""
 
-    __slots__ = ("_at_hand", "_bases", "_deleted", "_editor", "_missing", "_now", "_read", "_steps", "_written")
+    __slots__ = (
+        "_at_hand",
+        "_bases",
+        "_deleted",
+        "_editor",
+        "_missing",
+        "_now",
+        "_read",
+        "_steps",
+        "_written",
+    )
 
     def __init__(
         self, bases: dict[Partition, Head], now: int, at_hand: Callable[[Partition], bool]

@@ -32,7 +32,9 @@ _REPLACE_CELL = (
 
 def _head(namespace: str, *, optional: bool = False) -> str:
     same = "h.root = i.root AND h.path = i.path AND h.partition = i.partition"
-    return _d.look_up("statesman_heads", "h", f"h.namespace = {namespace} AND {same}", optional=optional)
+    return _d.look_up(
+        "statesman_heads", "h", f"h.namespace = {namespace} AND {same}", optional=optional
+    )
 
 
 def _cell(key: str) -> str:
@@ -42,7 +44,8 @@ def _cell(key: str) -> str:
 
 _FLOOR = (
     "(SELECT CAST(CAST(f.value AS jsonb) ->> 0 AS bigint) FROM statesman_cells f "
-    f"WHERE f.namespace = n.id AND f.key = '{FLOOR}{SEPARATOR}' || i.root || '{SEPARATOR}' || i.path)"
+    "WHERE f.namespace = n.id "
+    f"AND f.key = '{FLOOR}{SEPARATOR}' || i.root || '{SEPARATOR}' || i.path)"
 )
 """The revision of a partition without rows, or NULL if its state has had none removed."""
 

@@ -17,10 +17,14 @@ def _readable(time: str) -> str:
     return f"to_timestamp({time} / 1000000) + {time} % 1000000 * interval '1 microsecond'"
 
 
+def _seconds(dotted: str) -> str:
+    return f"CAST(s.value #>> '{{{dotted.replace('.', ',')}}}' AS double precision)"
+
+
 CURRENT = current(
     states=f"json_array_elements({_json('m.value')} -> 'states') s",
     path="s.value ->> 'path'",
-    seconds="CAST(s.value -> 'freshness' ->> 'fresh_for' AS double precision)",
+    seconds=_seconds,
     now="(SELECT CAST(extract(epoch FROM statement_timestamp()) * 1000000 AS bigint))",
     readable=_readable,
     fault=f"""'{{"type":' || CAST({_json("r.error")} -> 'type' AS text) || '}}'""",

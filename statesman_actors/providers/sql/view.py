@@ -12,7 +12,13 @@ _OPERATION = " ".join(f"WHEN {code} THEN '{name}'" for code, name in enumerate(O
 
 
 def current(
-    *, states: str, path: str, seconds: Callable[[str], str], now: str, readable: Callable[[str], str], fault: str
+    *,
+    states: str,
+    path: str,
+    seconds: Callable[[str], str],
+    now: str,
+    readable: Callable[[str], str],
+    fault: str,
 ) -> str:
     """The view's SELECT. It reads each manifest once, however many partitions there are.
 
