@@ -44,7 +44,7 @@ def test_the_enums_have_the_promised_members():
     assert members == {
         sa.Read: "CACHED CURRENT REFRESH_IF_STALE FRESH",
         sa.Status: "ABSENT READY STALE INVALIDATED CLEARED FAULTED",
-        sa.Operation: "SET UPDATED REFRESHED INVALIDATED CLEARED FAULTED REVERTED ERASED",
+        sa.Operation: "SET UPDATED REFRESHED INVALIDATED CLEARED FAULTED REVERTED ERASED DELETED",
     }
 
 

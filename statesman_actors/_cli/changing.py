@@ -9,7 +9,7 @@ import click
 
 from .._admin import backup
 from .._admin.stored import StoredState
-from .._ledger import catalog, claims, rewrite
+from .._ledger import catalog, rewrite
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
 from .._ledger.session import system_time
@@ -55,7 +55,7 @@ def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
     if not state.seen(
         head, system_time()
     ).revision:  # stop its first load, but leave no record of a mistyped name
-        rewrite.start_invalidation(draft, *address[:2], claims.only(address[2]))
+        rewrite.start_invalidation(draft, *address)
         return 0
     return len(rewrite.invalidate(draft, [head], system_time(), state.sensitive))
 

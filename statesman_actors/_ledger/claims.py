@@ -63,9 +63,17 @@ def next_epoch(key: str, found: Cell | None, prefix: str) -> Cell:
     return cell(key, [count + 1, [prefix, *prefixes][:_RECENT_PREFIXES]])
 
 
-def only(partition: str) -> str:
-    """In the place of a prefix: it matches just this partition, and does not show its name."""
-    return f"\0{keys.hashed(partition)}"
+def deletion_of(prefix: str, *, whole: bool = False) -> str:
+    """What an epoch keeps for a deletion. It hides the prefix, which may be a person's name."""
+    prefix += "\0" * whole
+    return f"\0{len(prefix)}:{keys.hashed(prefix)}"
+
+
+def _deletes(entry: str, partition: str) -> bool:
+    if not entry.startswith("\0"):
+        return False
+    length = int(entry[1:].partition(":")[0])
+    return entry == deletion_of(f"{partition}\0"[:length])
 
 
 def without_names(found: Cell, partitions: Collection[str]) -> Cell:
@@ -75,10 +83,15 @@ def without_names(found: Cell, partitions: Collection[str]) -> Cell:
 
 
 def spared(found: Cell | None, since: int, partition: str) -> bool:
-    """Whether no group invalidation after epoch `since` can have matched the partition."""
+    """Whether no group invalidation or deletion after epoch `since` can have matched it."""
     count, prefixes = content(found, [0, []])
     missed = count - since
-    recent = tuple(prefixes[:missed])
-    return missed <= len(prefixes) and not (
-        partition.startswith(recent) or only(partition) in recent
-    )
+    if missed > len(prefixes) or partition.startswith(tuple(prefixes[:missed])):
+        return False
+    return undeleted(found, since, partition)
+
+
+def undeleted(found: Cell | None, since: int, partition: str) -> bool:
+    """Whether no deletion after epoch `since` is known to have matched the partition."""
+    count, prefixes = content(found, [0, []])
+    return not any(_deletes(entry, partition) for entry in prefixes[: count - since])

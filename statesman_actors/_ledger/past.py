@@ -242,7 +242,7 @@ class Past:
         start = max(self._floor(p)[0] for p in {path, *(address[1] for address in kept)})
         for index in range(0, len(cut), _PAGE):
             page = self._tx.records(cut[index : index + _PAGE])
-            start = max(start, *(record.commit_end for record in page))
+            start = max([start, *(record.commit_end for record in page)])
         return start
 
     def _outside(

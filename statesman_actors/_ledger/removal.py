@@ -38,7 +38,7 @@ _decode = msgspec.json.Decoder(Note).decode
 
 
 def note(tx: Writer, deletions: Sequence[Record]) -> None:
-    """They have their positions, and come in that order."""
+    """They have their positions, and come in that order. One that was asked for ends any load."""
     by_state: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in deletions:
         by_state[record.address[:2]].append(record)
@@ -49,7 +49,8 @@ def note(tx: Writer, deletions: Sequence[Record]) -> None:
             deleted = [(record.address[2], record.revision) for record in some]
             content = Note(some[-1].written_at, max(r.deleted_at for r in some), deleted)
             cells.append(catalog.cell(_key(*state, some[-1].position), content))
-    tx.put(cells)
+    asked = (record.address for record in deletions if record.deleted_at)
+    tx.put(cells + [Cell(claims.load_lease(address), None) for address in asked])
 
 
 def _key(root: str, path: str, position: int) -> str:

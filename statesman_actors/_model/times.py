@@ -23,7 +23,10 @@ def to_seconds(duration: Duration) -> float:
 
 
 def positive_seconds(duration: Duration, what: str) -> float:
-    seconds = to_seconds(duration)
+    try:
+        seconds = to_seconds(duration)
+    except TypeError as error:
+        raise TypeError(f"{what}: {error}") from None
     if not seconds > 0:
         raise ValueError(f"{what} must be more than 0 seconds, not {seconds}")
     return seconds

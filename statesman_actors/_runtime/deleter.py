@@ -34,6 +34,6 @@ class Deleter:
         write = self._writer.prepare(partition, writes.delete, loading, (expected, None, None))
         snapshot = await self._writer.perform(write)
         if shared and not snapshot.revision and partition.state.loader is not None:
-            only = claims.only(name)  # for a first load in another process
+            only = claims.deletion_of(name, whole=True)  # for a first load in another process
             await self._storage.write(lambda d: rewrite.start_invalidation(d, root, path, only))
         return snapshot

@@ -186,6 +186,8 @@ class Handle(PartitionHandle[T]):
 
     async def delete(self, expected_revision: int | None = None) -> Snapshot[T]:
         """Erase the partition, and have it read as never written. Its rows and name go later."""
+        if expected_revision is not None:
+            checks.count(expected_revision, "expected_revision")
         return await self._supervisor.deleter.delete(self._partition, expected_revision)
 
     async def history(self, limit: int = 100, before: int | None = None) -> list[Snapshot[T]]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from .._model.flags import VACANT
 from .._model.heads import Head, Unread
-from .._model.records import Address, absent
+from .._model.records import DELETED, Address, absent
 from .._model.snapshots import Snapshot
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ class Partition:
         "address",
         "checked",
         "committing",
+        "deleted_at",
         "head",
         "state",
         "values",
@@ -33,6 +35,8 @@ class Partition:
         """`head` reflects every other writer's commits up to this position; -1 if it is unread."""
         self.committing = 0
         """How many commits of this root are on their way to storage, or back."""
+        self.deleted_at = 0
+        """The position of the last deletion that it has seen, other than by expiry."""
         self._observers: tuple[Callable[[Head], object], ...] = ()
 
     def observe(
@@ -49,7 +53,9 @@ class Partition:
         So no task sees half of a transaction.
         """
         if head.revision > self.head.revision:
-            self.head = head
+            self.head, record = head, head.record
+            if record.operation == DELETED and not record.flags & VACANT:
+                self.deleted_at = max(self.deleted_at, record.deleted_at)
             for observer in self._observers:
                 observer(head)
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import trio
 
-from .._ledger import deletion, rewrite
+from .._ledger import claims, deletion, rewrite
 from .._ledger.draft import Draft
 from .._model import writes
 from .._model.errors import StatesmanError
@@ -64,7 +64,7 @@ class Rewrites:
 
         def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
             if after is None and state.state.loader is not None:
-                rewrite.start_invalidation(draft, *where, "")  # the prefix may be a name
+                rewrite.start_invalidation(draft, *where, claims.deletion_of(prefix))
             return deletion.delete_page(draft, *where, prefix, after, state.values.kept_for)
 
         try:

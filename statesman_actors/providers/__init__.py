@@ -4,7 +4,7 @@ from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, tombston
 from .memory import MemoryProvider
 from .paging import PAGE_BYTES
 from .postgres import PostgresProvider
-from .protocol import Busy, Damaged, Provider, Reader, Setback, Uncertain, Writer, extent
+from .protocol import Busy, Damaged, Provider, Reader, Setback, Uncertain, Writer, extent, vacancies
 from .sqlite import SQLiteProvider
 
 __all__ = [
@@ -27,4 +27,5 @@ __all__ = [
     "Writer",
     "extent",
     "tombstone",
+    "vacancies",
 ]

@@ -16,6 +16,7 @@ import msgspec
 
 from .._model import checks, keys
 from .._model.errors import ProviderError
+from .._model.flags import VACANT
 from .._model.policies import Capabilities, Retention
 from .._model.records import Address, Cell, Extent, Record, Stamp, Tip, absent, floor_in, vacancy
 from .plan import Plan
@@ -134,7 +135,8 @@ class Reader(ABC):
         A revision that has been trimmed counts as being within any limit.
         """
         found = dict.fromkeys((address for address, _ in limits), 0)
-        revisions = {head.address: head.revision for head in self.heads([*found.items()])}
+        heads = self.heads([*found.items()])
+        revisions = {head.address: head.revision for head in heads if not head.flags & VACANT}
         for address, limit in limits:
 
             def key(revision: int, address: Address = address) -> Any:

@@ -44,7 +44,7 @@ CALLS = {
     "Handle.refresh": lambda root, handle: handle.refresh(),
     "Handle.refresh expecting": lambda root, handle: handle.refresh(expected_revision=1),
     "Handle.erase": lambda root, handle: handle.erase(),
-    "Handle.delete": lambda root, handle: handle.delete(),
+    "Handle.delete": lambda root, handle: handle.delete(expected_revision=1),
     "Handle.ask": lambda root, handle: handle.ask(Add()),
     "Handle.send": lambda root, handle: handle.send(Add()),
     "Handle.history": lambda root, handle: handle.history(),

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import trio
 
+from ..._model.flags import VACANT
 from ..._model.heads import Head
 from ..._model.records import DELETED, ERASED, Address
 from ..._model.status import Status
@@ -27,7 +28,10 @@ class Audience:
         )
         self.breaks = 0  # erasures, and jumps that may hide one
         self.erasures = 0
+        self.vacant_at = 0  # the last revision at which the partition was seen to have no rows
         self._revision = partition.head.revision
+        if partition.head.record.flags & VACANT:
+            self.vacant_at = self._revision
         self.news = ParkingLot()
 
     def notice(self, head: Head) -> None:
@@ -38,6 +42,8 @@ class Audience:
             self.breaks += 1
             self.erasures += erased
         self._revision = head.revision
+        if head.record.flags & VACANT:
+            self.vacant_at = head.revision
         recent.append(head)
         if self.news:
             self.news.unpark_all()

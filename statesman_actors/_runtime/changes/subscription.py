@@ -9,7 +9,6 @@ from typing import Any, Generic, Self, TypeVar
 import trio
 
 from ..._model.errors import ProviderError
-from ..._model.flags import VACANT
 from ..._model.times import backoff
 from ..lifetime import Lifetime
 from ..storage import Storage
@@ -106,11 +105,9 @@ class Subscription(Generic[T]):
         A partition without rows gets a higher revision whenever another is removed.
         """
         while True:
-            head = audience.partition.head
-            if head.revision > after:
-                if not (gone and head.record.flags & VACANT):
-                    return after
-                after = head.revision
+            after = max(after, audience.vacant_at) if gone else after
+            if audience.partition.head.revision > after:
+                return after
             self._check_live()
             await audience.news.park()
 

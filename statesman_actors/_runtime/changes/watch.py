@@ -84,8 +84,7 @@ class Watch(Subscription[Snapshot[T]]):
         if 1 < behind <= self._pace.allowed:
             recent = self._audience.recent
             head = recent[-behind] if behind <= len(recent) else await self._next_stored(behind)
-        if self._gone and head.record.flags & VACANT:  # a later commit has shown only this
-            self._revision = head.revision
+        if self._gone and head.record.flags & VACANT:  # it came and went while storage was read
             return await self._following()
         if not head.record.flags & (FIRST | VACANT):
             self.skipped += head.revision - self._revision - 1

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
+from ..._model.flags import VACANT
 from ..._model.heads import Head
 from ..._model.records import DELETED, Cell
 from ..._model.status import Status
@@ -97,16 +98,24 @@ class Load:
         """Whether its result can no longer be stored, so that a new caller needs another load."""
         if self.base is None:
             return self.phase in (Phase.RELEASING, Phase.ENDED)
-        return self.phase is not Phase.LOADING or self.overtaken_by(self.partition.head)
+        leased = self.holder is not None and self.holder.holds
+        return self.phase is not Phase.LOADING or self.overtaken_by(self.partition.head, leased)
 
-    def overtaken_by(self, head: Head) -> bool:
-        """Whether a write since its loader started has to win over its result."""
+    def overtaken_by(self, head: Head, leased: bool) -> bool:
+        """Whether a write since its loader started has to win over its result.
+
+        A partition without rows shows only that some partition was deleted. It was not this one if
+        the load still has its lease, which a deletion ends, or if this root would have seen it.
+        """
         assert self.base is not None
+        partition, record = self.partition, head.record
         if head.revision == self.base.revision:
             return False
-        if head.record.operation == DELETED:  # it may only have expired, or others been removed
-            return head.record.deleted_at > self._checked
-        return self.partition.values.repeatable or head.record.replaced_at > self.base.revision
+        if record.operation != DELETED:
+            return partition.values.repeatable or record.replaced_at > self.base.revision
+        alone = self.holder is None and not partition.values.repeatable
+        unclear = record.flags & VACANT and (leased or alone)
+        return (partition.deleted_at if unclear else record.deleted_at) > self._checked
 
     def move_to(self, phase: Phase) -> None:
         assert phase in _TRANSITIONS[self.phase], f"{self.phase} cannot lead to {phase}"
@@ -132,7 +141,7 @@ class Load:
     def fix_base(self, epoch: Cell) -> None:
         self.move_to(Phase.LOADING)
         self.base, self.epoch = self.partition.head, epoch
-        self._checked = self.partition.checked
+        self._checked = max(self.partition.checked, self.base.record.position)
 
     def mark_overdue(self) -> None:
         self.overdue = True

@@ -26,7 +26,7 @@ from .fetch import Fetcher, OnOverdue
 from .load import Load, Outcome, Overtaken, Phase, Stored
 from .outages import Outages
 from .queue import LoadQueue
-from .storing import LoadWrite
+from .storing import LoadWrite, Spared
 
 LEASE_POLL = 0.025
 _FAILED_POLLS = 8
@@ -122,7 +122,9 @@ class LoadRunner:
 
     async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
-        write = LoadWrite(load, writes.loaded, fetched, terms, load.epoch, load.holder)
+        write = LoadWrite(
+            load, writes.loaded, fetched, terms, Spared(load, claims.spared), load.holder
+        )
         write.try_send(self._directory)
         return await write.wait()
 

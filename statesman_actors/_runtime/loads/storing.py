@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..._ledger import claims, receipts
@@ -15,22 +16,25 @@ from ..writes.write import Terms, Write
 from .load import Load
 
 
-class _Spared(Condition):
-    """No group invalidation since the epoch's cell was seen has matched the partition."""
+class Spared(Condition):
+    """No group invalidation or deletion since the load began has matched its partition."""
 
-    __slots__ = ("_name",)
+    __slots__ = ("_name", "_spares")
 
-    def __init__(self, seen: Cell, name: str) -> None:
-        self.key, self.likely, self._name = seen.key, seen if seen.value else None, name
+    def __init__(self, load: Load, spares: Callable[[Cell | None, int, str], bool]) -> None:
+        seen = load.epoch
+        assert seen is not None
+        self.key, self.likely = seen.key, seen if seen.value else None
+        self._name, self._spares = load.partition.address[2], spares
 
     def holds(self, found: Cell | None) -> bool:
-        return found == self.likely or claims.spared(found, claims.epoch(self.likely), self._name)
+        return found == self.likely or self._spares(found, claims.epoch(self.likely), self._name)
 
 
 class LoadWrite(Write):
     """If a guard on a cell fails, its result is that cell's key, or the receipt that it holds."""
 
-    __slots__ = ("_epoch", "_holder", "_load")
+    __slots__ = ("_holder", "_load", "_spared")
 
     def __init__(
         self,
@@ -38,11 +42,11 @@ class LoadWrite(Write):
         rule: writes.Rule,
         argument: object,
         terms: Terms,
-        epoch: Cell | None,
+        spared: Spared,
         holder: Holder | None,
     ) -> None:
         Write.__init__(self, load.partition, rule, argument, terms)
-        self._load, self._epoch, self._holder = load, epoch, holder
+        self._load, self._spared, self._holder = load, spared, holder
 
     def try_send(self, directory: Directory) -> bool:
         """It ignores the mailbox's bound, since the writes that fill it may wait for this load."""
@@ -54,10 +58,10 @@ class LoadWrite(Write):
         self._directory.leave(self.partition, used=False)
 
     def propose(self, proposal: Proposal) -> Any:
-        if self._load.overtaken_by(base := proposal.base(self.partition)):
+        base = proposal.base(self.partition)
+        if self._load.overtaken_by(base, leased=self._holder is not None):
             raise writes.mismatch(base, base.revision - 1)
-        if self._epoch is not None:
-            proposal.require(_Spared(self._epoch, self.partition.address[2]), self.unmet)
+        proposal.require(self._spared, self.unmet)
         result = super().propose(proposal)
         if self._holder is not None:
             proposal.require(self._holder.held, self.unmet)

@@ -35,7 +35,7 @@ from .fetch import OnOverdue
 from .load import Load, Outcome, Reason
 from .queue import LoadQueue
 from .runner import LEASE_POLL, LoadRunner, overtaken
-from .storing import LoadWrite
+from .storing import LoadWrite, Spared
 
 _LONGEST_RETRY = 0.5  # well within a lease, so that after an outage the holder comes first
 
@@ -145,7 +145,7 @@ class UnrepeatableRunner(LoadRunner):
         kept = writes.Kept(fetched, load.base.revision, invalidated=False)
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
         for failures in itertools.count(1):
-            guard = None if kept.invalidated else load.epoch
+            guard = Spared(load, claims.undeleted if kept.invalidated else claims.spared)
             write = LoadWrite(load, writes.keep, kept, terms, guard, holder)
             try:
                 write.try_send(self._directory)
@@ -166,6 +166,8 @@ class UnrepeatableRunner(LoadRunner):
             if isinstance(result, Receipt):
                 terms = terms._replace(key=None)
             elif result == claims.epoch_key(*partition.address[:2]):
+                if kept.invalidated:  # so it was a deletion, which wins
+                    return None
                 kept = kept._replace(invalidated=True)
             else:
                 holder = None

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from ..._model.flags import FIRED, OWN_LIFETIME, VOID
-from ..._model.records import CLEARED, FAULTED
+from ..._model.flags import EXPIRED, FIRED, FIRST, OWN_LIFETIME, VOID
+from ..._model.records import CLEARED, DELETED, FAULTED
 from ..._model.times import FOREVER
 from ...providers import PAGE_BYTES, Extent, Provider, Reader, Stamp, Tip, Writer, extent, tombstone
 from ...providers.protocol import Field
@@ -58,7 +58,7 @@ class RecordCases:
         log.add(B, None, operation=CLEARED, metadata='{"by":"\\u0000"}', offset=2**40)
         log.add(B, operation=FAULTED, error='{"type":"E"}', flags=VOID | OWN_LIFETIME | FIRED)
         log.add(B, flags=2**40)
-        log.add(("root", "single", ""), skew=2**40, fired='{"a":[5,true]}')
+        log.add(("root", "single", ""), skew=2**40, fired='{"a":[5,true]}', value_at=EPOCH)
 
         def check(tx: Reader) -> None:
             assert tx.log(0, END, 100) == log.records
@@ -221,15 +221,16 @@ class RecordCases:
         log = Log()
         for address in (A, B, OTHER_PATH, A):
             log.add(address, error="{}", metadata="{}", due=5, fresh_until=6, flags=VOID, version=2)
-        log.add(A, skew=7, fired="{}")
+        log.add(A, skew=7, fired="{}", value_at=7, flags=FIRST)
+        log.add(A, None, operation=DELETED, flags=EXPIRED)
         left = [tombstone(record) if record.address == A else record for record in log.records]
 
         def check(tx: Reader) -> None:
             assert tx.log(0, END, 100) == left
             assert tx.records([(A, 1)]) == left[:1]
-            assert tx.heads([(A, 0)]) == left[4:]
+            assert tx.heads([(A, 0)]) == left[5:]
             assert tx.due("root", "state", (0, ""), 100) == [(5, "b")]
-            assert tx.partitions("root", "state", "a", None, 100) == [extent(left[4])]
+            assert tx.partitions("root", "state", "a", None, 100) == [extent(left[5])]
 
         async with opened(provider, log):
             await write(provider, lambda tx: tx.blank(A))

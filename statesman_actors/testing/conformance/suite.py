@@ -9,11 +9,19 @@ from .claims import ClaimCases
 from .contention import ContentionCases
 from .plans import PlanCases
 from .records import RecordCases
+from .removal import RemovalCases
 from .transactions import TransactionCases
 
 
 class ProviderConformance(
-    RecordCases, CellCases, TransactionCases, BehaviourCases, ClaimCases, ContentionCases, PlanCases
+    RecordCases,
+    RemovalCases,
+    CellCases,
+    TransactionCases,
+    BehaviourCases,
+    ClaimCases,
+    ContentionCases,
+    PlanCases,
 ):
     """Subclass it as `Test…`, with a fixture `provider`: unopened, on empty storage.
 
