@@ -22,7 +22,6 @@ from statesman_actors._runtime.commits.attempt import CommitAttempt
 from statesman_actors._runtime.commits.committer import Committer
 from statesman_actors._runtime.heads import HeadChecker
 from statesman_actors._runtime.loads.load import Load
-from statesman_actors._runtime.loads.storing import LoadWrite
 from statesman_actors._runtime.mail.courier import Applier
 from statesman_actors._runtime.mail.effects import EffectRunner
 from statesman_actors._runtime.upkeep.timers import Timers
@@ -74,11 +73,7 @@ def skip_the_head_check(patch):
 
 
 def store_a_load_over_a_write(patch):
-    def expect_nothing(write, *_):
-        write.terms = write.terms._replace(expected=None)
-
-    patch.setattr(Load, "outdated", False)
-    _after(patch, LoadWrite, "__init__", expect_nothing)
+    patch.setattr(Load, "overtaken_by", lambda *_, **__: False)
 
 
 def store_a_load_over_a_group_invalidation(patch):

@@ -31,7 +31,7 @@ def test_random_histories_agree_with_the_model_and_cover_the_api():
     assert kinds == {*WEIGHTS, *SUBSCRIPTIONS, "consume"}
     assert min(twists[twist] for twist in (*TWISTS, "noticed")) >= 20
     assert twists["none"] >= 80
-    assert len(operations) == len(Operation)
+    assert len(operations) == len(set(Operation) - {Operation.DELETED})
     assert errors["NoneType"] > errors.total() / 2
     assert errors.keys() >= {
         "ClosedResourceError",
