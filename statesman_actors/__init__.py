@@ -45,6 +45,7 @@ from ._model.policies import (
     Retention,
     Timer,
 )
+from ._model.queries import Between
 from ._model.records import Operation
 from ._model.snapshots import Fault, Snapshot, StateUnavailableError
 from ._model.status import Status
@@ -65,6 +66,7 @@ __all__ = [
     "ActivationEvent",
     "Ask",
     "Backup",
+    "Between",
     "Capabilities",
     "Capture",
     "Change",

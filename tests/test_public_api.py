@@ -11,7 +11,7 @@ import pytest
 import statesman_actors as sa
 
 PROMISED = """
-    State Freshness Refresh LoadContext Loaded Codec Manifest Timer fan_in optional
+    State Freshness Refresh LoadContext Loaded Codec Manifest Timer fan_in optional Between
     open_root Root Handle Read Snapshot Status Operation Capture Change
     MemoryProvider SQLiteProvider PostgresProvider Capabilities Retention
     StatesmanError DeclarationError InvalidValueError SchemaError StateUnavailableError

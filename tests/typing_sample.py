@@ -110,6 +110,15 @@ async def inferred() -> None:
                 assert_type(change.current, sa.Snapshot[Account])
 
 
+async def found(root: sa.Root) -> None:
+    state = sa.State("a", Account, partitioned=True, indexes=["balance"])
+    page = await root.find(state, {"balance": sa.Between(0, None)})
+    assert_type(await root.scan(state, after=page[-1]), list[sa.Snapshot[Account]])
+    assert_type(await root.find(state, {"balance": 1}, after=page[-1]), list[sa.Snapshot[Account]])
+    assert_type(await root.count(state, {"balance": 1}), int)
+    await root.find(state, {"balance": 1}, after="ada")  # type: ignore[arg-type]
+
+
 async def rejected(root: sa.Root, tx: sa.Transaction) -> None:
     ada = root.handle(account)
     await ada.set("rich")  # type: ignore[arg-type]

@@ -50,7 +50,8 @@ _CELL_TYPES: dict[str, Any] = {
     keys.RETENTION: dict[str, Any],
     keys.MANIFEST: UsableManifest,
     keys.DECLARED: Declarations,
-    keys.EPOCH: tuple[int, list[str]],
+    keys.EPOCH: tuple[int, list[str | tuple[str, int, str]]],
+    keys.UNWANTED: dict[str, int],
     keys.PRUNED: int,
     keys.SWEEP: int,
     keys.PIN: int,
@@ -105,7 +106,7 @@ class Audit:
     def cells(self, page: Sequence[Cell]) -> list[Problem]:
         self.cell_count += len(page)
         texts = ((cell.key, self._cell(cell)) for cell in page)
-        return [Problem(key, f"cell {key!r}: {text}") for key, text in texts if text]
+        return [Problem(key, f"cell {entries.shown(key)}: {text}") for key, text in texts if text]
 
     def end(self, tip: Tip) -> Iterator[Problem]:
         for state, problems in self._late_starts.items():

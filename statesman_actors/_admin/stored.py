@@ -9,6 +9,7 @@ import msgspec
 
 from .._ledger import catalog
 from .._model import checks, keys
+from .._model.indexes import Described
 from .._model.policies import Retention
 from .._model.records import Address, Record, absent
 from .._model.status import is_gone
@@ -36,6 +37,7 @@ class _State(msgspec.Struct):
     refresh: _Refresh
     retention: Retention
     expire_after: float | None = None
+    indexes: tuple[Described, ...] = ()
 
 
 class UsableManifest(msgspec.Struct):

@@ -13,6 +13,7 @@ from .._model.errors import ProviderError
 from .._model.records import Address, describe
 from ..providers.inspection import Inspector
 from ..providers.protocol import Damaged, Provider, Reader
+from .indexes import misindexed
 from .invariants import MAX_PROBLEMS, Audit
 from .latest import Last, Latest
 from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
@@ -69,11 +70,13 @@ def _problems(tx: Reader, check: Check, audit: Audit) -> Iterator[str]:
         raise
     for cells in cell_pages(tx, check):
         yield from (problem.text for problem in audit.cells(cells))
-        yield from (f"cell {key!r}: {text}" for key, text in entries.disagreements(tx, cells))
+        for key, text in entries.disagreements(tx, cells):
+            yield f"cell {entries.shown(key)}: {text}"
     yield from (problem.text for problem in audit.end(tx.tip()))
     for root, path in sorted(audit.states):
         yield from _timers(tx, check, audit.latest, root, path)
         yield from _heads(tx, check, audit.latest, root, path)
+        yield from misindexed(tx, check, root, path)
 
 
 def _last_readable(tx: Reader, after: int) -> int:

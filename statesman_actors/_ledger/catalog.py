@@ -10,6 +10,7 @@ from .._codec import shape
 from .._model import keys
 from .._model.earlier import Declaration, Declarations
 from .._model.errors import DeclarationError
+from .._model.indexes import Described
 from .._model.manifest import Manifest, description, document
 from .._model.policies import Retention
 from .._model.records import Cell
@@ -62,6 +63,42 @@ def declared_effects(tx: Reader, root: str) -> set[tuple[str, str]]:
     """The path and name of each effect that some opener has a handler for."""
     states = _stored_states(tx, root)
     return {(path, name) for path, state in states.items() for name in state.get("effects", ())}
+
+
+def is_sensitive(tx: Reader, root: str, path: str) -> bool:
+    return get(tx, _mark(root, path)) is not None
+
+
+def indexed_paths(tx: Reader, root: str) -> frozenset[str]:
+    """The states that some opener has declared an index for, which has not been removed since."""
+    return frozenset(path for path, state in _stored_states(tx, root).items() if _indexes(state))
+
+
+def indexes(tx: Reader, root: str, path: str) -> list[Described]:
+    """Those that any opener has declared for the state, and that have not been removed since."""
+    stored = _indexes(_stored_states(tx, root).get(path, {}))
+    return msgspec.convert(list(stored.values()), list[Described])
+
+
+def forget_index(tx: Writer, root: str, path: str, index_id: str) -> None:
+    states = _stored_states(tx, root)
+    if index_id in (stored := _indexes(states.get(path, {}))):
+        del stored[index_id], states[path]["indexes"]
+        states[path] |= _listing(stored)
+        tx.put([_manifest_cell(root, states)])
+
+
+def _indexes(state: dict[str, Any]) -> dict[str, Any]:
+    """A described state's indexes by id. Damaged ones count as none."""
+    try:
+        return {msgspec.convert(index, Described).id: index for index in state.get("indexes", ())}
+    except (TypeError, msgspec.ValidationError):
+        return {}
+
+
+def _listing(by_id: dict[str, Any]) -> dict[str, Any]:
+    ordered = sorted(by_id.values(), key=lambda index: (index["fields"], index["id"]))
+    return {"indexes": ordered} if ordered else {}
 
 
 def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
@@ -138,7 +175,9 @@ def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
     for state in manifest.states:
         effects = states.get(state.path, {}).get("effects")  # a producer may leave them out
         kept = {"effects": effects} if effects else {}
-        states[state.path] = kept | description(state) | {"sensitive": state.path in sensitive}
+        described = description(state) | {"sensitive": state.path in sensitive}
+        by_id = _indexes(states.get(state.path, {})) | _indexes(described)
+        states[state.path] = kept | described | _listing(by_id)
     for path in unrepeatable_paths(tx, manifest):
         states[path]["refresh"]["repeatable"] = False
     wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]

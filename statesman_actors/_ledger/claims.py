@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import itertools
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 from .._model import keys
+from .._model.indexes import Row
 from .._model.records import Address, Cell
 from .catalog import cell, content
 
 LEASE_SECONDS = 5
 """How long a lease outlives its holder's last sign of life."""
+
+Tag = tuple[str, int, str]
+"""An invalidation by `where`: its list, how many fields it fixes, and a hash of their ranks."""
+
+Rows = Mapping[str, Sequence[Row] | None]
 
 _RECENT_PREFIXES = 64
 
@@ -57,7 +63,7 @@ def epoch(found: Cell | None) -> int:
     return int(content(found, [0])[0])
 
 
-def next_epoch(key: str, found: Cell | None, prefix: str) -> Cell:
+def next_epoch(key: str, found: Cell | None, prefix: str | Tag) -> Cell:
     """The cell also keeps the latest prefixes, so that loads elsewhere need not start over."""
     count, prefixes = content(found, [0, []])
     return cell(key, [count + 1, [prefix, *prefixes][:_RECENT_PREFIXES]])
@@ -69,8 +75,8 @@ def deletion_of(prefix: str, *, whole: bool = False) -> str:
     return f"\0{len(prefix)}:{keys.hashed(prefix)}"
 
 
-def _deletes(entry: str, partition: str) -> bool:
-    if not entry.startswith("\0"):
+def _deletes(entry: str | Tag, partition: str) -> bool:
+    if not isinstance(entry, str) or not entry.startswith("\0"):
         return False
     length = int(entry[1:].partition(":")[0])
     return entry == deletion_of(f"{partition}\0"[:length])
@@ -79,16 +85,32 @@ def _deletes(entry: str, partition: str) -> bool:
 def without_names(found: Cell, partitions: Collection[str]) -> Cell:
     """The epoch's cell with these names taken out. What is left matches no less."""
     count, prefixes = content(found)
-    return cell(found.key, [count, ["" if each in partitions else each for each in prefixes]])
+    kept = ["" if isinstance(each, str) and each in partitions else each for each in prefixes]
+    return cell(found.key, [count, kept])
 
 
-def spared(found: Cell | None, since: int, partition: str) -> bool:
-    """Whether no group invalidation or deletion after epoch `since` can have matched it."""
+def tag(name: str, equal: Row) -> Tag:
+    """The hash is too short to tell a value by. A collision only makes a load run again."""
+    return name, len(equal), keys.hashed(name, *equal)[:4]
+
+
+def spared(found: Cell | None, since: int, partition: str, rows: Rows) -> bool:
+    """Whether no group invalidation or deletion after epoch `since` can have matched it.
+
+    `rows` are what it has in each index, before and after a load. If they are missing, it may have.
+    """
     count, prefixes = content(found, [0, []])
     missed = count - since
-    if missed > len(prefixes) or partition.startswith(tuple(prefixes[:missed])):
-        return False
-    return undeleted(found, since, partition)
+    matched = missed > len(prefixes) or any(
+        partition.startswith(each) if isinstance(each, str) else _has_tag(rows, *each)
+        for each in prefixes[:missed]
+    )
+    return not matched and undeleted(found, since, partition)
+
+
+def _has_tag(rows: Rows, name: str, fields: int, hashed: str) -> bool:
+    known = rows.get(name)
+    return known is None or any(tag(name, row[:fields])[2] == hashed for row in known)
 
 
 def undeleted(found: Cell | None, since: int, partition: str) -> bool:

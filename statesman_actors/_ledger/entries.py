@@ -16,9 +16,10 @@ from typing import NamedTuple
 import msgspec
 
 from .._model import keys
+from .._model.indexes import PLAIN, SECRET
 from .._model.records import ERASED, Address, Cell, Extent, Record
 from ..providers.paging import PAGE_BYTES
-from ..providers.protocol import Damaged, Reader, Writer, sound_heads
+from ..providers.protocol import Damaged, Ranges, Reader, Writer, sound_heads
 from .queue import with_large_values
 
 PAGE = 512
@@ -75,9 +76,24 @@ _DECODERS: dict[str, Callable[[str], object]] = {
 
 def read(tx: Reader, root: str, path: str, name: str, after: str | None, limit: int) -> list[Entry]:
     """The first entries of a list, past the one whose key is `after`."""
-    prefix = keys.key(keys.ENTRY, root, path, name, "")
+    start = prefix(root, path, name)
+    return within(tx, [(after or start, start + _PAST)], limit)
+
+
+def prefix(root: str, path: str, name: str) -> str:
+    """How the keys of a list's entries start."""
+    return keys.key(keys.ENTRY, root, path, name, "")
+
+
+def position(stored: Cursor, known: Cursor | None) -> int:
+    """How far a list is right. What a process knows holds while the count of changes does."""
+    return known.position if known and known.changes == stored.changes else stored.position
+
+
+def within(tx: Reader, ranges: Ranges, limit: int) -> list[Entry]:
+    """The first `limit` entries of each range of keys."""
     found = []
-    for cell in with_large_values(tx, tx.between([(after or prefix, prefix + _PAST)], limit)):
+    for cell in with_large_values(tx, tx.between(ranges, limit)) if ranges else ():
         if cell.value is None:
             break
         _check(cell)
@@ -93,13 +109,13 @@ def basis(tx: Reader, root: str, path: str) -> Basis:
 
 
 def heads_between(
-    tx: Reader, root: str, path: str, after: int, upto: int
+    tx: Reader, root: str, path: str, after: int, upto: int, pages: int = 1
 ) -> tuple[list[Extent], int]:
     """A page of the heads with `after < position <= upto`, and the position at which it ends."""
     while True:
         touched = tx.touched(after, upto, root)
         heads = [h for h, last in touched if h.address[1] == path and h.revision == last]
-        excess = max(len(heads) / PAGE, sum(head.size for head in heads) / PAGE_BYTES)
+        excess = max(len(heads) / PAGE, sum(head.size for head in heads) / PAGE_BYTES) / pages
         if excess <= 1 or len(heads) == 1:
             return heads, upto
         upto = after + max(1, int((upto - after) / max(2, excess)))
@@ -110,7 +126,7 @@ def stored(tx: Reader, addresses: Sequence[Address]) -> list[Stored]:
         return []
     damaged: dict[Address, Damaged] = {}
     heads = sound_heads(tx, [(address, 0) for address in addresses], damaged)
-    ranks = _ranks_of(tx, addresses)
+    ranks = ranks_of(tx, addresses)
     found = [Stored(h.address, h.revision, h, ranks.get(h.address, {})) for h in heads]
     return found + [Stored(address, 0, None, ranks.get(address, {})) for address in damaged]
 
@@ -137,7 +153,7 @@ def store(
     if erased != seen.erased:
         changes = _not_erased(tx, changes)
     cells = [Cell(keys.key(keys.LISTED, *state), _encode(cursors | moved).decode())]
-    had = _ranks_of(tx, [change.address for change in changes])
+    had = ranks_of(tx, [change.address for change in changes])
     for address, _, ranks in changes:
         old = had.get(address, {})
         cells += _replacing(address, old, old | {name: ranks.get(name, []) for name in moved})
@@ -147,9 +163,34 @@ def store(
 
 def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
     """Remove these partitions from every list."""
-    had = _ranks_of(tx, addresses)
+    had = ranks_of(tx, addresses)
     if cells := [cell for address, old in had.items() for cell in _replacing(address, old, {})]:
         tx.put(cells)
+
+
+def remove_page(tx: Writer, state: tuple[str, str], name: str) -> bool:
+    """Remove some of a list's entries, and return whether they were the last.
+
+    Its cursor goes back to the start, so nobody trusts what is left, or stores a page made before.
+    """
+    found, cursors = read(tx, *state, name, None, PAGE), basis(tx, *state).cursors
+    cells = {entry.key: Cell(entry.key, None) for entry in found}
+    for address, old in ranks_of(tx, {(*state, entry.partition) for entry in found}).items():
+        cells |= {cell.key: cell for cell in _replacing(address, old, old | {name: []})}
+    if name in cursors:
+        cursors[name] = Cursor(0, cursors[name].changes + 1)
+        tx.put([Cell(keys.key(keys.LISTED, *state), _encode(cursors).decode()), *cells.values()])
+    elif cells:
+        tx.put(list(cells.values()))
+    return len(found) < PAGE
+
+
+def shown(key: str) -> str:
+    """A cell's key for a message. An entry's rank is left out, since it is made from a value."""
+    parts = key.split(keys.SEPARATOR)
+    if parts[0] == keys.ENTRY and len(parts) > 4 and parts[3].startswith((PLAIN, SECRET)):
+        parts[4] = "..."
+    return repr(keys.key(*parts))
 
 
 def _not_erased(tx: Reader, changes: Sequence[Change]) -> list[Change]:
@@ -176,14 +217,14 @@ def _entry_keys(root: str, path: str, hashed: str, ranks: Ranks) -> list[str]:
     return [keys.key(keys.ENTRY, root, path, n, rank, hashed) for n in ranks for rank in ranks[n]]
 
 
-def _ranks_of(tx: Reader, addresses: Collection[Address]) -> dict[Address, Ranks]:
+def ranks_of(tx: Reader, addresses: Collection[Address]) -> dict[Address, Ranks]:
     wanted = {keys.key(keys.RANKS, *a[:2], keys.hashed(*a)): a for a in addresses}
     return {wanted[c.key]: _ranks(_check(c)) for c in tx.cells(list(wanted))} if wanted else {}
 
 
 def _check(cell: Cell) -> str:
     if flaw(cell) is not None:
-        raise Damaged(f"The cell {cell.key!r} is damaged. Run verify.")
+        raise Damaged(f"The cell {shown(cell.key)} is damaged. Run verify.")
     return cell.value or ""
 
 

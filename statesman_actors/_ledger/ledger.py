@@ -44,6 +44,8 @@ class Ledger(Session):
         """Whether each root had messages or effects when it was opened."""
         self.declared: dict[str, dict[str, Declarations]] = {}
         """What had been declared for each path of each root, up to its own opening."""
+        self.indexed: dict[str, frozenset[str]] = {}
+        """The paths of each root that had indexes in storage when it was opened."""
         self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
         self.polls = Polls()
         self._process = os.getpid()
@@ -120,6 +122,7 @@ class Ledger(Session):
             declared,
             self.sweep_at,
             has_queue,
+            self.indexed[root],
         ) = await self.read_at_tip(
             lambda tx, _: (
                 catalog.changes(tx, provider, manifest),
@@ -128,6 +131,7 @@ class Ledger(Session):
                 catalog.declarations(tx, manifest),
                 0 if removal.pending(tx, root) else receipts.sweep_at(tx),
                 queue.has_any(tx, root),
+                catalog.indexed_paths(tx, root),
             )
         )
         self.sensitive[root], self.unrepeatable[root] = sensitive, unrepeatable

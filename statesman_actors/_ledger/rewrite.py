@@ -63,7 +63,7 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
     return len(changed)
 
 
-def start_invalidation(draft: Draft, root: str, path: str, prefix: str) -> None:
+def start_invalidation(draft: Draft, root: str, path: str, prefix: str | claims.Tag) -> None:
     """Stop every load in flight that matches, in any process, from being stored."""
     key = claims.epoch_key(root, path)
     draft.tx.put([claims.next_epoch(key, catalog.get(draft.tx, key), prefix)])
@@ -80,6 +80,14 @@ def invalidate_page(
         draft, [h for h in heads if h.status in (Status.READY, Status.FAULTED)], now, head_only
     )
     return page[-1].address[2] if len(found) == _PAGE or len(page) < len(found) else None
+
+
+def invalidate_named(draft: Draft, addresses: Sequence[Address], head_only: bool) -> None:
+    """Invalidate the partitions that a search found, except those that have lost their value."""
+    heads = draft.tx.heads([(address, 0) for address in addresses])
+    valued = (head for head in heads if head.value is not None)
+    live = [head for head in valued if head.status in (Status.READY, Status.FAULTED)]
+    invalidate(draft, live, draft.now, head_only)
 
 
 def invalidate(draft: Draft, heads: Sequence[Record], now: int, head_only: bool) -> list[Record]:

@@ -7,7 +7,7 @@ import copy
 import inspect
 import math
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +17,7 @@ from . import checks
 from .commands import Handlers, Reducer
 from .definition import Definition, partition_of
 from .earlier import Declarations
+from .indexes import Index, field_names
 from .policies import SINGLE, Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer, declaring
 from .records import Record
 from .steps import Context, Step
@@ -67,6 +68,7 @@ class State(Definition[T]):
             builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None
         ] = _NOTHING,
         expire_after: Duration | None = None,
+        indexes: Iterable[str | tuple[str, ...]] = (),
     ) -> None:
         with declaring(f"State {path!r}"):
             self.__attrs_init__(
@@ -88,6 +90,7 @@ class State(Definition[T]):
                 sensitive,
                 _frozen(effects, "effects"),
                 _lifetime(expire_after),
+                field_names(indexes),
             )
             for check in (_check_kinds, _check_source, _check_functions, _check_versions):
                 check(self)
@@ -96,6 +99,7 @@ class State(Definition[T]):
             object.__setattr__(self, "_effects", Handlers(dict(map(_effect, self.effects.items()))))
             object.__setattr__(self, "_timers", _timers(self.timer))
             object.__setattr__(self, "_values", Values(self))
+            object.__setattr__(self, "_indexes", _indexes(self))
 
     def __repr__(self) -> str:
         return f"<State {self.path}>"
@@ -155,6 +159,13 @@ def _timers(timer: object) -> dict[str, Timer[Any]]:
         if not isinstance(named, Timer):
             raise TypeError(f"timer {name!r} must be a Timer, not {type(named).__name__}")
     return dict(timer)
+
+
+def _indexes(state: State[Any]) -> tuple[Index, ...]:
+    if state.indexes and not state.partitioned:
+        raise ValueError("indexes find partitions, so they need partitioned=True")
+    coded = state.codec is not None
+    return tuple(Index(state.type, state.version, names, coded) for names in sorted(state.indexes))
 
 
 def _check_kinds(state: State[Any]) -> None:

@@ -10,6 +10,7 @@ import attrs
 
 from . import checks
 from .commands import Handlers, Reducer
+from .indexes import Index
 from .policies import Codec, Effect, Freshness, Loaded, Refresh, Retention, Timer
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class Definition(Generic[T]):
     sensitive: bool
     effects: Mapping[builtins.type, Callable[[Any, Any], Awaitable[object]] | Effect | None]
     expire_after: float | None
+    indexes: tuple[tuple[str, ...], ...]
+    _indexes: tuple[Index, ...] = attrs.field(init=False)
     _reducers: Handlers[Reducer] = attrs.field(init=False)
     _timers: Mapping[str, Timer[T]] = attrs.field(init=False)
     _effects: Handlers[Effect | None] = attrs.field(init=False)

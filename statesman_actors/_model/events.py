@@ -128,7 +128,9 @@ class ConsumerLag:
 class Problem:
     """Something that keeps failing. `subject` is a provider, a partition, a root or a consumer."""
 
-    kind: Literal["rewound", "writes", "upkeep", "timer", "consumer", "schema", "damaged", "stuck"]
+    kind: Literal[
+        "rewound", "writes", "upkeep", "timer", "index", "consumer", "schema", "damaged", "stuck"
+    ]
     subject: str
     error: str
     since: datetime

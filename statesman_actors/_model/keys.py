@@ -35,6 +35,7 @@ AWAITED = "awaited"  # root, id: finds a delayed message by its partition
 STUCK = "stuck"  # root, id: a parked message or effect, or a copy of a failing effect
 ENTRY = "entry"  # root, path, list, rank, address: a partition's place in a sorted list
 RANKS = "ranks"  # root, path, address: all the entries of that partition
+UNWANTED = "unwanted"  # root, path: the indexes that a writer has found it does not declare
 LISTED = "listed"  # root, path: how far each of its lists has caught up with the log
 GONE = "gone"  # root, path, position: deleted partitions whose rows are still to be removed
 FLOOR = "floor"  # root, path: the highest revision of any partition that has been removed

@@ -58,8 +58,9 @@ def description(state: State[Any]) -> dict[str, object]:
     if state.refresh.repeatable is None:  # applications pin fingerprints that predate this field
         del refresh["repeatable"]
     effects = sorted(cls.__name__ for cls, handler in state.effects.items() if handler is not None)
+    indexes = [index.description() for index in state._indexes]
     # Applications pin fingerprints that predate these, so they are left out when not in use.
-    newer = {"effects": effects, "expire_after": state.expire_after}
+    newer = {"effects": effects, "expire_after": state.expire_after, "indexes": indexes}
     return {name: given for name, given in newer.items() if given} | {
         "path": state.path,
         "shape": shape(state.type),

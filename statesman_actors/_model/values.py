@@ -174,6 +174,13 @@ class Values:
                 self._on_undecodable(record, refusal)
             raise refusal from self._cause(error)
 
+    def as_json(self, record: Record) -> Any:
+        """A value that does not decode, as plain data. It is upgraded if it is older."""
+        text = record.value or ""
+        if record.version < self.state.version:
+            text = self._upgrade(text, record.version)
+        return msgspec.json.decode(text)
+
     def _predates_later_code(self, record: Record) -> bool:
         return 0 < record.position <= self._stored.since
 

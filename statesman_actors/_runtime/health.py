@@ -22,6 +22,7 @@ from .loads.outages import Outage, Outages
 from .mail.mail import Mail
 from .states import States
 from .storage import Storage
+from .upkeep.indexes import Indexes
 from .upkeep.timers import Timers
 
 _TIMEOUT = 5
@@ -31,6 +32,7 @@ class HealthChecker:
     def __init__(
         self,
         timers: Timers,
+        indexes: Indexes,
         mail: Mail,
         tail: Tail,
         outages: Outages,
@@ -42,7 +44,7 @@ class HealthChecker:
     ) -> None:
         self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
         self._storage, self._lifetime, self._now = storage, lifetime, now
-        self._tail, self._mail = tail, mail
+        self._tail, self._mail, self._indexes = tail, mail, indexes
 
     async def check(self) -> Health:
         storage, root = self._storage, self._lifetime.name
@@ -122,6 +124,8 @@ class HealthChecker:
     def _state_problems(self) -> Iterator[Problem]:
         for subject, retry in self._timers.failing():
             yield Problem("timer", subject, retry.error, to_datetime(retry.since))
+        for subject, (error, since) in self._indexes.failing():
+            yield Problem("index", subject, str(error), to_datetime(since))
         for state in self._states:
             for address, oldest in islice(state.undecodable.found.items(), 1):
                 yield Problem("schema", describe(address), oldest.error, to_datetime(oldest.since))

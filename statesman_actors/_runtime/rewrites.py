@@ -13,8 +13,12 @@ from .._ledger import claims, deletion, rewrite
 from .._ledger.draft import Draft
 from .._model import writes
 from .._model.errors import StatesmanError
+from .._model.queries import Query
+from .._model.records import Address
+from ..providers.paging import pages
 from .actors.directory import Directory
 from .changes.tail import Tail
+from .finding import Finder
 from .lifetime import Lifetime
 from .loads.load import Reason
 from .loads.scheduler import LoadScheduler
@@ -30,10 +34,13 @@ T = TypeVar("T")
 Page = Callable[[str | None, Draft], tuple[str | None, int]]
 """Deals with the partitions after one. Returns where to go on, if anywhere, and a count."""
 
+_PAGE = 256  # partitions in one commit
+
 
 class Rewrites:
     def __init__(
         self,
+        finder: Finder,
         tail: Tail,
         scheduler: LoadScheduler,
         writer: Writer,
@@ -46,6 +53,7 @@ class Rewrites:
         self._tail, self._scheduler, self._writer = tail, scheduler, writer
         self._directory, self._storage, self._lifetime = directory, storage, lifetime
         self._telemetry, self._now = telemetry, now
+        self._finder = finder
         self.rewritten, self.deleted = Announcer[None](), Announcer[None]()
 
     async def invalidate(self, state: OpenState, prefix: str) -> None:
@@ -85,6 +93,26 @@ class Rewrites:
                 finally:
                     await self._publish(p for p in state.live() if p.address[2].startswith(prefix))
         return count
+
+    @protected
+    async def invalidate_where(self, state: OpenState, query: Query, prefix: str) -> None:
+        """Loads are stopped first, so the search finds whatever an earlier one has stored."""
+        where, sensitive = (self._lifetime.name, state.path), state.state.sensitive
+        tag = claims.tag(query.list_name, query.equal)
+
+        def page(addresses: list[Address], draft: Draft) -> None:
+            rewrite.invalidate_named(draft, addresses, sensitive)
+
+        with self._lifetime.guest():
+            await self._commit(lambda draft: rewrite.start_invalidation(draft, *where, tag))
+        with trio.CancelScope(shield=True):
+            names = {n for n in await self._finder.partitions(state, query) if n.startswith(prefix)}
+            with self._lifetime.guest():
+                try:
+                    for some in pages([(*where, n) for n in sorted(names)], _PAGE, lambda _: 0):
+                        await self._commit(partial(page, some))
+                finally:
+                    await self._publish(p for p in state.live() if p.address[2] in names)
 
     @protected
     async def revert(self, states: list[OpenState], to: int) -> int:

@@ -15,6 +15,7 @@ from .._model.declarations import State
 from .._model.events import Health, Statistics
 from .._model.manifest import Manifest
 from .._model.policies import Read
+from .._model.queries import Query, plan
 from .._model.snapshots import Snapshot
 from .._model.times import Duration, positive_seconds, to_datetime
 from ..providers.brief import brief
@@ -139,11 +140,65 @@ class Root:
         found = self._partitioned(state) if partition_prefix else self._states.find(state)
         return await self._supervisor.rewrites.delete(found, _prefix(partition_prefix))
 
-    async def invalidate(self, state: State[Any], partition_prefix: str = "") -> None:
+    async def scan(
+        self,
+        state: State[T],
+        partition_prefix: str = "",
+        after: str | Snapshot[T] | None = None,
+        limit: int = 1000,
+    ) -> list[Snapshot[T]]:
+        """A page of stored heads, sorted by partition. It runs no loader and starts no actor.
+
+        `after` is the last one of the page before, or its partition.
+        """
+        found, prefix = self._partitioned(state), _prefix(partition_prefix)
+        name = after.partition if isinstance(after, Snapshot) else after
+        start = None if name is None else checks.text(name, "after", shortest=0)
+        return await self._supervisor.finder.scan(
+            found, prefix, start, checks.count(limit, "limit")
+        )
+
+    async def find(
+        self,
+        state: State[T],
+        where: Mapping[str, object],
+        *,
+        after: Snapshot[T] | None = None,
+        limit: int = 1000,
+    ) -> list[Snapshot[T]]:
+        """A page of the heads whose stored values match, by an index's fields and then partition.
+
+        It reflects every commit acknowledged before the call. `after` is the last one of the page
+        before.
+        """
+        found, query = self._query(state, where)
+        if after is not None and not isinstance(after, Snapshot):
+            raise TypeError(
+                f"after must be the last Snapshot of the page before, not {type(after).__name__}"
+            )
+        return await self._supervisor.finder.find(found, query, after, checks.count(limit, "limit"))
+
+    async def count(self, state: State[Any], where: Mapping[str, object]) -> int:
+        """How many partitions `find` would give, over all of its pages."""
+        return await self._supervisor.finder.count(*self._query(state, where))
+
+    async def invalidate(
+        self,
+        state: State[Any],
+        partition_prefix: str = "",
+        *,
+        where: Mapping[str, object] | None = None,
+    ) -> None:
         """Invalidate every matching partition, and any process's loads in flight for them.
 
         It commits a page at a time. After a `ProviderError` some pages may stand: call it again.
         """
+        if where is not None:
+            found, query = self._query(state, where)
+            await self._supervisor.rewrites.invalidate_where(
+                found, query, _prefix(partition_prefix)
+            )
+            return
         found = self._partitioned(state) if partition_prefix else self._states.find(state)
         await self._supervisor.rewrites.invalidate(found, _prefix(partition_prefix))
 
@@ -272,6 +327,10 @@ class Root:
         if not state.partitioned:
             raise ValueError(f"{state.path} has no partitions")
         return found
+
+    def _query(self, state: State[Any], where: object) -> tuple[OpenState, Query]:
+        found = self._partitioned(state)
+        return found, plan(found.path, found.indexer.described, where)
 
     def _fed(self, states: tuple[State[Any], ...]) -> frozenset[str]:
         return self._states.paths(

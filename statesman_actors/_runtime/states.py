@@ -12,6 +12,7 @@ from .._model.definition import partition_of
 from .._model.earlier import Declarations
 from .._model.errors import SchemaError
 from .._model.heads import Unread
+from .._model.indexing import Indexer
 from .._model.inert import inert
 from .._model.manifest import Manifest
 from .._model.records import absent
@@ -48,6 +49,7 @@ class OpenState:
             on_undecodable=self.undecodable.note,
         )
         self.values = self.state._values
+        self.indexer = Indexer(self.values)
         if removed := self.values.removed_fields():
             logger.warning(_REMOVED, root, self.path, inert(", ".join(removed)), declared.version)
         self._unread = Unread(self.values, absent((root, self.path, "")))

@@ -25,6 +25,7 @@ from .changes.consumers import Consumers
 from .changes.tail import Tail
 from .commits.committer import Committed, Committer
 from .deleter import Deleter
+from .finding import Finder
 from .heads import HeadChecker
 from .health import HealthChecker
 from .lifetime import Lifetime
@@ -47,6 +48,7 @@ from .states import States
 from .storage import Storage
 from .telemetry import Telemetry
 from .upkeep.expiry import Expiry
+from .upkeep.indexes import Indexes, StateIndexes
 from .upkeep.periodic import PeriodicLoads
 from .upkeep.pruner import Pruner
 from .upkeep.timers import StateTimers, Timers
@@ -129,6 +131,14 @@ class Supervisor:
         }
         self._timers = Timers(timers, lifetime)
         self._expiry = expiry = Expiry(name, states, storage, telemetry, now)
+        indexed = {
+            state.path: StateIndexes(name, state, storage, now)
+            for state in states
+            if (state.state.indexes or state.path in ledger.indexed[name])
+            and not storage.provider.read_only
+        }
+        self._indexes = indexes = Indexes(indexed, lifetime)
+        self.finder = Finder(indexes, storage, lifetime, now)
         self.pruner = Pruner(
             name, states, expiry, checker, storage, lambda: tail.subscribers > 0, now
         )
@@ -137,10 +147,10 @@ class Supervisor:
         self.deleter = Deleter(writer, scheduler, checker, storage)
         self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)
         self.rewrites = Rewrites(
-            tail, scheduler, writer, directory, storage, lifetime, telemetry, now
+            self.finder, tail, scheduler, writer, directory, storage, lifetime, telemetry, now
         )
         self.health = HealthChecker(
-            self._timers, self.mail, tail, outages, checker, states, storage, lifetime, now
+            self._timers, indexes, self.mail, tail, outages, checker, states, storage, lifetime, now
         )
         self._wire()
 
@@ -158,6 +168,10 @@ class Supervisor:
         self._expiry.deleted.listen(tail.doubt)
         self._expiry.deleted.listen(pruner.expect_removals)
         self.audiences.invalidated.listen(lambda p: scheduler.in_background(p, Reason.INVALIDATION))
+        if self._indexes.by_path:
+            self._committer.committed.listen(self._indexes.notice)
+            self.storage.in_doubt.listen(self._indexes.notice)
+            self.rewrites.rewritten.listen(self._indexes.notice)
         if self.mail.has_lanes:
             self._committer.committed.listen(self.mail.notice)
             self.storage.in_doubt.listen(self.mail.look_again)
@@ -182,6 +196,7 @@ class Supervisor:
             "tail": self.tail.run,
             "audiences": self.audiences.run,
             "timers": self._timers.run,
+            "indexes": self._indexes.run,
             "mail": self.mail.run,
             "pruner": self.pruner.run,
         }
@@ -214,6 +229,7 @@ class Supervisor:
             await self._scheduler.until_quiet()
             for consumer in list(consumers):
                 await consumer.until_quiet()
+            await self._indexes.settle()
             await tail.catch_up()
             busy = self._scheduler.queues or not all(consumer.quiet for consumer in consumers)
             if position == tail.position and self.mail.quiet and not busy:

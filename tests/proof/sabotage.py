@@ -11,7 +11,17 @@ import types
 import trio
 
 from statesman_actors._codec.evolution import Carrier
-from statesman_actors._ledger import catalog, claims, cursors, lineage, prune, queue, receipts
+from statesman_actors._ledger import (
+    catalog,
+    claims,
+    cursors,
+    entries,
+    lineage,
+    prune,
+    queue,
+    receipts,
+)
+from statesman_actors._ledger.search import Search
 from statesman_actors._model import payloads
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import Record
@@ -242,3 +252,16 @@ def leak_threads_and_descriptors(patch):
 
 def never_prune(patch):
     patch.setattr(prune, "trim", lambda *_: None)
+
+
+def search_only_the_entries(patch):
+    read = Search.read
+    patch.setattr(Search, "read", lambda self, tx, tip: read(self, tx, tip._replace(position=0)))
+
+
+def leave_entries_when_erasing(patch):
+    patch.setattr(entries, "remove_all", lambda tx, addresses: None)
+
+
+def spare_loads_of_any_tag(patch):
+    patch.setattr(claims, "_has_tag", lambda *_: False)

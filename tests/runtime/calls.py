@@ -12,10 +12,11 @@ tally = sa.State(
     refresh=sa.Refresh(on_signals=["changed"]),
     skip_unchanged=True,
 )
+tagged = sa.State("tagged", dict[str, str], partitioned=True, indexes=["tag"])
 
 
 def open_tally(provider):
-    return sa.open_root("app", [tally, *STATES], provider)
+    return sa.open_root("app", [tally, tagged, *STATES], provider)
 
 
 async def enter(subscription):
@@ -62,6 +63,12 @@ CALLS = {
     "Root.dispatch_many": lambda root, handle: root.dispatch_many(tally, [("a", Add())]),
     "Root.dispatch_many of none": lambda root, handle: root.dispatch_many(tally, []),
     "Root.partitions": lambda root, handle: root.partitions(tally),
+    "Root.scan": lambda root, handle: root.scan(tally),
+    "Root.scan of none": lambda root, handle: root.scan(tally, limit=0),
+    "Root.find": lambda root, handle: root.find(tagged, {"tag": "t"}),
+    "Root.find of none": lambda root, handle: root.find(tagged, {"tag": "t"}, limit=0),
+    "Root.count": lambda root, handle: root.count(tagged, {"tag": "t"}),
+    "Root.invalidate where": lambda root, handle: root.invalidate(tagged, where={"tag": "t"}),
     "Root.invalidate": lambda root, handle: root.invalidate(tally),
     "Root.delete": lambda root, handle: root.delete(tally, partition_prefix="a"),
     "Root.signal": lambda root, handle: root.signal("changed"),

@@ -122,9 +122,7 @@ class LoadRunner:
 
     async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
-        write = LoadWrite(
-            load, writes.loaded, fetched, terms, Spared(load, claims.spared), load.holder
-        )
+        write = LoadWrite(load, writes.loaded, fetched, terms, Spared(load), load.holder)
         write.try_send(self._directory)
         return await write.wait()
 

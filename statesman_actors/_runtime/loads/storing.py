@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from ..._ledger import claims, receipts
 from ..._ledger.commit import Condition
 from ..._model import writes
+from ..._model.indexing import Indexer
 from ..._model.records import Cell
 from ..actors.directory import Directory
 from ..commits.proposal import Proposal
@@ -19,16 +19,25 @@ from .load import Load
 class Spared(Condition):
     """No group invalidation or deletion since the load began has matched its partition."""
 
-    __slots__ = ("_name", "_spares")
+    __slots__ = ("_deletions_only", "_name", "_rows")
 
-    def __init__(self, load: Load, spares: Callable[[Cell | None, int, str], bool]) -> None:
+    def __init__(self, load: Load, *, deletions_only: bool = False) -> None:
         seen = load.epoch
         assert seen is not None
         self.key, self.likely = seen.key, seen if seen.value else None
-        self._name, self._spares = load.partition.address[2], spares
+        self._name, self._deletions_only = load.partition.address[2], deletions_only
+        self._rows: claims.Rows = {}
+
+    def spare_other_tags(self, rows: claims.Rows) -> None:
+        self._rows = rows
 
     def holds(self, found: Cell | None) -> bool:
-        return found == self.likely or self._spares(found, claims.epoch(self.likely), self._name)
+        if found == self.likely:
+            return True
+        since = claims.epoch(self.likely)
+        if self._deletions_only:
+            return claims.undeleted(found, since, self._name)
+        return claims.spared(found, since, self._name, self._rows)
 
 
 class LoadWrite(Write):
@@ -63,6 +72,9 @@ class LoadWrite(Write):
             raise writes.mismatch(base, base.revision - 1)
         proposal.require(self._spared, self.unmet)
         result = super().propose(proposal)
+        if base.values.state._indexes:
+            records = base.record, proposal.heads[self.partition].record
+            self._spared.spare_other_tags(Indexer(base.values).rows_of_either(*records))
         if self._holder is not None:
             proposal.require(self._holder.held, self.unmet)
             proposal.put(self._holder.lease.release())

@@ -145,7 +145,7 @@ class UnrepeatableRunner(LoadRunner):
         kept = writes.Kept(fetched, load.base.revision, invalidated=False)
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
         for failures in itertools.count(1):
-            guard = Spared(load, claims.undeleted if kept.invalidated else claims.spared)
+            guard = Spared(load, deletions_only=kept.invalidated)
             write = LoadWrite(load, writes.keep, kept, terms, guard, holder)
             try:
                 write.try_send(self._directory)

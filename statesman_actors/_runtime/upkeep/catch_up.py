@@ -22,7 +22,8 @@ SAVE_EVERY = 10_000
 """Positions after which a cursor is stored even though no entry has changed."""
 
 _LONGEST_SPAN = 16_384  # positions that one page looks through
-_IN_ONE_TURN = 64  # heads, before other tasks get to run
+_MOST_CELLS = 4096  # entries that one commit replaces, so that it holds up no writer
+_IN_ONE_TURN = 32  # heads, before other tasks get to run
 
 Derive = Callable[[Record | None, Collection[str]], Ranks]
 """The entries that a head should have in these lists. It gets `None` for a damaged head."""
@@ -50,9 +51,10 @@ class CatchUp:
         derive: Derive,
         *,
         own_writes_unlisted: bool = False,
+        save_every: int = SAVE_EVERY,
     ) -> None:
         self._storage, self._state, self._names, self._derive = storage, state, names, derive
-        self._own_writes_unlisted = own_writes_unlisted
+        self._own_writes_unlisted, self._save_every = own_writes_unlisted, save_every
         self._opened_at = storage.ledger.position  # the session may have served other code before
         self._span = entries.PAGE
         # How far each list is known to be right. That holds while its count of changes does.
@@ -83,9 +85,11 @@ class CatchUp:
         for some in pages(addresses, _IN_ONE_TURN, lambda _: 0):
             await self._apply(await self._storage.read_at_tip(partial(read, some)))
 
+    def known(self, name: str) -> Cursor | None:
+        return self._known.get(name)
+
     def _position(self, basis: Basis, name: str) -> int:
-        stored, known = basis.cursors.get(name, Cursor()), self._known.get(name)
-        return known.position if known and known.changes == stored.changes else stored.position
+        return entries.position(basis.cursors.get(name, Cursor()), self._known.get(name))
 
     def _next_page(self, names: Collection[str], tx: Reader, tip: Tip) -> _Page:
         basis, end = entries.basis(tx, *self._state), tip.position
@@ -109,17 +113,33 @@ class CatchUp:
             return not any(entries.read(tx, *self._state, name, None, 1) for name in self._names)
         return after == 0 and not tx.partitions(*self._state, "", None, 1)
 
+    async def _store_part(
+        self, basis: Basis, names: Collection[str], changes: Sequence[Change]
+    ) -> Basis | None:
+        """Store part of a page, and move no cursor. Returns `None` if another commit came first."""
+        positions = {name: self._position(basis, name) for name in names}
+        stored = await self._storage.write(
+            lambda draft: entries.store(draft.tx, self._state, basis, positions, changes)
+        )
+        self._known |= stored
+        return basis._replace(cursors=basis.cursors | stored) if len(stored) == len(names) else None
+
     async def _apply(self, page: _Page) -> list[int]:
         """Returns the positions that its lists have reached."""
-        basis, positions, changes = page.basis, page.positions, []
+        basis, positions, changes, cells = page.basis, page.positions, list[Change](), 0
         for count, head in enumerate(page.heads, 1):
             ranks = self._derive(head.record, positions)
             if any(ranks.get(name, []) != head.ranks.get(name, []) for name in positions):
+                if cells >= _MOST_CELLS:
+                    if (later := await self._store_part(basis, positions, changes)) is None:
+                        return [basis.cursors.get(name, Cursor()).position for name in positions]
+                    basis, changes, cells = later, [], 0
                 changes.append(Change(head.address, head.revision, ranks))
+                cells += sum(len(ranks.get(n, ())) + len(head.ranks.get(n, ())) for n in positions)
             if count % _IN_ONE_TURN == 0:
                 await checkpoint()
         stored = {name: basis.cursors.get(name, Cursor()) for name in positions}
-        if changes or any(positions[n] >= stored[n].position + SAVE_EVERY for n in positions):
+        if changes or any(positions[n] >= stored[n].position + self._save_every for n in positions):
             reached = await self._storage.write(
                 lambda draft: entries.store(draft.tx, self._state, basis, positions, changes)
             )

@@ -24,6 +24,7 @@ from .answers import Answers
 from .clocks import check_written_at, current_clock, true_time
 from .declarations import check_declarations
 from .history import Violation, require
+from .indexes import IndexWorld
 from .loads import check_load, check_overlaps
 from .model import OPERATIONS, Model
 from .rewinds import check_rewind, judge
@@ -36,6 +37,8 @@ TIGHT_LIMITS = {
     "_ledger.retrying.PATIENCE": 0.2,
     "_ledger.lookup.PATIENCE": 0.005,
     "_ledger.prune.STEP": 3,
+    "_ledger.search.PAGE": 1,
+    "_ledger.search._FIRST_SPAN": 3,
     "_ledger.rewrite._PAGE": 2,
     "_ledger.rewrite._SPAN": 2,
     "_runtime.actors.directory._ACTORS": 2,
@@ -152,6 +155,20 @@ def simulate_actors(seed):
     except Exception as error:
         error.world = world
         options = f"--actors --first {seed} --seeds 1 --trace"
+        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
+        raise
+    return world
+
+
+def simulate_indexes(seed):
+    """The same for a run of searches."""
+    world = IndexWorld(seed)
+    try:
+        play(world, seed)
+        world.check()
+    except Exception as error:
+        error.world = world
+        options = f"--indexes --first {seed} --seeds 1 --trace"
         error.add_note(f"Replay: python -m tests.proof.simulation {options}")
         raise
     return world

@@ -1,0 +1,141 @@
+"""Reading many stored heads, by name or by an index. It runs no loader and activates nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from .._ledger import entries
+from .._ledger.search import Page, Search, place_of
+from .._model.heads import Head
+from .._model.queries import Query
+from .._model.records import Address, Record, Tip
+from .._model.snapshots import Snapshot
+from .._model.status import is_gone
+from ..providers.paging import first_page
+from ..providers.protocol import Reader
+from .lifetime import Lifetime
+from .states import OpenState
+from .storage import Storage
+from .upkeep.indexes import Indexes, StateIndexes
+from .waiting import checkpoint
+
+T = TypeVar("T")
+
+_PAGE = 1000  # heads in one read of a scan
+_LONG_TAIL = 2 * entries.PAGE  # positions; a search that is further behind lists them first
+_IN_ONE_TURN = 128  # heads, before other tasks get to run
+
+
+class Finder:
+    def __init__(
+        self, indexes: Indexes, storage: Storage, lifetime: Lifetime, now: Callable[[], int]
+    ) -> None:
+        self._indexes, self._storage, self._lifetime, self._now = indexes, storage, lifetime, now
+
+    async def scan(
+        self, state: OpenState, prefix: str, after: str | None, limit: int
+    ) -> list[Snapshot[Any]]:
+        where = self._lifetime.name, state.path, prefix
+
+        def read(after: str | None, most: int, tx: Reader, _: Tip) -> tuple[list[Record], str]:
+            """Also returns the partition to go on after, or "" at the end."""
+            named = tx.partitions(*where, after, most)
+            page = first_page(named, most)
+            heads = tx.heads([(head.address, 0) for head in page]) if page else []
+            more = bool(page) and (len(named) == most or len(page) < len(named))
+            return sorted(heads, key=lambda head: head.address), page[-1].address[2] if more else ""
+
+        found: list[Snapshot[Any]] = []
+        most = min(_PAGE, limit)
+        await checkpoint()
+        while len(found) < limit:
+            records, after = await self._storage.read_at_tip(partial(read, after, most))
+            most = min(_PAGE, 2 * most)  # in case many are gone
+            now = self._now()
+            for count, record in enumerate(records, 1):
+                if len(found) < limit and not is_gone(record, state.values.kept_for, now):
+                    found.append(Head(state.values, record).observe(now))
+                if count % _IN_ONE_TURN == 0:
+                    await checkpoint()
+            if not after:
+                break
+        return found
+
+    async def find(
+        self, state: OpenState, query: Query, after: Snapshot[Any] | None, limit: int
+    ) -> list[Snapshot[Any]]:
+        start = None if after is None else self._place(state, query, after._record)
+        if not limit:
+            await checkpoint()
+            return []
+
+        def result(record: Record, value: Any, now: int) -> Snapshot[Any]:
+            return Head(state.values, record, value).observe(now)
+
+        return (await self._search(state, query, start, limit, result)).results()
+
+    async def count(self, state: OpenState, query: Query) -> int:
+        return len(await self._search(state, query, None, None, lambda *_: None))
+
+    async def partitions(self, state: OpenState, query: Query) -> list[str]:
+        search = await self._search(state, query, None, None, lambda head, *_: head.address[2])
+        return search.results()
+
+    def _place(self, state: OpenState, query: Query, record: Record) -> str:
+        """A snapshot holds its record, so its place is known whatever has become of it since."""
+        indexer, address = state.indexer, record.address
+        if address[:2] == (self._lifetime.name, state.path):
+            rows = indexer.rows(query.list_name, record, indexer.decode(record))
+            if (rank := query.place(rows or (), address[2])) is not None:
+                return place_of(rank, address)
+        raise ValueError("after does not match this where. Give the last result of the page before")
+
+    async def _search(
+        self,
+        state: OpenState,
+        query: Query,
+        after: str | None,
+        limit: int | None,
+        result: Callable[[Record, Any, int], T],
+    ) -> Search[T]:
+        storage, keeper = self._storage, self._indexes.by_path.get(state.path)
+
+        def begin() -> Search[T]:
+            known = keeper.known(query.list_name) if keeper else None
+            return Search((self._lifetime.name, state.path), query, after, limit, known)
+
+        await checkpoint()
+        search = begin()
+        page = await storage.read_at_tip(search.read)
+        if keeper and storage.ledger.writable and page.tip - page.listed > _LONG_TAIL:
+            await keeper.catch_up()
+            search = begin()
+            page = await storage.read_at_tip(search.read)
+        while not search.note(page, await self._judge(state, query, page, keeper, result)):
+            await checkpoint()
+            page = await storage.read_at_tip(search.read)
+        return search
+
+    async def _judge(
+        self,
+        state: OpenState,
+        query: Query,
+        page: Page,
+        keeper: StateIndexes | None,
+        result: Callable[[Record, Any, int], T],
+    ) -> list[tuple[Address, str, T]]:
+        self._storage.note_damage(page.damaged)
+        indexer, matches, now = state.indexer, [], self._now()
+        there = (head for head in page.heads if not is_gone(head, state.values.kept_for, now))
+        for count, record in enumerate(there, 1):
+            address, value = record.address, indexer.decode(record)
+            rows = indexer.rows(query.list_name, record, value)
+            if keeper and rows is not None and address[2] in page.unknown:
+                keeper.list_again(address)
+            if (rank := query.place(rows or (), address[2])) is not None:
+                matches.append((address, rank, result(record, value, now)))
+            if count % _IN_ONE_TURN == 0:
+                await checkpoint()
+        return matches

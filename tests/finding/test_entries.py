@@ -1,0 +1,236 @@
+"""What an index stores, what that costs, and how it is built, checked and removed."""
+
+import io
+from pathlib import Path
+
+import attrs
+import pytest
+import trio
+
+import statesman_actors as sa
+from statesman_actors.providers import Cell
+from statesman_actors.providers.memory import MemoryStore
+from statesman_actors.testing import FaultyProvider, settle
+from tests.finding.devices import Device, device, devices, names, unindexed
+from tests.living.domain import opened
+
+by_level = devices(["level"], initial=Device())
+DAY = 86_400
+
+
+async def cells(provider, *kinds):
+    found = await provider.read(lambda tx: tx.scan("", None, 10**6))
+    return [cell for cell in found if cell.key.startswith(kinds or ("entry", "ranks"))]
+
+
+async def exported(storage):
+    await sa.export(storage.twin(), file := io.BytesIO())
+    return file.getvalue()
+
+
+def on_disk(storage):
+    files = Path(storage.location).parent.glob("ledger.db*") if storage.kind == "sqlite" else ()
+    return b"".join(path.read_bytes() for path in files)
+
+
+async def spread(root, state, count):
+    await root.dispatch_many(state, [(f"d{n}", Device(level=n)) for n in range(count)])
+
+
+@pytest.mark.parametrize("eraser", [device, unindexed], ids=["indexed", "unindexed"])
+async def test_erasing_leaves_no_indexed_value(storage, eraser):
+    async with opened(storage.provider(), device) as root:
+        for tag in ("zebrafirst", "zebrasecond"):
+            await root.handle(device, "a").set(Device(site=tag, tags=(tag,)))
+            await settle(root)
+        await root.invalidate(device, where={"tags": "zebrasecond"})
+    assert b"Szebrasecond" in await exported(storage)
+    async with opened(storage.provider(), eraser) as root:
+        await root.handle(eraser, "a").erase()
+    assert b"zebra" not in await exported(storage) + on_disk(storage)
+
+
+@pytest.mark.parametrize("how", ["delete", "prefix", "expiry"])
+async def test_a_partition_that_is_gone_is_not_found_and_leaves_no_name(storage, mock_clock, how):
+    state = devices(expire_after=100)
+    async with opened(storage.provider(), state) as root:
+        await root.handle(state, "zebraname").set(Device(site="zebravalue"))
+        mock_clock.jump(60)
+        await root.handle(state, "zz").set(Device())
+        await settle(root)
+        assert b"Szebravalue" in await exported(storage)
+        if how == "delete":
+            await root.handle(state, "zebraname").delete()
+        elif how == "prefix":
+            await root.delete(state, partition_prefix="zeb")
+        else:
+            mock_clock.jump(40)
+        assert await names(root, state, {"level": 0}) == ["zz"]
+        assert [s.partition for s in await root.scan(state, limit=1)] == ["zz"]
+        await root.prune()
+    assert b"zebra" not in await exported(storage) + on_disk(storage)
+    assert (await sa.verify(storage.twin())).problems == ()
+
+
+async def test_a_follower_skips_what_has_expired_and_is_still_stored(shared, mock_clock):
+    state = devices(initial=Device(), expire_after=100)
+    async with opened(shared.provider(), state) as root:
+        await spread(root, state, 5)
+        await settle(root)
+    async with opened(shared.provider(read_only=True), state) as root:
+        for count in (5, 0):
+            assert await root.count(state, {"site": "s"}) == len(await root.scan(state)) == count
+            mock_clock.jump(100)
+
+
+@pytest.mark.parametrize("method", ["erase", "delete"])
+async def test_entries_that_were_worked_out_before_an_erasure_are_not_stored(storage, method):
+    async with opened(storage.provider(), unindexed) as other:
+        faulty = FaultyProvider(storage.twin())
+        async with opened(faulty, device) as root:
+            await settle(root)
+            pause = faulty.pause("write")
+            await other.handle(unindexed, "a").set(Device(site="zebra"))
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(settle, root)
+                await pause.reached.wait()
+                await getattr(other.handle(unindexed, "a"), method)()
+                await other.prune()
+                faulty.fail("write", times=None)  # so that no later page mends it
+                pause.resume()
+            assert b"zebra" not in await exported(storage)
+
+
+async def test_a_sensitive_state_is_found_by_hashes_and_its_plain_entries_go(provider):
+    secret = devices(sensitive=True)
+    async with opened(provider, device) as root:
+        await root.handle(device, "a").set(Device(site="zebra", level=3))
+        await root.handle(device, "b").set(Device(site="other", level=9))
+        await settle(root)
+    for state in (secret, device):  # the second opener is careless
+        async with opened(provider, state) as root:
+            await settle(root)
+            assert "zebra" not in repr(await cells(provider, ""))
+            assert await names(root, state, {"site": "zebra"}) == ["a"]
+            assert await names(root, state, {"level": sa.Between(4, None)}) == ["b"]
+            assert "zebra" not in repr(await root.find(state, {"site": "zebra"}))
+    assert (await sa.verify(provider)).problems == ()
+
+
+@pytest.fixture
+def heads_read(monkeypatch):
+    counts, heads = [], MemoryStore.heads
+    monkeypatch.setattr(MemoryStore, "heads", lambda tx, k: counts.append(len(k)) or heads(tx, k))
+    return counts
+
+
+async def test_a_search_reads_no_more_heads_than_it_returns(heads_read):
+    async with opened(sa.MemoryProvider(), by_level) as root:
+        await spread(root, by_level, 3000)
+        await settle(root)
+        heads_read.clear()
+        assert len(await root.find(by_level, {"level": sa.Between(1500, None)}, limit=100)) == 100
+        assert await root.count(by_level, {"level": sa.Between(10, 29)}) == 20
+        assert sum(heads_read) == 120
+
+
+async def test_adding_an_index_takes_short_commits_and_writers_go_between(monkeypatch):
+    provider, puts, put = sa.MemoryProvider(), [], MemoryStore.put
+    async with opened(provider, unindexed) as root:
+        await spread(root, unindexed, 3000)
+    monkeypatch.setattr(MemoryStore, "put", lambda tx, new: puts.append(len(new)) or put(tx, new))
+    async with opened(provider, by_level) as root:
+        progress = set()
+        while (built := len(await cells(provider, "entry"))) < 3000:
+            progress.add(built)
+            await root.handle(by_level, "d0").set(Device(level=2999))
+        assert len(progress) >= 5
+        assert max(puts) <= 1025
+        assert await names(root, by_level, {"level": 2999}) == ["d0", "d2999"]
+
+
+async def test_a_state_without_indexes_stores_no_entries(provider):
+    async with opened(provider, unindexed) as root:
+        await spread(root, unindexed, 10)
+        await settle(root)
+        assert await cells(provider, "entry", "ranks", "listed", "unwanted") == []
+        assert "indexes" not in root.manifest.to_json()
+
+
+@pytest.mark.parametrize("still_used", [False, True])
+async def test_an_index_goes_a_day_after_the_last_code_that_declares_it(mock_clock, still_used):
+    provider = sa.MemoryProvider()
+    async with opened(provider, by_level) as root:
+        await spread(root, by_level, 600)
+    for state in (by_level, unindexed, by_level if still_used else unindexed, unindexed):
+        async with opened(provider, state) as root:
+            await settle(root)
+            left = len(await cells(provider, "entry"))
+            described = "indexes" in (await cells(provider, "manifest"))[0].value
+        mock_clock.jump(DAY * 0.6)
+    assert (left, described) == ((600, True) if still_used else (0, False))
+    async with opened(provider, by_level) as root:
+        assert await root.count(by_level, {"level": sa.Between()}) == 600
+    assert (await sa.verify(provider)).problems == ()
+
+
+async def test_an_index_follows_a_new_default(provider):
+    def release(**fields):
+        added = {name: attrs.field(type=str, default=value) for name, value in fields.items()}
+        cls = attrs.make_class("User", {"age": attrs.field(type=int), **added}, frozen=True)
+        return sa.State("user", cls, partitioned=True, indexes=list(fields))
+
+    async with opened(provider, first := release()) as root:
+        await root.handle(first, "a").set(first.type(7))
+    for plan in ("free", "trial"):
+        async with opened(provider, state := release(plan=plan)) as root:
+            await settle(root)
+            assert await names(root, state, {"plan": plan}) == ["a"]
+
+
+async def test_a_head_that_old_code_could_not_read_is_found_by_new_code(provider):
+    def release(kind):
+        cls = attrs.make_class("User", {"age": attrs.field(type=int), "x": attrs.field(type=kind)})
+        return sa.State("user", cls, partitioned=True, indexes=["age"])
+
+    old, new = release(int), release(int | str)
+    async with opened(provider, new) as root:
+        await root.handle(new, "a").set(new.type(7, "text"))
+    for state in (old, new):
+        async with opened(provider, state) as root:
+            await settle(root)
+            (found,) = await root.find(state, {"age": 7})
+            assert found.has_value == (state is new)
+
+
+async def test_an_index_that_cannot_be_stored_shows_in_health_and_still_answers(provider):
+    faulty = FaultyProvider(provider)
+    async with opened(provider, unindexed) as root:
+        await spread(root, unindexed, 1100)
+    faulty.fail("write", skip=1, times=None)
+    async with opened(faulty, by_level) as root:
+        assert await names(root, by_level, {"level": 5}) == ["d5"]
+        await settle(root)
+        assert "index" in {problem.kind for problem in (await root.health()).problems}
+        faulty.heal()
+        await settle(root)
+        assert (await root.health()).ok
+
+
+@pytest.mark.parametrize(
+    ("lost", "complaint"),
+    [
+        (["entry"], "an entry of it is missing"),
+        (["ranks"], "not among the entries of its partition"),
+        (["entry", "ranks"], "the index 'site' disagrees with its head"),
+    ],
+)
+async def test_verify_finds_lost_entries_and_quotes_no_value(provider, lost, complaint):
+    async with opened(provider, state := devices(["site"])) as root:
+        await root.handle(state, "a").set(Device(site="zebra"))
+        await settle(root)
+        doomed = [Cell(cell.key, None) for cell in await cells(provider, *lost)]
+        await provider.write(lambda tx: tx.put(doomed))
+    problems = "\n".join((await sa.verify(provider)).problems)
+    assert complaint in problems
+    assert "zebra" not in problems
