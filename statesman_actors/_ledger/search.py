@@ -3,7 +3,8 @@
 It writes nothing and decodes nothing. Its caller takes turns: `read` a page from a snapshot, judge
 each head of it, `note` the matches. A head that has not changed since the list's cursor is found
 by its entries, which stand still. Every other is found in the log, which each turn follows to its
-end. So the answer is exact as of the last snapshot, however many it took.
+end. So the answer is exact as of the last snapshot, however many it took. Only a search for all
+matches may still have one whose partition was deleted and removed meanwhile.
 """
 
 from __future__ import annotations
@@ -33,6 +34,7 @@ class Page(NamedTuple):
     names: list[str]  # the partitions that were asked for, with a sound head or not
     unknown: set[str]  # partitions whose entry says that their fields could not be read
     ranges: list[tuple[str, str]]  # of the keys that are still to be read
+    erased: object  # the last erasure and removal that the results have been checked against
 
 
 def place_of(rank: str, address: Address) -> str:
@@ -66,12 +68,13 @@ class Search(Generic[T]):
         self._seen = self._entries_read = 0
         self._behind: int | None = None
         self._scale = 1
+        self._erased: object = None
         self._horizon: str | None = None  # results from this place on were dropped to save memory
 
     def read(self, tx: Reader, tip: Tip) -> Page:
         """It changes nothing, so it may be run again."""
-        stored = entries.basis(tx, *self._state).cursors.get(self._query.list_name, Cursor())
-        listed = entries.position(stored, self._known)
+        basis, erased = entries.basis(tx, *self._state), self._erased
+        listed = entries.position(basis.cursors.get(self._query.list_name, Cursor()), self._known)
         seen = listed if self._listed is None else self._seen
         changed: list[Address] = []
         if seen < tip.position:
@@ -83,11 +86,14 @@ class Search(Generic[T]):
             ranges, found = self._next_entries(tx)
             named = [entry.partition for entry in found]
             unknown = {entry.partition for entry in found if entry.rank == UNKNOWN}
+            if self._limit is not None and erased != basis.erased:
+                # A partition that is removed leaves nothing in the log to say so.
+                named, erased = [*named, *self._found], basis.erased
         addresses = dict.fromkeys([*changed, *((*self._state, name) for name in named)], 0)
         damaged: dict[Address, Damaged] = {}
         records = sound_heads(tx, list(addresses.items()), damaged) if addresses else []
         names = [address[2] for address in addresses]
-        return Page(listed, tip.position, seen, records, damaged, names, unknown, ranges)
+        return Page(listed, tip.position, seen, records, damaged, names, unknown, ranges, erased)
 
     def _next_entries(self, tx: Reader) -> tuple[list[tuple[str, str]], list[entries.Entry]]:
         """Unknown heads come first, since their entries may move with no record in the log."""
@@ -110,7 +116,7 @@ class Search(Generic[T]):
         for address, rank, result in matches:
             if (place := place_of(rank, address)) > self._after:
                 self._found[address[2]] = place, result
-        self._seen, self._ranges = page.seen, page.ranges
+        self._seen, self._ranges, self._erased = page.seen, page.ranges, page.erased
         self._entries_read += len(page.names)
         self._drop_the_furthest()
         return self._has_followed(page.tip - page.seen) and self._has_enough()

@@ -126,6 +126,7 @@ async def test_find_equals_a_scan(storage, seed, request, tmp_path, monkeypatch,
             (catch_up, "_MOST_CELLS", 9),
         ]:
             monkeypatch.setattr(module, name, value)
+    mock_clock.rate = 1  # a writer that finds the lock taken has to be able to wait
     history = History(f"{storage.kind} {seed}", storage, mock_clock)
     await history.deploy()
     await history.deploy()

@@ -15,9 +15,10 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors._admin import indexes, stored
-from statesman_actors.testing import settle
+from statesman_actors.testing import FaultyProvider, settle
 from tests.finding.devices import NOON, Device, all_pages, device, devices, names, unindexed
 from tests.living.domain import Source, account, fill, opened
+from tests.storages import MemoryStorage
 
 
 async def test_scan_pages_through_stored_heads_and_loads_nothing(provider, mock_clock):
@@ -54,6 +55,29 @@ async def test_a_page_goes_on_from_a_snapshot_whose_partition_has_changed(provid
             await root.find(device, {"level": 4}, after=last)
         with pytest.raises(TypeError, match="last Snapshot"):
             await root.find(device, where, after="d1")
+
+
+async def test_a_partition_that_is_removed_during_a_search_is_left_out(mock_clock):
+    storage = MemoryStorage()
+    state, faulty = devices(["tags"]), FaultyProvider(storage.provider())
+    async with opened(storage.twin(), state) as other, opened(faulty, state) as root:
+        # The first read meets only entries of "a", so a second one follows.
+        await other.handle(state, "a").set(Device(tags=("a", "b")))
+        await other.handle(state, "b").set(Device(tags=("c",)))
+        await settle(other)
+        await settle(root)
+        pause = faulty.pause("read", after=True)
+
+        async def remove():
+            await pause.reached.wait()
+            await other.handle(state, "a").delete()
+            await other.prune()
+            pause.resume()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(remove)
+            found = await root.find(state, {"tags": sa.Between()}, limit=2)
+        assert [s.partition for s in found] == ["b"]
 
 
 async def test_only_stored_values_match_and_initial_does_not(provider):
