@@ -22,7 +22,7 @@ from .entries import PAGE, Cursor
 
 T = TypeVar("T")
 
-_FIRST_SPAN = 16_384  # positions that one turn looks through
+_LONGEST_SPAN = 16_384  # positions that one turn looks through
 
 
 class Page(NamedTuple):
@@ -67,7 +67,7 @@ class Search(Generic[T]):
         self._listed: int | None = None
         self._seen = self._entries_read = 0
         self._behind: int | None = None
-        self._scale = 1
+        self._scale, self._span = 1, 2 * PAGE
         self._erased: object = None
         self._horizon: str | None = None  # results from this place on were dropped to save memory
 
@@ -78,7 +78,7 @@ class Search(Generic[T]):
         seen = listed if self._listed is None else self._seen
         changed: list[Address] = []
         if seen < tip.position:
-            upto = min(tip.position, seen + _FIRST_SPAN * self._scale)
+            upto = min(tip.position, seen + min(self._span, _LONGEST_SPAN) * self._scale)
             heads, seen = entries.heads_between(tx, *self._state, seen, upto, self._scale)
             changed = [head.address for head in heads]
         ranges, unknown, named = self._ranges, set[str](), list[str]()
@@ -110,7 +110,9 @@ class Search(Generic[T]):
             self._start_again()
             return False
         if self._listed is None:
-            self._listed = page.listed
+            self._listed = self._seen = page.listed
+        passed = (page.seen - self._seen) // self._scale
+        self._span = max(PAGE, passed * (2 if len(page.names) <= PAGE // 2 else 1))
         for name in page.names:
             self._found.pop(name, None)
         for address, rank, result in matches:

@@ -134,6 +134,23 @@ async def test_a_search_reads_no_more_heads_than_it_returns(heads_read):
         assert sum(heads_read) == 120
 
 
+async def test_a_follower_looks_through_an_unlisted_log_about_once(monkeypatch):
+    writer, spans, touched = sa.MemoryProvider(), [], MemoryStore.touched
+    async with opened(writer, unindexed) as root:
+        await spread(root, unindexed, 5000)
+
+    def counted(tx, after, upto, root):
+        spans.append(upto - after)
+        return touched(tx, after, upto, root)
+
+    monkeypatch.setattr(MemoryStore, "touched", counted)
+    follower = sa.MemoryProvider()
+    follower._store, follower.read_only = writer._store, True
+    async with opened(follower, by_level) as root:
+        assert await names(root, by_level, {"level": 7}) == ["d7"]
+    assert 5000 <= sum(spans) < 7500
+
+
 async def test_adding_an_index_takes_short_commits_and_writers_go_between(monkeypatch):
     provider, puts, put = sa.MemoryProvider(), [], MemoryStore.put
     async with opened(provider, unindexed) as root:

@@ -120,7 +120,7 @@ async def test_find_equals_a_scan(storage, seed, request, tmp_path, monkeypatch,
         for module, name, value in [
             (entries, "PAGE", 3),
             (search, "PAGE", 2),
-            (search, "_FIRST_SPAN", 5),
+            (search, "_LONGEST_SPAN", 5),
             (finding, "_LONG_TAIL", 20),
             (finding, "_PAGE", 4),
             (catch_up, "_MOST_CELLS", 9),

@@ -38,7 +38,7 @@ TIGHT_LIMITS = {
     "_ledger.lookup.PATIENCE": 0.005,
     "_ledger.prune.STEP": 3,
     "_ledger.search.PAGE": 1,
-    "_ledger.search._FIRST_SPAN": 3,
+    "_ledger.search._LONGEST_SPAN": 3,
     "_ledger.rewrite._PAGE": 2,
     "_ledger.rewrite._SPAN": 2,
     "_runtime.actors.directory._ACTORS": 2,
