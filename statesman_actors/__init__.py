@@ -14,6 +14,7 @@ from ._model.errors import (
     LoaderCycleError,
     ProviderError,
     ReadOnlyError,
+    RetryAfter,
     SchemaError,
     StatesmanError,
     WriterChangedError,
@@ -55,7 +56,7 @@ from ._runtime.changes.page import Change
 from ._runtime.changes.watch import RootWatch, Watch
 from ._runtime.contexts import EffectContext, LoadContext
 from ._runtime.handle import Handle
-from ._runtime.loaders import fan_in, optional
+from ._runtime.loaders import batched, fan_in, optional
 from ._runtime.opening import open_root
 from ._runtime.root import Root
 from ._runtime.writes.capture import Capture
@@ -107,6 +108,7 @@ __all__ = [
     "ReadOnlyError",
     "Refresh",
     "Retention",
+    "RetryAfter",
     "Root",
     "RootWatch",
     "SQLiteProvider",
@@ -126,6 +128,7 @@ __all__ = [
     "Verification",
     "Watch",
     "WriterChangedError",
+    "batched",
     "export",
     "fan_in",
     "open_root",

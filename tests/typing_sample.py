@@ -334,3 +334,19 @@ async def actors_rejected(root: sa.Root, ctx: sa.EffectContext[Shop]) -> sa.Step
     sa.Send("stock", "tea", Reserve("17"))  # type: ignore[arg-type]
     sa.Step(Order(), send=[Reserve("17")])  # type: ignore[list-item]
     return sa.Step("paid")  # type: ignore[arg-type]
+
+
+async def fetch_rates(loads: list[sa.LoadContext[float, Client]]) -> dict[str, float]:
+    raise sa.RetryAfter(timedelta(seconds=5))
+
+
+async def fetch_some_rates(
+    loads: list[sa.LoadContext[float]],
+) -> dict[str, float | sa.Loaded[float] | Exception]:
+    raise sa.RetryAfter("5")  # type: ignore[arg-type]
+
+
+assert_type(sa.State("rates", float, loader=sa.batched(fetch_rates)), sa.State[float])
+assert_type(sa.State("rates", float, loader=sa.batched(fetch_some_rates, 10)), sa.State[float])
+sa.batched(fetch_rate)  # type: ignore[arg-type]
+wrong_rates: sa.State[str] = sa.State("rates", str, loader=sa.batched(fetch_rates))  # type: ignore[arg-type]

@@ -5,7 +5,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal, Self
+
+from .times import Duration, to_seconds
 
 
 class StatesmanError(Exception):
@@ -53,6 +56,19 @@ class ConcurrencyError(StatesmanError):
 
 class LoaderCycleError(StatesmanError):
     """A loader would wait for its own load."""
+
+
+class RetryAfter(StatesmanError):
+    """For a loader or an effect to raise: it failed, and its source needs `seconds` of rest."""
+
+    def __init__(self, seconds: Duration) -> None:
+        try:
+            self.seconds = to_seconds(seconds)
+        except TypeError as error:
+            raise TypeError(f"RetryAfter: {error}. Convert a header's text first.") from None
+        if not 0 <= self.seconds < math.inf:
+            raise ValueError(f"RetryAfter takes a finite time of 0 seconds or more, not {seconds}")
+        super().__init__(f"the source asked to be left alone for {self.seconds:g} s")
 
 
 class IdempotencyMismatchError(StatesmanError):

@@ -70,6 +70,7 @@ class HeadChecker:
         self.looked = Announcer[None]()
         """Someone has asked what storage holds, so the root is in use."""
         self._rounds: deque[_Round] = deque()
+        self._reading: _Round | None = None
         self._round_size = _LEAST_ROUND
         self._wanted = Wakeup()
         self._can_peek = type(storage.provider).peek is not Provider.peek
@@ -141,14 +142,21 @@ class HeadChecker:
         round_.keys.update(keys)
         return await round_.wait()
 
+    def last_check_of(self, path: str) -> trio.Event | None:
+        """What is set once all checks of this state's heads that are under way have ended."""
+        for round_ in (*reversed(self._rounds), self._reading):
+            if round_ is not None and any(p.address[1] == path for p in round_.partitions):
+                return round_.done
+        return None
+
     async def run(self) -> None:
-        round_ = None
         try:
             while True:
                 if not self._rounds:
                     self._wanted.clear()
                     await self._wanted.wait()
                 round_, started = self._rounds.popleft(), trio.current_time()
+                self._reading = round_
                 try:
                     round_.resolve(await self._read(round_))
                 except Exception as error:
@@ -158,9 +166,10 @@ class HeadChecker:
                 seconds = trio.current_time() - started
                 self._round_size = max(_LEAST_ROUND, int(seconds / _ANSWER_SECONDS / 2))
                 round_.tell_listeners()
-                round_ = None
+                self._reading = None
+                del round_
         finally:
-            for unfinished in (round_, *self._rounds):
+            for unfinished in (self._reading, *self._rounds):
                 if unfinished is not None:
                     unfinished.fail(self._lifetime.closed_error())
 

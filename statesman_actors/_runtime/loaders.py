@@ -1,21 +1,26 @@
-"""Building one loader from several."""
+"""Building one loader from several, or from a function that loads many partitions."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 import attrs
 
+from .._model import checks
 from .._model.errors import ProviderError
 from .._model.policies import Loaded, declaring
 from .._model.snapshots import name_field
 from .contexts import LoadContext
+from .loads.batches import Batches, Failure
 from .loads.fetch import PartlyFailed, call_loader
+from .loads.gathering import BatchedLoader
+from .pauses import longest_pause
 from .waiting import for_each
 
 T = TypeVar("T")
+Context = TypeVar("Context", bound=LoadContext[Any, Any])
 
 
 FieldLoader = Callable[[LoadContext[Any]], Awaitable[Any]]
@@ -29,6 +34,30 @@ class OptionalField:
 def optional(loader: FieldLoader) -> OptionalField:
     """Mark a `fan_in` field that keeps its last value, or its default, when its loader fails."""
     return OptionalField(loader)
+
+
+def batched(
+    fn: Callable[[list[Context]], Awaitable[Mapping[str, T | Loaded[T] | BaseException]]],
+    max_size: int = 100,
+) -> Callable[[Context], Awaitable[T | Loaded[T]]]:
+    """A loader whose loads share one `await fn(loads)` if they are wanted at about the same time.
+
+    `fn` maps each `load.partition` to a value, a `Loaded` or an exception.
+    """
+    with declaring("batched"):
+        checks.count(max_size, "max_size", least=1)
+        if not callable(fn) or inspect.isasyncgenfunction(fn):
+            raise TypeError("give it an async function that takes a list of LoadContext")
+    batches = Batches(fn, max_size)
+
+    async def load(context: Context) -> Any:
+        lifetime = context.root._supervisor.lifetime
+        result = await batches.result(lifetime, context.partition, context)
+        if isinstance(result, Failure):
+            raise result.error.with_traceback(result.traceback)
+        return result
+
+    return BatchedLoader(load, (max_size,))
 
 
 def _field(value: Any, parameter: str) -> Any:
@@ -64,22 +93,29 @@ def fan_in(
                 values[name] = await call_loader(loaders[name], context)
             except Exception as error:
                 name_field(error, name)
+                errors[name] = error
                 if isinstance(error, ProviderError) or not isinstance(fields[name], OptionalField):
                     raise
                 if context.previous.has_value and context._last_known:
                     values[name] = _field(context.previous.value, name)
                 elif not has_default(name):
                     raise
-                errors[name] = error
 
-        await for_each(fields, load_field)
+        try:
+            await for_each(fields, load_field)
+        except Exception as error:
+            # Another field's failure must not hide that a source has asked for a pause.
+            pause = longest_pause(errors.values())
+            if pause is None or pause is error:
+                raise
+            raise pause from pause.__cause__
         lifetimes = [value.fresh_for for value in values.values() if isinstance(value, Loaded)]
         built = cls(**{n: v.value if isinstance(v, Loaded) else v for n, v in values.items()})
         result = Loaded(built, min(lifetimes)) if lifetimes else built
-        return (
-            PartlyFailed(result, next(errors[n] for n in fields if n in errors))
-            if errors
-            else result
-        )
+        if not errors:
+            return result
+        first = next(errors[n] for n in fields if n in errors)
+        return PartlyFailed(result, longest_pause(errors.values()) or first)
 
-    return load
+    sizes = [f.sizes if isinstance(f, BatchedLoader) else (1,) for f in loaders.values()]
+    return BatchedLoader(load, sum(sizes, ())) if max(map(max, sizes)) > 1 else load

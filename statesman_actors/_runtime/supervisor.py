@@ -98,12 +98,11 @@ class Supervisor:
 
         outages, watched = Outages(telemetry), audiences.watched
         self._fetcher = fetcher = Fetcher(new_context, telemetry, now)
-        for_runners = checker, directory, storage, fetcher, outages, watched, now
-        self._unrepeatable = UnrepeatableRunner(*for_runners, lifetime, telemetry)
+        for_runners = checker, directory, storage, fetcher, outages, watched, now, lifetime
+        self._unrepeatable = UnrepeatableRunner(*for_runners, telemetry)
         runners = LoadRunner(*for_runners), self._unrepeatable
-        self._scheduler = scheduler = LoadScheduler(
-            *runners, directory, committer, storage, lifetime, telemetry, watched
-        )
+        for_loads = directory, committer, checker, storage, lifetime, telemetry
+        self._scheduler = scheduler = LoadScheduler(*runners, fetcher.pauses, *for_loads, watched)
         self.waiters = waiters = Waiters(scheduler, checker, storage, outages, now)
 
         new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new

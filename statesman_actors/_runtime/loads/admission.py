@@ -7,6 +7,7 @@ from collections import OrderedDict
 
 import trio
 
+from .gathering import Gathering
 from .load import Load, Reason
 
 _OVERLOADED_FOR = 1  # seconds after a waiting load was last given up by its callers
@@ -20,9 +21,11 @@ class Admission:
     would answer nobody. The newest then go first, and the source's capacity stays useful.
     """
 
-    def __init__(self, max_concurrent: int | None, most_admitted: int) -> None:
-        self._most_calling = math.inf if max_concurrent is None else max_concurrent
-        self.most_admitted = most_admitted
+    def __init__(
+        self, most_calling: float, most_admitted: int, gathering: Gathering | None
+    ) -> None:
+        self._most_calling, self.most_admitted = most_calling, most_admitted
+        self.gathering = gathering
         self._calling: set[Load] = set()  # admitted, and their loaders have not ended
         self._admitted = 0
         self._waiting: OrderedDict[Load, None] = OrderedDict()
@@ -37,7 +40,11 @@ class Admission:
 
     @property
     def has_room(self) -> bool:
-        return len(self._calling) < self._most_calling and self._admitted < self.most_admitted
+        return (
+            len(self._calling) < self._most_calling
+            and self._admitted < self.most_admitted
+            and (self.gathering is None or self.gathering.has_room)
+        )
 
     def wait(self, load: Load) -> None:
         self._waiting[load] = None
@@ -57,11 +64,17 @@ class Admission:
         """A load that a loader waits for ignores `max_concurrent`, or the two could deadlock."""
         self._waiting.pop(load, None)
         self._admitted += 1
+        if load.paused is not None:
+            return
         if Reason.LOADER not in load.reasons:
             self._calling.add(load)
+        if self.gathering is not None:
+            self.gathering.expect(load)
 
     def loader_ended(self, load: Load) -> None:
         self._calling.discard(load)
+        if self.gathering is not None:
+            self.gathering.leave(load)
 
     def ended(self) -> None:
         self._admitted -= 1

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import trio
 
+from ..._model.errors import RetryAfter
 from ..._model.heads import Head
 from ..._model.policies import Loaded
 from ..._model.snapshots import Snapshot
@@ -18,14 +19,15 @@ from ..._model.times import micros
 from ..._model.writes import Fetched
 from ..clock import steady_clock
 from ..partition import Partition
+from ..pauses import Pauses
 from ..telemetry import Telemetry
 from ..waiting import Wakeup, checkpoint, checkpoint_if_cancelled
 from .load import Load
 
 _PASSES = 8  # of the event loop: enough for an answer, or a cancellation, to reach a loader's end
 
-current_load: contextvars.ContextVar[Load] = contextvars.ContextVar("current_load")
-"""In a loader's task, the load that it runs for."""
+current_loads: contextvars.ContextVar[tuple[Load, ...]] = contextvars.ContextVar("current_loads")
+"""In a loader's task, the load that it runs for. A batch function runs for several."""
 
 NewContext = Callable[[str, Snapshot[Any], bool], object]
 """Makes a loader's argument from the partition's name, `previous`, and whether readers see that."""
@@ -68,6 +70,7 @@ class Fetcher:
         self._calls: dict[Partition, _Call] = {}
         self._watching_until = math.inf
         self._sooner = Wakeup()
+        self.pauses = Pauses[str]()  # by path
 
     async def call(self, load: Load, on_overdue: OnOverdue) -> Fetched | None:
         """Run the loader in this task. Whatever goes wrong in it is a fault and not an exception.
@@ -82,12 +85,14 @@ class Fetcher:
         timed[call] = None
         if len(timed) == 1 and call.deadline < self._watching_until:
             self._sooner.set()
-        current_load.set(load)
+        current_loads.set((load,))
         try:
             with call.scope:
                 while (earlier := self._calls.setdefault(partition, call)) is not call:
                     assert earlier.stopped is not None  # it is overdue
                     await earlier.stopped.wait()
+                    if left := self.pauses.left(partition.state.path):
+                        return Fetched(None, self._now(), error=RetryAfter(left))
                 try:
                     fetched = await self._fetch(partition, context)
                 finally:
@@ -124,6 +129,7 @@ class Fetcher:
             seconds = call.partition.state.refresh.timeout
             error = trio.TooSlowError(f"the loader timed out: its timeout is {seconds:g} s")
             call.timeout = Fetched(None, self._now(), error=error)
+            call.load.mark_timed_out()
             call.scope.cancel()
             self._telemetry.loaded(call.partition, now - call.started, error)
         await _let_others_run()
@@ -148,11 +154,13 @@ class Fetcher:
             result, lifetime, error = await call_loader(loader, context), None, None
             if isinstance(result, PartlyFailed):
                 result, error = result
+                self.pauses.note(partition.state.path, error)
             if isinstance(result, Loaded):
                 result, lifetime = result.value, micros(result.fresh_for)
             encoded = partition.values.encode(result, partition.address)
             return Fetched(encoded, self._now(), lifetime, error)
         except BaseException as error:
+            self.pauses.note(partition.state.path, error)
             await checkpoint_if_cancelled()  # it timed out, or the root is closing
             return Fetched(None, self._now(), error=error)
 

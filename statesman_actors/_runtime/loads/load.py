@@ -60,7 +60,13 @@ class Overtaken(NamedTuple):
     at: int
 
 
-Outcome = Stored | Overtaken | Receipt | Exception | None
+class Paused(NamedTuple):
+    """Its loader was not called and nothing was stored, since the source is being left alone."""
+
+    seconds: float  # that were left of the pause
+
+
+Outcome = Stored | Overtaken | Paused | Receipt | Exception | None
 """A receipt is that of an earlier refresh with the same key. `None` means it was not needed."""
 
 
@@ -78,6 +84,7 @@ class Load:
     __slots__ = (
         *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "metadata"),
         *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
+        *("paused", "timed_out"),
     )
 
     def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
@@ -89,6 +96,8 @@ class Load:
         self.base: Head | None = None  # the head when the loader started, until it has ended
         self.epoch: Cell | None = None  # its state's epoch when the loader started
         self.outcome: Outcome = None
+        self.paused: Paused | None = None  # once it is certain that it will call no loader
+        self.timed_out = False
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
         self._asked_at = -1  # the head's revision when a caller last asked for it
@@ -142,6 +151,12 @@ class Load:
         self.move_to(Phase.LOADING)
         self.base, self.epoch = self.partition.head, epoch
         self._checked = max(self.partition.checked, self.base.record.position)
+
+    def mark_paused(self, seconds: float) -> None:
+        self.paused = Paused(seconds)
+
+    def mark_timed_out(self) -> None:
+        self.timed_out = True
 
     def mark_overdue(self) -> None:
         self.overdue = True

@@ -13,17 +13,19 @@ from ..._ledger.receipts import Receipt
 from ..._model import writes
 from ..._model.errors import ConcurrencyError, ProviderError, StatesmanError
 from ..._model.heads import Head
-from ..._model.records import Cell
+from ..._model.records import Cell, describe
 from ..._model.times import backoff
 from ..._model.writes import Fetched
 from ..actors.directory import Directory
 from ..heads import HeadChecker
+from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
 from ..writes.lease import Holder
 from ..writes.write import Terms
 from .fetch import Fetcher, OnOverdue
-from .load import Load, Outcome, Overtaken, Phase, Stored
+from .gathering import Gathering
+from .load import Load, Outcome, Overtaken, Paused, Phase, Stored
 from .outages import Outages
 from .queue import LoadQueue
 from .storing import LoadWrite, Spared
@@ -43,20 +45,24 @@ class LoadRunner:
     _outages: Outages
     _is_watched: Callable[[Partition], bool]
     _now: Callable[[], int]
+    _lifetime: Lifetime
 
-    async def prepare(self, load: Load, queue: LoadQueue, epoch: Cell | None) -> Receipt | None:
+    async def prepare(
+        self, load: Load, queue: LoadQueue, epoch: Cell | None, gathering: Gathering | None
+    ) -> Receipt | Paused | None:
         """Fix the load's base on the true head, unless it turns out not to be needed.
 
         `epoch` is given if the head has only just been read, together with that cell.
         """
         partition, holder, terms = load.partition, load.holder, load.terms
         if queue.repeats > 1:
-            await trio.sleep(backoff(queue.repeats - 1, 0.001, 0.5))
+            await _stand_back(load, gathering, backoff(queue.repeats - 1, 0.001, 0.5))
         receipt_key = terms.key.cell(partition) if terms and terms.key else ""
         started = trio.current_time() if holder else 0
         cells: Mapping[str, Cell] = {}
+        gathered = renewing = False
         while True:
-            if epoch is None or holder or terms:
+            if epoch is None or ((holder or terms) and not gathered):
                 key = claims.epoch_key(*partition.address[:2])
                 keys = [k for k in (key, holder.lease.key if holder else "", receipt_key) if k]
                 cells = await self._read_cells(partition, keys, holder)
@@ -66,7 +72,7 @@ class LoadRunner:
                 load.move_to(Phase.PREPARING)
                 if (turn := self._directory.turn(partition)) is not None:
                     await turn.wait()
-                epoch = None
+                epoch, gathered = None, False
                 continue
             if terms is not None:
                 if (receipt := receipts.if_live(cells.get(receipt_key), self._now())) is not None:
@@ -75,11 +81,24 @@ class LoadRunner:
                     writes.expect(partition.head, terms.expected, self._now())
             if not load.is_needed(self._now(), self._is_watched):
                 return None
-            if holder is None or holder.holds:
+            if left := self._fetcher.pauses.left(partition.state.path):
+                return Paused(left)
+            if load.paused is not None:  # the pause has just ended, but this load has no place
+                return load.paused
+            if holder is not None and not holder.holds:
+                if renewing:  # it lost its lease while it waited, so its callers ask anew
+                    return None
+                if not await holder.take(cells.get(holder.lease.key)):
+                    await _stand_back(load, gathering, LEASE_POLL)
+                continue
+            if holder is not None and not renewing:
+                renewing = True
+                self._lifetime.spawn(f"{describe(partition.address)} lease", holder.renew)
+            if gathering is None or gathered:
                 load.fix_base(epoch)
                 return None
-            if not await holder.take(cells.get(holder.lease.key)):
-                await trio.sleep(LEASE_POLL)
+            await gathering.wait(load)
+            gathered = True
 
     async def _read_cells(
         self, partition: Partition, keys: list[str], holder: Holder | None
@@ -132,6 +151,12 @@ class LoadRunner:
         if load.holder is not None:
             load.holder.forget()
         return Stored(head, max(fetched.at, head.record.written_at - _OBSERVED_WITHIN))
+
+
+async def _stand_back(load: Load, gathering: Gathering | None, seconds: float) -> None:
+    if gathering is not None:
+        gathering.go_without(load)
+    await trio.sleep(seconds)
 
 
 def overtaken(partition: Partition, fetched: Fetched) -> Overtaken:

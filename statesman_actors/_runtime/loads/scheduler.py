@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
+from weakref import WeakSet
 
 import trio
 
@@ -14,8 +16,10 @@ from ..._model.writes import Fetched
 from ..actors.directory import Directory
 from ..commits.committer import Committer
 from ..commits.request import Turn
+from ..heads import HeadChecker
 from ..lifetime import Lifetime
 from ..partition import Partition
+from ..pauses import Pauses
 from ..storage import Storage
 from ..tasks import TaskPool
 from ..telemetry import Telemetry
@@ -23,7 +27,8 @@ from ..waiting import ParkingLot, Wakeup
 from ..writes.lease import Holder
 from ..writes.write import Terms
 from .admission import Admission
-from .load import Load, Outcome, Overtaken, Phase, Reason
+from .gathering import BatchedLoader, Gathering
+from .load import Load, Outcome, Overtaken, Paused, Phase, Reason
 from .queue import LoadQueue
 from .runner import LoadRunner
 
@@ -38,8 +43,10 @@ class LoadScheduler:
         self,
         runner: LoadRunner,
         unrepeatable: LoadRunner,
+        pauses: Pauses[str],
         directory: Directory,
         committer: Committer,
+        checker: HeadChecker,
         storage: Storage,
         lifetime: Lifetime,
         telemetry: Telemetry,
@@ -55,6 +62,9 @@ class LoadScheduler:
         self._next_pass = Wakeup()
         self._quiet = ParkingLot()
         self._tasks = TaskPool(lifetime)
+        self._checker, self._pauses = checker, pauses
+        self._after_pause: dict[str, WeakSet[Partition]] = {}  # invalidated during it, by path
+        pauses.begun.listen(self._answer_all_who_wait)
 
     def can_load(self, partition: Partition) -> bool:
         return partition.state.loader is not None and self._storage.ledger.writable
@@ -95,7 +105,10 @@ class LoadScheduler:
         """A revalidation is left out while the state is far behind: the next read asks again."""
         if self.can_load(partition) and not self._lifetime.closed:
             admission = self._admission(partition)
-            if reason is not Reason.REVALIDATION or len(admission) < admission.most_admitted:
+            if self._pauses.left(partition.state.path):
+                if reason is Reason.INVALIDATION:
+                    self._load_after_pause(partition)
+            elif reason is not Reason.REVALIDATION or len(admission) < admission.most_admitted:
                 self.shared(partition, reason)
 
     def hurry(self, partition: Partition) -> None:
@@ -103,8 +116,11 @@ class LoadScheduler:
         queue = self.queues[partition]
         for load in queue.loads:
             load.want(Reason.LOADER)
-        if queue.loads[0] in self._admission(partition):
+        admission = self._admission(partition)
+        if queue.loads[0] in admission:
             self._start(queue.loads[0], queue)
+        elif admission.gathering is not None:
+            admission.gathering.look_again()
 
     def drop_if_unwanted(self, load: Load, *, gave_up: bool) -> None:
         """A caller has stopped waiting. If the load has not started, it may have no use now."""
@@ -140,8 +156,8 @@ class LoadScheduler:
             while True:
                 await self._next_pass.wait()
                 self._starts_left = _STARTS_PER_PASS
-                for admission in self._admissions.values():
-                    while admission and admission.has_room and self._starts_left > 0:
+                for path, admission in self._admissions.items():
+                    while admission and self._may_start(path, admission):
                         load = admission.next()
                         self._start(load, self.queues[load.partition])
                 if self._starts_left <= 0:  # the next state comes first next time
@@ -157,13 +173,56 @@ class LoadScheduler:
         state = partition.state
         admission = self._admissions.get(state.path)
         if admission is None:
-            limits = state.refresh.max_concurrent, self._directory.most_busy
-            admission = self._admissions[state.path] = Admission(*limits)
+            admission = self._admissions[state.path] = self._new_admission(partition)
         return admission
+
+    def _new_admission(self, partition: Partition) -> Admission:
+        state, most_admitted = partition.state, self._directory.most_busy
+        places = state.refresh.max_concurrent or math.inf
+        if not isinstance(state.loader, BatchedLoader):
+            return Admission(places, most_admitted, None)
+
+        def more_to_start() -> bool:
+            return bool(admission) and admission.has_room
+
+        # A place is one call of each function. So if one of them is not batched, it is one load.
+        sizes, parts = state.loader.sizes, (more_to_start, self._checker, self._lifetime)
+        if min(sizes) > 1 and places < math.inf:
+            gathering, places = Gathering(state.path, min(sizes), places, *parts), math.inf
+        else:
+            gathering = Gathering(state.path, max(sizes), math.inf, *parts)
+        admission = Admission(places, max(most_admitted, *sizes), gathering)
+        return admission
+
+    def _may_start(self, path: str, admission: Admission) -> bool:
+        """During a pause a load needs no place, since it will call no loader."""
+        return self._starts_left > 0 and (admission.has_room or self._pauses.left(path) > 0)
+
+    def _answer_all_who_wait(self, path: str) -> None:
+        self._next_pass.set()
+        if (gathering := self._admissions[path].gathering) is not None:
+            for load in gathering.dismiss():
+                load.mark_paused(self._pauses.left(path))
+
+    def _load_after_pause(self, partition: Partition) -> None:
+        """A reader asks again by itself, but a watcher would wait for ever."""
+        path = partition.state.path
+        if self._is_watched(partition):
+            if path not in self._after_pause:
+                self._after_pause[path] = WeakSet()
+                self._lifetime.spawn(f"{self._lifetime.name}:{path} pause", self._resume, path)
+            self._after_pause[path].add(partition)
+
+    async def _resume(self, path: str) -> None:
+        while left := self._pauses.left(path):
+            await trio.sleep(left)
+        for partition in sorted(self._after_pause.pop(path), key=lambda each: each.address):
+            if self._is_watched(partition):
+                self.in_background(partition, Reason.INVALIDATION)
 
     def _ask_to_start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
         admission = self._admission(load.partition)
-        free = admission.has_room and self._starts_left > 0 and not admission
+        free = not admission and self._may_start(load.partition.state.path, admission)
         if free or Reason.LOADER in load.reasons:
             self._start(load, queue, epoch)
         else:
@@ -174,6 +233,8 @@ class LoadScheduler:
         self._lifetime.check_open()
         partition = load.partition
         self._directory.pin(partition)
+        if left := self._pauses.left(partition.state.path):
+            load.mark_paused(left)
         self._admission(partition).admit(load)
         self._starts_left -= 1
         self._next_pass.set()
@@ -188,14 +249,13 @@ class LoadScheduler:
         self, load: Load, queue: LoadQueue, turn: Turn | None, epoch: Cell | None
     ) -> None:
         partition, runner = load.partition, self._runner_for(load)
+        admission = self._admission(partition)
         result: Fetched | Outcome
         try:
             if turn is not None:
                 await turn.wait()
-            result = await runner.prepare(load, queue, epoch)
+            result = await runner.prepare(load, queue, epoch, admission.gathering)
             if load.phase is Phase.LOADING:
-                if load.holder is not None:
-                    self._lifetime.spawn(f"{describe(partition.address)} lease", load.holder.renew)
                 result = await runner.fetch(load, queue, self._take_over)
                 if result is None:
                     return
@@ -206,7 +266,6 @@ class LoadScheduler:
                 raise
             result = self._lifetime.closed_error()
         finally:
-            admission = self._admission(partition)
             admission.loader_ended(load)
             if admission:
                 self._next_pass.set()
@@ -262,6 +321,8 @@ class LoadScheduler:
             self.shared(
                 partition, Reason.INVALIDATION if Reason.INVALIDATION in load.reasons else None
             )
+        elif isinstance(outcome, Paused) and Reason.INVALIDATION in load.reasons:
+            self.in_background(partition, Reason.INVALIDATION)
         if not queue.loads:
             del self.queues[partition]
             partition.remove_observer(queue.notice)

@@ -25,14 +25,14 @@ from ..._model.snapshots import unavailable
 from ..._model.times import backoff
 from ..._model.writes import Fetched
 from ..failures import logger
-from ..lifetime import Lifetime
 from ..partition import Partition
 from ..telemetry import Telemetry
 from ..waiting import ParkingLot, Shared
 from ..writes.lease import Holder
 from ..writes.write import Terms
 from .fetch import OnOverdue
-from .load import Load, Outcome, Reason
+from .gathering import Gathering
+from .load import Load, Outcome, Paused, Reason
 from .queue import LoadQueue
 from .runner import LEASE_POLL, LoadRunner, overtaken
 from .storing import LoadWrite, Spared
@@ -42,7 +42,6 @@ _LONGEST_RETRY = 0.5  # well within a lease, so that after an outage the holder 
 
 @attrs.define(eq=False)
 class UnrepeatableRunner(LoadRunner):
-    _lifetime: Lifetime
     _telemetry: Telemetry
     _running: set[Load] = attrs.field(init=False, factory=set)
     _one_ended: ParkingLot = attrs.field(init=False, factory=ParkingLot)
@@ -84,9 +83,11 @@ class UnrepeatableRunner(LoadRunner):
             del self._outwaiting[partition]
             answer.fail(self._lifetime.closed_error())
 
-    async def prepare(self, load: Load, queue: LoadQueue, epoch: Cell | None) -> Receipt | None:
+    async def prepare(
+        self, load: Load, queue: LoadQueue, epoch: Cell | None, gathering: Gathering | None
+    ) -> Receipt | Paused | None:
         self._running.add(load)
-        return await super().prepare(load, queue, epoch)
+        return await super().prepare(load, queue, epoch, gathering)
 
     async def fetch(self, load: Load, queue: LoadQueue, carry_on: OnOverdue) -> Fetched:
         """A loader that has timed out may be unable to stop, and may yet return a value."""

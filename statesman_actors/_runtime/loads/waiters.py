@@ -10,7 +10,8 @@ import trio
 
 from ..._ledger.receipts import Receipt
 from ..._model import reads, writes
-from ..._model.errors import WriterChangedError
+from ..._model.errors import RetryAfter, WriterChangedError
+from ..._model.heads import Head
 from ..._model.policies import Read
 from ..._model.records import Cell
 from ..._model.snapshots import Snapshot, unavailable
@@ -22,8 +23,8 @@ from ..storage import Storage
 from ..waiting import checkpoint_if_cancelled, own_copy, protected
 from ..writes.write import Terms
 from .cycles import asking_for
-from .fetch import current_load
-from .load import Load, Overtaken, Phase, Reason, Stored, Waiter
+from .fetch import current_loads
+from .load import Load, Overtaken, Paused, Phase, Reason, Stored, Waiter
 from .outages import Outages
 from .runner import overtaken
 from .scheduler import LoadScheduler
@@ -138,7 +139,7 @@ class Waiters:
         """
         scheduler, seen, waiter = self._scheduler, partition.head.revision, Waiter()
         good = _fresh if not newer else _newer if ask else _newer_or_final
-        with asking_for(partition) if current_load.get(None) else _NO_LOADER as by_loader:
+        with asking_for(partition) if current_loads.get(None) else _NO_LOADER as by_loader:
             while True:
                 with _UNBOUNDED if lenient else patience.waiting():
                     load, epoch = ask() if ask else scheduler.shared(partition, None, epoch), None
@@ -164,6 +165,8 @@ class Waiters:
                     return result
                 if good(load, now := self._now()):
                     return Stored(partition.head, now)
+                if isinstance(result, Paused):
+                    return Stored(_as_if_failed(partition.head, result, now), now)
                 if isinstance(result, Fetched):
                     return overtaken(partition, result)
                 if isinstance(result, Exception):
@@ -172,6 +175,12 @@ class Waiters:
                     patience.count_setback()
                     if lenient and patience.setbacks > 1:
                         return result
+
+
+def _as_if_failed(head: Head, paused: Paused, now: int) -> Head:
+    """The head that a fault would leave. It is only shown, so it keeps its place in the ledger."""
+    failed = writes.loaded(head, Fetched(None, now, error=RetryAfter(paused.seconds)), now)
+    return failed.amended(failed.cause, revision=head.revision, position=head.record.position)
 
 
 def _fresh(load: Load, now: int) -> bool:

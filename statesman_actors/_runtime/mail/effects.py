@@ -21,6 +21,7 @@ from ..._model.times import backoff, micros
 from ..commits.cells import put_if
 from ..commits.committer import Committer
 from ..partition import Partition
+from ..pauses import Pauses
 from ..states import OpenState
 from ..storage import Storage
 from ..telemetry import Telemetry
@@ -65,7 +66,10 @@ class EffectRunner:
         self._handlers = handlers = state.state._effects
         places = {cls: how.max_concurrent for cls, how in handlers.by_class.items() if how}
         self._leased = not storage.alone
-        self.work = Work("effect", self._declared_for, places, 1, self._leased, self._serve)
+        self._pauses = Pauses[object]()  # by the class that the handler is declared for
+        self.work = Work(
+            "effect", self._declared_for, places, 1, self._leased, self._serve, self._pauses.left
+        )
         self._renewals = renewals
         self._watching: dict[str, Holder] = {}
         self._calls: set[trio.CancelScope] = set()
@@ -113,6 +117,8 @@ class EffectRunner:
     async def _attempt(
         self, partition: Partition, found: Found, effect: object, holder: Holder | None
     ) -> Served:
+        if self._pauses.left(self._declared_for(found.item)):  # it began since the lane was read
+            return Served.AGAIN
         scope = trio.CancelScope()
         if holder is not None:
             self._renewals.keep(holder, scope.cancel)
@@ -144,6 +150,7 @@ class EffectRunner:
                 try:
                     command = await _call(how, effect, context)
                 except BaseException as error:
+                    self._pauses.note(declared, error)
                     await checkpoint_if_cancelled()
                     return self._failed(partition, found, how, effect, error)
                 return self._ended(partition, found, lambda: command)  # even after its timeout

@@ -56,12 +56,14 @@ class Work(NamedTuple):
     batch: int  # items that `serve` gets at most
     leased: bool
     serve: Callable[[Front], Awaitable[Served]]
+    paused_for: Callable[[object], float] = lambda share: 0  # seconds in which it serves no lane
 
 
 @attrs.define(eq=False)
 class _Share:
     """The lanes whose first item is of one sort. No share waits for another's places."""
 
+    key: object
     free: int
     wanted: dict[str, None] = attrs.Factory(dict)
     taken: int = 0
@@ -86,7 +88,7 @@ class Lanes:
         self._name = f"{lifetime.name}:{path} {work.kind}s"
         self._rests = rests
         rests.ends_at.listen(self.sweep_at)
-        self._shares = {key: _Share(places) for key, places in work.places.items()}
+        self._shares = {key: _Share(key, places) for key, places in work.places.items()}
         for share in self._shares.values():
             ready_at, feed = partial(self._ready_at, share), partial(self._feed, share)
             share.sweep = Sweep(self._name, self.prefix, ready_at, feed, storage, lifetime, now)
@@ -143,7 +145,11 @@ class Lanes:
             return 0
         if first is not None and self._shares.get(self._work.share_of(first)) is not share:
             return None
-        return self._rests.until(lane, 0 if first is None else first.retry_at)
+        return self._not_before(share, lane, 0 if first is None else first.retry_at)
+
+    def _not_before(self, share: _Share, lane: str, retry_at: int) -> int:
+        time, pause = self._rests.until(lane, retry_at), self._work.paused_for(share.key)
+        return max(time, self._now() + micros(pause) + 1) if pause else time
 
     async def _run(self) -> None:
         try:
@@ -202,7 +208,7 @@ class Lanes:
         if self._shares.get(self._work.share_of(first)) is not share:
             self.expect(first)
             return False
-        if (ready_at := self._rests.until(front.lane, first.retry_at)) > self._now():
+        if (ready_at := self._not_before(share, front.lane, first.retry_at)) > self._now():
             share.sweep.expect(ready_at)
             return False
         return True

@@ -1,0 +1,272 @@
+"""Loads that share one call of a batch function."""
+
+import attrs
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+import statesman_actors as sa
+from statesman_actors.testing import settle
+from tests.runtime.sources import begin, seen
+
+NAMES = [f"p{index}" for index in range(200)]
+
+
+class Endpoint:
+    def __init__(self, answer=lambda load: load.partition.upper()):
+        self.answer, self.calls = answer, []
+        self.gate = None
+        self.shielded = False
+        self.running = self.most_running = 0
+
+    @property
+    def sizes(self):
+        return [len(call) for call in self.calls]
+
+    def state(self, max_size=100, path="users", **refresh):
+        loader = sa.batched(self.fetch, max_size=max_size)
+        return sa.State(path, str, partitioned=True, loader=loader, refresh=sa.Refresh(**refresh))
+
+    async def fetch(self, loads):
+        self.calls.append(sorted(load.partition for load in loads))
+        self.running += 1
+        self.most_running = max(self.most_running, self.running)
+        try:
+            with trio.CancelScope(shield=self.shielded):
+                await (self.gate.wait() if self.gate else trio.lowlevel.checkpoint())
+        finally:
+            self.running -= 1
+        return {load.partition: self.answer(load) for load in loads}
+
+
+@attrs.frozen
+class Pair:
+    left: str
+    right: str = "none"
+
+
+def in_memory(*states):
+    return sa.open_root("app", states, sa.MemoryProvider())
+
+
+async def singly(root, state, names):
+    found = {}
+
+    async def get(name):
+        found[name] = await root.handle(state, name).get()
+
+    async with trio.open_nursery() as nursery:
+        for name in names:
+            nursery.start_soon(get, name)
+    return found
+
+
+@pytest.mark.parametrize("read", [singly, sa.Root.get_many])
+@pytest.mark.parametrize(
+    "refresh", [{}, {"across_processes": True}, {"repeatable": False}, {"max_concurrent": 1}]
+)
+async def test_200_cold_reads_make_two_calls(provider, mock_clock, read, refresh):
+    source = Endpoint()
+    state = source.state(**refresh)
+    async with sa.open_root("app", [state], provider) as root:
+        found = await read(root, state, NAMES)
+        assert {name: found[name].value for name in NAMES} == {n: n.upper() for n in NAMES}
+        assert source.sizes == [100, 100]
+        assert root.statistics().loads == 200
+
+
+async def test_a_lone_read_waits_for_no_clock(provider, mock_clock):
+    source = Endpoint()
+    state = source.state()
+    async with sa.open_root("app", [state], provider) as root:
+        assert (await root.handle(state, "a").get()).value == "A"
+        assert (await root.handle(state, "a").refresh()).revision == 2
+        assert source.calls == [["a"], ["a"]]
+
+
+async def test_loads_that_wait_for_a_place_fill_batches_and_do_not_time_out(
+    autojump_clock, nursery
+):
+    sizes = []
+
+    async def slow(loads):
+        sizes.append(len(loads))
+        await trio.sleep(20)
+        return {load.partition: "" for load in loads}
+
+    loader, refresh = sa.batched(slow, 10), sa.Refresh(max_concurrent=1)
+    state = sa.State("s", str, partitioned=True, loader=loader, refresh=refresh)
+    async with in_memory(state) as root:
+        calls = [await begin(nursery, root.handle(state, name).get) for name in NAMES[:26]]
+        await trio.sleep(81)
+        assert sizes == [1, 10, 10, 5]
+        assert {call.result.status for call in calls} == {sa.Status.READY}
+
+
+async def test_each_entry_is_its_own_partitions_result(autojump_clock):
+    async def fetch(loads):
+        return {"a": "A", "b": sa.Loaded("B", 5), "c": OSError("no"), "d": 4, "extra": "E"}
+
+    state = sa.State("s", str, partitioned=True, loader=sa.batched(fetch))
+    async with in_memory(state) as root:
+        found = await root.get_many(state, list("abcde"))
+        assert [s.error.type if s.error else s.value for s in found.values()] == [
+            *("A", "B", "OSError", "InvalidValueError", "LookupError")
+        ]
+        assert await root.handle(state, "extra").history() == []
+        await trio.sleep(6)
+        assert [root.handle(state, n).cached.status.name for n in "ab"] == ["READY", "STALE"]
+
+
+async def a_list(loads):
+    return ["A"]
+
+
+async def failing(loads):
+    raise OSError("down")
+
+
+@pytest.mark.parametrize(
+    ("fetch", "text"), [(a_list, "mapping"), (failing, "down"), (lambda loads: {}, "async")]
+)
+async def test_a_call_that_fails_is_the_fault_of_all_its_loads(fetch, text):
+    state = sa.State("s", str, partitioned=True, loader=sa.batched(fetch))
+    async with in_memory(state) as root:
+        found = await root.get_many(state, ["a", "b"])
+        assert [text in snapshot.error.message for snapshot in found.values()] == [True, True]
+
+
+@pytest.mark.parametrize("arguments", [(None,), (a_list, 0), (a_list, 1.5), (a_list, True)])
+def test_bad_arguments_are_refused(arguments):
+    with pytest.raises(sa.DeclarationError, match="batched"):
+        sa.batched(*arguments)
+
+
+async def test_a_timeout_cancels_the_call(autojump_clock):
+    source = Endpoint()
+    source.gate, state = trio.Event(), source.state()
+    async with in_memory(state) as root:
+        found = await root.get_many(state, ["a", "b"])
+        assert [snapshot.error.type for snapshot in found.values()] == ["TooSlowError"] * 2
+        assert source.running == 0
+
+
+async def test_late_values_that_cannot_be_repeated_are_all_stored(autojump_clock):
+    source = Endpoint()
+    source.gate, source.shielded, state = trio.Event(), True, source.state(repeatable=False)
+    async with in_memory(state) as root:
+        found = await root.get_many(state, ["a", "b"])
+        source.gate.set()
+        await settle(root)
+        assert [snapshot.error.type for snapshot in found.values()] == ["TooSlowError"] * 2
+        assert [(await root.handle(state, name).get()).value for name in "ab"] == ["A", "B"]
+        assert source.sizes == [2]
+
+
+async def test_a_caller_who_leaves_and_a_write_that_overtakes_touch_no_other_load(nursery):
+    source = Endpoint()
+    source.gate, state = trio.Event(), source.state()
+    async with in_memory(state) as root:
+        call = await begin(nursery, root.get_many, state, list("abc"))
+        call.scope.cancel()
+        await root.handle(state, "a").set("written")
+        await root.handle(state, "b").invalidate()
+        source.gate.set()
+        await settle(root)
+        assert (await root.handle(state, "a").get()).value == "written"
+        assert (await root.handle(state, "c").get()).value == "C"
+        assert source.calls[0] == ["a", "b", "c"]
+        assert "c" not in sum(source.calls[1:], [])
+
+
+async def test_closing_cancels_the_call(nursery):
+    source = Endpoint()
+    source.gate, state = trio.Event(), source.state(max_size=2, max_concurrent=1)
+    async with in_memory(state) as root:
+        call = await begin(nursery, root.get_many, state, list("abcde"))
+    await wait_all_tasks_blocked()
+    assert isinstance(call.error, trio.ClosedResourceError)
+    assert (source.sizes, source.running) == ([2], 0)
+
+
+async def test_states_and_roots_that_share_a_loader_share_no_call():
+    source = Endpoint()
+    one = source.state()
+    two = sa.State("two", str, partitioned=True, loader=one.loader)
+    async with in_memory(one, two) as root, in_memory(one) as other, trio.open_nursery() as tasks:
+        tasks.start_soon(root.get_many, one, ["a", "b"])
+        tasks.start_soon(root.get_many, two, ["a", "c"])
+        tasks.start_soon(other.get_many, one, ["a", "d"])
+    assert sorted(source.calls) == [["a", "b"], ["a", "c"], ["a", "d"]]
+
+
+async def test_a_batch_may_read_other_partitions_but_not_its_own(mock_clock):
+    calls = []
+
+    async def fetch(loads):
+        names = sorted(load.partition for load in loads)
+        calls.append(names)
+        parents = await loads[0].root.get_many(state, [n[:-1] for n in names if n[:-1]])
+        return {n: parents[n[:-1]].value + "." if n[:-1] else n for n in names}
+
+    refresh = sa.Refresh(max_concurrent=1)
+    state = sa.State("s", str, partitioned=True, loader=sa.batched(fetch), refresh=refresh)
+    async with in_memory(state) as root:
+        found = await root.get_many(state, ["a1", "b1"])
+        assert [snapshot.value for snapshot in found.values()] == ["a.", "b."]
+        assert calls == [["a1", "b1"], ["a", "b"]]
+        found = await root.get_many(state, ["c", "c1"])
+        assert found["c1"].error.type == "LoaderCycleError"
+
+
+@pytest.mark.parametrize("max_concurrent", [None, 1])
+async def test_the_batched_fields_of_a_fan_in_each_share_calls(
+    provider, mock_clock, max_concurrent
+):
+    left, right = Endpoint(), Endpoint(lambda load: OSError() if load.partition == "p0" else "R")
+    loader = sa.fan_in(
+        Pair, left=sa.batched(left.fetch), right=sa.optional(sa.batched(right.fetch))
+    )
+    refresh = sa.Refresh(max_concurrent=max_concurrent)
+    state = sa.State("s", Pair, partitioned=True, loader=loader, refresh=refresh)
+    async with sa.open_root("app", [state], provider) as root:
+        found = await singly(root, state, NAMES)
+        assert left.sizes == right.sizes == [100, 100]
+        assert seen(found["p0"]) == ("FAULTED", Pair("P0"))
+        assert seen(found["p1"]) == ("READY", Pair("P1", "R"))
+
+
+async def test_a_plain_field_keeps_its_bound_and_its_failure_spares_the_batch(nursery):
+    left, gate, started = Endpoint(), trio.Event(), []
+    left.gate = trio.Event()
+
+    async def right(load):
+        started.append(load.partition)
+        await gate.wait()
+        return "R" if load.partition != "a" else 1 / 0
+
+    loader = sa.fan_in(Pair, left=sa.batched(left.fetch), right=right)
+    refresh = sa.Refresh(max_concurrent=2)
+    state = sa.State("s", Pair, partitioned=True, loader=loader, refresh=refresh)
+    async with in_memory(state) as root:
+        calls = [await begin(nursery, root.get_many, state, names) for names in (["a", "b"], ["c"])]
+        assert sorted(started) == ["a", "b"]
+        gate.set()
+        await wait_all_tasks_blocked()
+        assert root.handle(state, "a").cached.error.type == "ZeroDivisionError"
+        left.gate.set()
+        await wait_all_tasks_blocked()
+        assert calls[0].result["b"].value == Pair("B", "R")
+
+
+async def test_two_roots_with_leases_load_each_partition_once(shared):
+    source = Endpoint()
+    state = source.state(across_processes=True)
+    async with (
+        sa.open_root("app", [state], shared.provider()) as one,
+        sa.open_root("app", [state], shared.provider()) as two,
+        trio.open_nursery() as tasks,
+    ):
+        tasks.start_soon(one.get_many, state, NAMES[:60])
+        tasks.start_soon(two.get_many, state, NAMES[30:90])
+    assert sorted(sum(source.calls, [])) == sorted(NAMES[:90])
