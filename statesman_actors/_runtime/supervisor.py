@@ -100,9 +100,10 @@ class Supervisor:
         self._fetcher = fetcher = Fetcher(new_context, telemetry, now)
         for_runners = checker, directory, storage, fetcher, outages, watched, now, lifetime
         self._unrepeatable = UnrepeatableRunner(*for_runners, telemetry)
-        runners = LoadRunner(*for_runners), self._unrepeatable
-        for_loads = directory, committer, checker, storage, lifetime, telemetry
-        self._scheduler = scheduler = LoadScheduler(*runners, fetcher.pauses, *for_loads, watched)
+        for_loads = fetcher.pauses, directory, committer, checker, storage, lifetime, telemetry
+        self._scheduler = scheduler = LoadScheduler(
+            LoadRunner(*for_runners), self._unrepeatable, *for_loads, watched
+        )
         self.waiters = waiters = Waiters(scheduler, checker, storage, outages, now)
 
         new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new

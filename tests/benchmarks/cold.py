@@ -29,7 +29,12 @@ async def _load(_):
     return Account()
 
 
+async def _load_all(loads):
+    return {load.partition: Account() for load in loads}
+
+
 loaded = sa.State("bank/loaded", Account, partitioned=True, loader=_load)
+batched = sa.State("bank/loaded", Account, partitioned=True, loader=sa.batched(_load_all))
 
 
 async def _measure(call, tails):
@@ -50,10 +55,10 @@ async def dispatches(storage, names, tails):
         return await _measure(lambda: root.handle(account, next(names)).dispatch(_DEPOSIT), tails)
 
 
-async def first_loads(tails):
+async def first_loads(state, tails):
     names = map(name, itertools.count())
-    async with empty_root("sqlite", [loaded]) as root:
-        return await _measure(lambda: root.handle(loaded, next(names)).get(), tails)
+    async with empty_root("sqlite", [state]) as root:
+        return await _measure(lambda: root.handle(state, next(names)).get(), tails)
 
 
 def cold():
@@ -83,9 +88,15 @@ def cold():
                 ),
                 Race(
                     "A first load of a new key",
-                    trial(first_loads, load),
+                    trial(first_loads, loaded, load),
                     against(peers.diskcache_fills),
                     2,
+                ),
+                Race(
+                    "The same from a batched loader",
+                    trial(first_loads, batched, []),
+                    {"a plain loader": trial(first_loads, loaded, [])},
+                    1,
                 ),
             ],
         )

@@ -33,7 +33,7 @@ class Endpoint:
         self.most_running = max(self.most_running, self.running)
         try:
             with trio.CancelScope(shield=self.shielded):
-                await (self.gate.wait() if self.gate else trio.lowlevel.checkpoint())
+                await (self.gate.wait() if self.gate is not None else trio.lowlevel.checkpoint())
         finally:
             self.running -= 1
         return {load.partition: self.answer(load) for load in loads}
@@ -176,7 +176,7 @@ async def test_a_caller_who_leaves_and_a_write_that_overtakes_touch_no_other_loa
         assert (await root.handle(state, "a").get()).value == "written"
         assert (await root.handle(state, "c").get()).value == "C"
         assert source.calls[0] == ["a", "b", "c"]
-        assert "c" not in sum(source.calls[1:], [])
+        assert not any("c" in call for call in source.calls[1:])
 
 
 async def test_closing_cancels_the_call(nursery):
@@ -269,4 +269,4 @@ async def test_two_roots_with_leases_load_each_partition_once(shared):
     ):
         tasks.start_soon(one.get_many, state, NAMES[:60])
         tasks.start_soon(two.get_many, state, NAMES[30:90])
-    assert sorted(sum(source.calls, [])) == sorted(NAMES[:90])
+    assert sorted(name for call in source.calls for name in call) == sorted(NAMES[:90])

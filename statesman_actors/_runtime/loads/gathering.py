@@ -151,7 +151,8 @@ class Gathering:
     def _start_wave(self, loads: list[Load]) -> None:
         if not all(map(_is_urgent, loads)):
             self._free -= 1
-            self._waves.update(dict.fromkeys(loads, set(loads)))
+            wave = set(loads)
+            self._waves.update(dict.fromkeys(loads, wave))
         self._start(loads)
 
     def _start(self, loads: list[Load]) -> None:
