@@ -12,11 +12,13 @@ import trio
 from .._model import reads
 from .._model.errors import StatesmanError
 from .._model.policies import Read
-from .._model.records import describe
+from .._model.records import Cell, describe
 from .._model.snapshots import Snapshot
 from .actors.directory import Directory
 from .heads import HeadChecker
 from .lifetime import Lifetime
+from .loads.calling import current_loads
+from .loads.crowd import Crowd
 from .loads.waiters import Waiters
 from .partition import Partition
 from .states import OpenState
@@ -59,17 +61,24 @@ class Bulk:
             if heads[partition].fresh(now) or not self._waiters.can_load(partition):
                 found[partition] = reads.answer(heads[partition], mode, now, last_known)
 
-        served = len(found)
-
-        async def load(partition: Partition) -> None:
-            # Only the first loads start right after the check. A later one looks at storage again,
-            # since its partition may have been loaded elsewhere, or invalidated, in the meantime.
-            recent = checked if len(found) == served else None
-            found[partition] = await self._waiters.read(partition, mode, last_known, recent)
-
         if len(found) < len(partitions):
-            await for_each([partition for partition in partitions if partition not in found], load)
+            rest = [partition for partition in partitions if partition not in found]
+            found |= await self._load(rest, mode, last_known, checked.epochs.get(state.state.path))
         return {partition.address[2]: found[partition] for partition in partitions}
+
+    async def _load(
+        self, partitions: list[Partition], mode: Read, last_known: bool, epoch: Cell | None
+    ) -> dict[Partition, Snapshot[Any]]:
+        if not current_loads.get(None):
+            crowd = Crowd(self._waiters, self._checker, mode, last_known)
+            return await crowd.read(partitions, epoch)
+        found = {}
+
+        async def read(partition: Partition) -> None:  # as a loader does, watching for cycles
+            found[partition] = await self._waiters.read(partition, mode, last_known, None)
+
+        await for_each(partitions, read)
+        return found
 
     @protected
     async def dispatch_many(

@@ -13,9 +13,8 @@ from .._model.errors import ProviderError
 from .._model.policies import Loaded, declaring
 from .._model.snapshots import name_field
 from .contexts import LoadContext
-from .loads.batches import Batches, Failure
-from .loads.fetch import PartlyFailed, call_loader
-from .loads.gathering import BatchedLoader
+from .loads.batches import Batches
+from .loads.calling import BatchedLoader, Failure, PartlyFailed, call_loader
 from .pauses import longest_pause
 from .waiting import for_each
 
@@ -57,7 +56,7 @@ def batched(
             raise result.error.with_traceback(result.traceback)
         return result
 
-    return BatchedLoader(load, (max_size,))
+    return BatchedLoader(load, (max_size,), fn)
 
 
 def _field(value: Any, parameter: str) -> Any:

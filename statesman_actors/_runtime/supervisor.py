@@ -100,7 +100,7 @@ class Supervisor:
         self._fetcher = fetcher = Fetcher(new_context, telemetry, now)
         for_runners = checker, directory, storage, fetcher, outages, watched, now, lifetime
         self._unrepeatable = UnrepeatableRunner(*for_runners, telemetry)
-        for_loads = fetcher.pauses, directory, committer, checker, storage, lifetime, telemetry
+        for_loads = fetcher, directory, committer, checker, storage, lifetime, telemetry
         self._scheduler = scheduler = LoadScheduler(
             LoadRunner(*for_runners), self._unrepeatable, *for_loads, watched
         )
@@ -191,6 +191,7 @@ class Supervisor:
             "committer": self._committer.run,
             "checker": self.checker.run,
             "loads": self._scheduler.run,
+            "load commits": self._scheduler.driver.run,
             "timeouts": self._fetcher.run,
             "transactor": self._groups.run,
             "tail": self.tail.run,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._model.records import describe
 from ..commits.chain import Chain
 from ..commits.committer import Committer
-from ..commits.request import Turn
+from ..commits.request import Request, Turn
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
 from ..partition import Partition
@@ -51,6 +51,13 @@ class Actor:
                 del message  # or an idle actor would keep its last caller's arguments alive
         finally:
             self.stop()
+
+    def deliver(self, request: Request) -> None:
+        """Send a request. If the task would only wake to submit it, the sender does that itself."""
+        if self.mailbox.idle and self._partition.checked >= 0 and not self._chain.must_back_off:
+            self._chain.commit(request, (self._partition,))
+        else:
+            self.mailbox.send(request)
 
     def stop(self) -> None:
         self.mailbox.close(self._lifetime.closed_error)

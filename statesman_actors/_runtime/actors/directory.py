@@ -14,7 +14,7 @@ import trio
 
 from ..._model.records import describe
 from ..clock import steady_clock
-from ..commits.request import Turn
+from ..commits.request import Request, Turn
 from ..lifetime import Lifetime
 from ..partition import Partition
 from ..telemetry import Telemetry
@@ -83,6 +83,10 @@ class Directory:
         actor = self._actors.get(partition) or self._staff(partition)
         self._busy[partition] = self._busy.get(partition, 0) + 1
         return actor.mailbox
+
+    def deliver(self, partition: Partition, request: Request) -> None:
+        """Send a request to a partition that has been entered. See `Actor.deliver`."""
+        self._actors[partition].deliver(request)
 
     def try_enter(self, partition: Partition) -> Mailbox | None:
         """`enter` for a caller's write, unless too many partitions are being written."""

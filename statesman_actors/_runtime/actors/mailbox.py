@@ -24,6 +24,11 @@ class Mailbox(RequestQueue):
         self.pending = 0  # callers' writes that are in here, or on their way to storage
         self._waiting_for_place: ParkingLot | None = None
 
+    @property
+    def idle(self) -> bool:
+        """Whether its task is asleep with nothing to do."""
+        return not (self._task is None or self._paused or self._requests)
+
     def take_place(self) -> bool:
         if self.pending >= self._size:
             return False
@@ -48,8 +53,8 @@ class Mailbox(RequestQueue):
             self._waiting_for_place.unpark_all()
 
     def reassign(self, name: str, context: contextvars.Context) -> bool:
-        """Give the task another name, if it is asleep with nothing to do."""
-        if self._task is None or self._paused or self._requests:
+        """Give the task another name, if it is idle."""
+        if not self.idle:
             return False
         self._rename_task(name, context)
         return True

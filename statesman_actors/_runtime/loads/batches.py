@@ -1,26 +1,19 @@
-"""One call of a batch function, for all the loaders that ask for it at the same moment."""
+"""One call of a batch function, for all the loaders that ask for it at the same moment.
+
+This serves loads that each have a task of their own: those of a loader that calls a batched one,
+as `fan_in` may, and those that cannot be repeated. `fetch.py` calls the function for all others.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from types import TracebackType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
 
 import trio
 
 from ..lifetime import Lifetime
 from ..waiting import Sleeper, checkpoint, checkpoint_if_cancelled
-from .fetch import call_loader, current_loads
+from .calling import Failure, Function, call_batch, current_loads
 from .load import Load
-
-BatchFunction = Callable[[Any], Awaitable[Any]]
-
-
-class Failure(NamedTuple):
-    """Many loaders may raise one error. Each starts from this traceback, so that it cannot grow."""
-
-    error: BaseException
-    traceback: TracebackType | None
 
 
 class _Member(Sleeper):
@@ -40,7 +33,7 @@ class _Member(Sleeper):
 
 
 class _Batch:
-    def __init__(self, function: BatchFunction) -> None:
+    def __init__(self, function: Function) -> None:
         self._function = function
         self.members: dict[_Member, None] = {}
         self._wanted = 0  # by so many members, which have not been cancelled
@@ -64,7 +57,7 @@ class _Batch:
         current_loads.set(tuple({load: None for m in self.members for load in m.loads}))
         if contexts:
             with self._scope:
-                self._results = await results_of(self._function, contexts)
+                self._results = await _results_of(self._function, contexts)
 
     def end(self) -> None:
         while self.members:
@@ -89,7 +82,7 @@ class _Batch:
 class Batches:
     """Those of one function. No batch mixes the loads of two states, or of two roots."""
 
-    def __init__(self, function: BatchFunction, max_size: int) -> None:
+    def __init__(self, function: Function, max_size: int) -> None:
         self._function, self._max_size = function, max_size
         self._open: dict[tuple[Lifetime, str], _Batch] = {}
 
@@ -97,7 +90,7 @@ class Batches:
         """The partition's value, or its `Failure`."""
         loads = current_loads.get(())
         if not loads:  # the application has called the loader itself
-            return (await results_of(self._function, {partition: context}))[partition]
+            return (await _results_of(self._function, {partition: context}))[partition]
         await checkpoint_if_cancelled()
         lifetime.check_open()
         path = loads[0].partition.state.path
@@ -123,27 +116,9 @@ class Batches:
             batch.end()
 
 
-async def results_of(function: BatchFunction, contexts: Mapping[str, object]) -> dict[str, object]:
-    """Call the function, and return a value or a `Failure` for each partition."""
+async def _results_of(function: Function, contexts: Mapping[str, object]) -> dict[str, object]:
     try:
-        found = await call_loader(function, list(contexts.values()))
-        if not isinstance(found, Mapping):
-            raise TypeError(
-                "a batch function must return a mapping from each load.partition to its value, "
-                f"not {type(found).__name__}"
-            )
-        return {partition: _entry(found, partition) for partition in contexts}
+        return await call_batch(function, contexts)
     except BaseException as error:
         await checkpoint_if_cancelled()
         return dict.fromkeys(contexts, Failure(error, error.__traceback__))
-
-
-def _entry(found: Mapping[str, object], partition: str) -> object:
-    try:
-        entry = found[partition]
-    except KeyError:
-        entry = LookupError(
-            f"the batch function's result has no key {partition!r}: map each load.partition to "
-            "a value or an exception"
-        )
-    return Failure(entry, entry.__traceback__) if isinstance(entry, BaseException) else entry

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from ..._model.errors import LoaderCycleError
 from ..._model.records import describe
 from ..partition import Partition
-from .fetch import current_loads
+from .calling import current_loads
 from .load import Load, Phase
 
 _waiting: dict[Partition, list[tuple[Load, Partition]]] = {}

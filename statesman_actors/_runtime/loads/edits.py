@@ -17,7 +17,8 @@ from ..storage import Storage
 from ..waiting import protected
 from .scheduler import LoadScheduler
 from .unrepeatable import UnrepeatableRunner
-from .waiters import Patience, Waiters
+from .waiters import Waiters
+from .waits import Patience
 
 
 class Edits:

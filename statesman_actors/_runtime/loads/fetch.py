@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextvars
-import inspect
 import math
 from collections import OrderedDict, defaultdict
-from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import trio
 
@@ -22,22 +20,13 @@ from ..partition import Partition
 from ..pauses import Pauses
 from ..telemetry import Telemetry
 from ..waiting import Wakeup, checkpoint, checkpoint_if_cancelled
+from .calling import BatchedLoader, Failure, PartlyFailed, call_batch, call_loader, current_loads
 from .load import Load
 
 _PASSES = 8  # of the event loop: enough for an answer, or a cancellation, to reach a loader's end
 
-current_loads: contextvars.ContextVar[tuple[Load, ...]] = contextvars.ContextVar("current_loads")
-"""In a loader's task, the load that it runs for. A batch function runs for several."""
-
 NewContext = Callable[[str, Snapshot[Any], bool], object]
 """Makes a loader's argument from the partition's name, `previous`, and whether readers see that."""
-
-
-class PartlyFailed(NamedTuple):
-    """A loader's result, in which an optional part could not be loaded."""
-
-    result: object
-    error: Exception
 
 
 OnOverdue = Callable[[Load, Fetched], object]
@@ -46,18 +35,15 @@ OnOverdue = Callable[[Load, Fetched], object]
 class _Call:
     """One call of a loader. When its time is up it is cancelled, which it may not heed."""
 
-    __slots__ = ("load", "on_overdue", "partition", "scope", "started", "stopped", "timeout")
+    __slots__ = ("deadline", "loads", "on_overdue", "scope", "started", "stopped", "timeout")
 
-    def __init__(self, load: Load, started: float, on_overdue: OnOverdue) -> None:
-        self.load, self.partition, self.started = load, load.partition, started
+    def __init__(self, loads: tuple[Load, ...], started: float, on_overdue: OnOverdue) -> None:
+        self.loads, self.started = loads, started
+        self.deadline = started + loads[0].partition.state.refresh.timeout
         self.on_overdue: OnOverdue | None = on_overdue  # until it has been called, or never will be
         self.scope = trio.CancelScope()
         self.timeout: Fetched | None = None  # the fault, once it has timed out
         self.stopped: trio.Event | None = None  # once it is overdue, the next call waits on this
-
-    @property
-    def deadline(self) -> float:
-        return self.started + self.partition.state.refresh.timeout
 
 
 class Fetcher:
@@ -72,42 +58,54 @@ class Fetcher:
         self._sooner = Wakeup()
         self.pauses = Pauses[str]()  # by path
 
-    async def call(self, load: Load, on_overdue: OnOverdue) -> Fetched | None:
+    def can_call_together(self, loads: Sequence[Load]) -> bool:
+        """Not if one of these loads of one state may outlast the rest, or has to start later."""
+        partition = loads[0].partition
+        loader = partition.state.loader
+        return (
+            isinstance(loader, BatchedLoader)
+            and loader.function is not None
+            and partition.values.repeatable
+            and not any(load.partition in self._calls for load in loads)
+        )
+
+    async def call(
+        self, loads: tuple[Load, ...], on_overdue: OnOverdue
+    ) -> Sequence[Fetched | None]:
         """Run the loader in this task. Whatever goes wrong in it is a fault and not an exception.
 
         If it has timed out and does not stop, `on_overdue` gets that fault. This call then goes on
-        until the loader stops, and returns `None`. The late value of a load that cannot be repeated
-        is returned in any case.
+        until the loader stops, and the results are `None`. The late value of a load that cannot be
+        repeated is returned in any case.
         """
-        partition, fetched = load.partition, None
-        call, context = _Call(load, self._clock(), on_overdue), self._context(partition)
-        timed = self._timed[partition.state.path]
+        first, call, found = loads[0].partition, _Call(loads, self._clock(), on_overdue), None
+        contexts = {load.partition.address[2]: self._context(load.partition) for load in loads}
+        timed = self._timed[first.state.path]
         timed[call] = None
         if len(timed) == 1 and call.deadline < self._watching_until:
             self._sooner.set()
-        current_loads.set((load,))
+        current_loads.set(loads)
         try:
             with call.scope:
-                while (earlier := self._calls.setdefault(partition, call)) is not call:
+                while (earlier := self._calls.get(first)) is not None:
                     assert earlier.stopped is not None  # it is overdue
                     await earlier.stopped.wait()
-                    if left := self.pauses.left(partition.state.path):
-                        return Fetched(None, self._now(), error=RetryAfter(left))
-                try:
-                    fetched = await self._fetch(partition, context)
-                finally:
-                    del self._calls[partition]
+                    if left := self.pauses.left(first.state.path):
+                        return [Fetched(None, self._now(), error=RetryAfter(left))]
+                found = await self._fetch(call, contexts)
         finally:
             timed.pop(call, None)
             call.on_overdue = None
             if call.stopped is not None:
                 call.stopped.set()
-        if call.timeout is None and fetched is not None:
-            self._telemetry.loaded(partition, self._clock() - call.started, fetched.error)
-            return fetched
-        if fetched is not None and fetched.encoded is not None and not partition.values.repeatable:
-            return fetched
-        return call.timeout if call.stopped is None else None
+        if call.timeout is None and found is not None:
+            seconds = self._clock() - call.started
+            for load, fetched in zip(loads, found, strict=True):
+                self._telemetry.loaded(load.partition, seconds, fetched.error)
+            return found
+        if found is not None and found[0].encoded is not None and not first.values.repeatable:
+            return found
+        return [call.timeout if call.stopped is None else None] * len(loads)
 
     async def run(self) -> None:
         """Time all loaders. That costs less than a deadline for each."""
@@ -126,17 +124,19 @@ class Fetcher:
             while timed and next(iter(timed)).deadline <= now:
                 expired.append(timed.popitem(last=False)[0])
         for call in expired:
-            seconds = call.partition.state.refresh.timeout
+            seconds = call.loads[0].partition.state.refresh.timeout
             error = trio.TooSlowError(f"the loader timed out: its timeout is {seconds:g} s")
             call.timeout = Fetched(None, self._now(), error=error)
-            call.load.mark_timed_out()
+            for load in call.loads:
+                load.mark_timed_out()
+                self._telemetry.loaded(load.partition, now - call.started, error)
             call.scope.cancel()
-            self._telemetry.loaded(call.partition, now - call.started, error)
         await _let_others_run()
         for call in expired:
             if call.on_overdue is not None and call.timeout is not None:
                 call.stopped = trio.Event()
-                call.on_overdue(call.load, call.timeout)
+                for load in call.loads:
+                    call.on_overdue(load, call.timeout)
 
     def _context(self, partition: Partition) -> object:
         head = partition.head.at(self._now())
@@ -147,31 +147,46 @@ class Fetcher:
             previous = head.stored()  # a loader sees a value that is too old for readers
         return self._new_context(partition.address[2], previous, shown is previous)
 
-    async def _fetch(self, partition: Partition, context: object) -> Fetched:
-        loader = partition.state.loader
-        assert loader is not None
+    async def _fetch(self, call: _Call, contexts: dict[str, object]) -> list[Fetched]:
+        loads, state = call.loads, call.loads[0].partition.state
+        assert state.loader is not None
+        for load in loads:
+            self._calls[load.partition] = call
         try:
-            result, lifetime, error = await call_loader(loader, context), None, None
-            if isinstance(result, PartlyFailed):
-                result, error = result
-                self.pauses.note(partition.state.path, error)
+            if len(loads) == 1:
+                result = await call_loader(state.loader, *contexts.values())
+                return [self._fetched(loads[0].partition, result)]
+            assert isinstance(state.loader, BatchedLoader) and state.loader.function is not None
+            results = (await call_batch(state.loader.function, contexts)).values()
+            return [self._fetched(x.partition, r) for x, r in zip(loads, results, strict=True)]
+        except BaseException as error:
+            fault = self._fault(state.path, error)
+            await checkpoint_if_cancelled()  # it timed out, or the root is closing
+            return [fault] * len(loads)
+        finally:
+            for load in loads:
+                del self._calls[load.partition]
+
+    def _fetched(self, partition: Partition, result: object) -> Fetched:
+        lifetime = error = None
+        if isinstance(result, Failure):
+            return self._fault(partition.state.path, result.error)
+        if isinstance(result, PartlyFailed):
+            result, error = result
+            self.pauses.note(partition.state.path, error)
+        try:
             if isinstance(result, Loaded):
                 result, lifetime = result.value, micros(result.fresh_for)
             encoded = partition.values.encode(result, partition.address)
-            return Fetched(encoded, self._now(), lifetime, error)
-        except BaseException as error:
-            self.pauses.note(partition.state.path, error)
-            await checkpoint_if_cancelled()  # it timed out, or the root is closing
-            return Fetched(None, self._now(), error=error)
+        except BaseException as refusal:
+            return self._fault(partition.state.path, refusal)
+        return Fetched(encoded, self._now(), lifetime, error)
+
+    def _fault(self, path: str, error: BaseException) -> Fetched:
+        self.pauses.note(path, error)
+        return Fetched(None, self._now(), error=error)
 
 
 async def _let_others_run() -> None:
     for _ in range(_PASSES):
         await checkpoint()
-
-
-async def call_loader(loader: Callable[[Any], Awaitable[Any]], context: object) -> Any:
-    pending = loader(context)
-    if not inspect.isawaitable(pending):
-        raise TypeError("a loader must be an async function")
-    return await pending

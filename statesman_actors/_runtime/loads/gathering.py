@@ -6,35 +6,22 @@ here before its base is fixed and before its timeout begins.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from itertools import islice
-from typing import Any
 
-import attrs
 import trio
 
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
 from ..waiting import Wakeup, checkpoint
-from .load import Load, Reason, Waiter
+from .load import Load, Reason
 
 _LINGER = 0.1  # seconds for which a wave waits, at most, for loads that are on their way
 _PASSES = 3  # of the event loop: enough for a reader to get from its head check to its load
 
 
-@attrs.frozen
-class BatchedLoader:
-    """A loader that calls batch functions. A size of 1 stands for a part that is not batched."""
-
-    load: Callable[[Any], Awaitable[Any]]
-    sizes: tuple[int, ...]
-
-    def __call__(self, context: Any) -> Awaitable[Any]:
-        return self.load(context)
-
-
 class Gathering:
-    """`more_to_start` says whether loads are about to be admitted."""
+    """`more_to_start` says whether loads are about to be admitted. `on_wave` starts a wave."""
 
     def __init__(
         self,
@@ -42,15 +29,17 @@ class Gathering:
         size: int,
         places: float,
         more_to_start: Callable[[], bool],
+        on_wave: Callable[[Gathering, list[Load]], object],
         checker: HeadChecker,
         lifetime: Lifetime,
     ) -> None:
         self._path, self._size, self._free = path, size, places
         self._more_to_start, self._checker, self._lifetime = more_to_start, checker, lifetime
+        self._on_wave = on_wave
         self._preparing: set[Load] = set()  # admitted, and in no wave yet
         self._coming: set[Load] = set()  # those of them that are worth waiting for
         self._awaited: set[Load] = set()  # those of them that the next wave does wait for
-        self._ready: dict[Load, Waiter] = {}
+        self._ready: dict[Load, None] = {}
         self._waves: dict[Load, set[Load]] = {}  # only those that have a place
         self._changed, self._running = Wakeup(), False
 
@@ -63,6 +52,11 @@ class Gathering:
         self._preparing.add(load)
         self._coming.add(load)
 
+    def expect_again(self, load: Load) -> None:
+        """Its wave has to go without it."""
+        self.leave(load)
+        self.expect(load)
+
     def go_without(self, load: Load) -> None:
         """No wave is to wait for this load."""
         self._coming.discard(load)
@@ -71,17 +65,16 @@ class Gathering:
             if not self._awaited:
                 self._changed.set()
 
-    async def wait(self, load: Load) -> None:
-        """The load is ready to call its loader. Wait until its wave starts."""
-        self.leave(load)  # a load that let an edit go ahead comes a second time
+    def add(self, load: Load) -> None:
+        """The load is ready to call its loader."""
+        self.go_without(load)
         self._preparing.add(load)
-        waiter = self._ready[load] = Waiter()
+        self._ready[load] = None
         if len(self._ready) == 1 or len(self._ready) >= self._size or _is_urgent(load):
             self._changed.set()
         if not self._running and not self._lifetime.closed:
             self._running = True
             self._lifetime.spawn(f"{self._lifetime.name}:{self._path} gathering", self._run)
-        await waiter.until_woken()
 
     def leave(self, load: Load) -> None:
         """Its loader has ended, or will not be called."""
@@ -98,12 +91,13 @@ class Gathering:
         """A load may have stopped needing a place."""
         self._changed.set()
 
-    def dismiss(self) -> list[Load]:
-        """Wake all who wait, with no place. The caller sees to it that they call no loader."""
+    def dismiss(self, pause: float) -> None:
+        """The source has asked for a pause, so those who wait need no place any more."""
         loads = list(self._ready)
+        for load in loads:
+            load.mark_paused(pause)
         self._start(loads)
         self._changed.set()
-        return loads
 
     async def _run(self) -> None:
         while True:
@@ -158,7 +152,8 @@ class Gathering:
     def _start(self, loads: list[Load]) -> None:
         for load in loads:
             self._preparing.remove(load)
-            self._ready.pop(load).wake()
+            del self._ready[load]
+        self._on_wave(self, loads)
 
 
 def _is_urgent(load: Load) -> bool:

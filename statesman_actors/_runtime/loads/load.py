@@ -75,7 +75,10 @@ class Waiter(Sleeper):
 
     __slots__ = ()
 
-    until_woken, wake = Sleeper._sleep, Sleeper._wake
+    until_woken = Sleeper._sleep
+
+    def wake(self) -> None:
+        self._wake()
 
 
 class Load:
@@ -94,13 +97,18 @@ class Load:
         self.metadata: str | None = None
         self.first_seen: int | None = None  # the head's revision when it first looked at storage
         self.base: Head | None = None  # the head when the loader started, until it has ended
-        self.epoch: Cell | None = None  # its state's epoch when the loader started
+        self.epoch: Cell | None = None  # its state's epoch, as last read before the loader started
         self.outcome: Outcome = None
         self.paused: Paused | None = None  # once it is certain that it will call no loader
         self.timed_out = False
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
         self._asked_at = -1  # the head's revision when a caller last asked for it
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it needs no lease, no receipt, and no care that its value is not lost."""
+        return self.holder is None and self.terms is None and self.partition.values.repeatable
 
     @property
     def outdated(self) -> bool:
@@ -146,6 +154,10 @@ class Load:
             return False
         forced = Reason.REFRESH in self.reasons or Reason.PERIOD in self.reasons
         return (forced and head.revision == self.first_seen) or not head.fresh(now)
+
+    def stand_by(self, epoch: Cell) -> None:
+        """It is prepared, and waits for others to share its call."""
+        self.epoch = epoch
 
     def fix_base(self, epoch: Cell) -> None:
         self.move_to(Phase.LOADING)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..._model.heads import Head
 from ..._model.writes import Fetched
+from ..partition import Partition
 from .load import Load, Phase
 
 Delay = Fetched | Exception
@@ -66,3 +67,7 @@ class LoadQueue:
         """The delay to tell a waiter of: any timeout, or an error that is not `earlier`."""
         delay = self.delay
         return delay if delay is not earlier or isinstance(delay, Fetched) else None
+
+
+Queues = dict[Partition, LoadQueue]
+"""The queue of each partition that has a load. An empty queue is removed."""

@@ -1,9 +1,9 @@
-"""The steps of a load: fix its base, call the loader, and store the result."""
+"""The steps of a load: prepare it, call the loader, and store the result."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import attrs
 import trio
@@ -22,13 +22,13 @@ from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
 from ..writes.lease import Holder
-from ..writes.write import Terms
+from ..writes.write import NO_TERMS, Terms
 from .fetch import Fetcher, OnOverdue
 from .gathering import Gathering
 from .load import Load, Outcome, Overtaken, Paused, Phase, Stored
 from .outages import Outages
 from .queue import LoadQueue
-from .storing import LoadWrite, Spared
+from .storing import LoadWrite, OnDone, Spared
 
 LEASE_POLL = 0.025
 _FAILED_POLLS = 8
@@ -49,8 +49,8 @@ class LoadRunner:
 
     async def prepare(
         self, load: Load, queue: LoadQueue, epoch: Cell | None, gathering: Gathering | None
-    ) -> Receipt | Paused | None:
-        """Fix the load's base on the true head, unless it turns out not to be needed.
+    ) -> Cell | Receipt | Paused | None:
+        """Get the true head and any lease. Returns the state's epoch if the loader is to be called.
 
         `epoch` is given if the head has only just been read, together with that cell.
         """
@@ -60,9 +60,9 @@ class LoadRunner:
         receipt_key = terms.key.cell(partition) if terms and terms.key else ""
         started = trio.current_time() if holder else 0
         cells: Mapping[str, Cell] = {}
-        gathered = renewing = False
+        renewing = load.epoch is not None  # it has been prepared before
         while True:
-            if epoch is None or ((holder or terms) and not gathered):
+            if epoch is None or holder or terms:
                 key = claims.epoch_key(*partition.address[:2])
                 keys = [k for k in (key, holder.lease.key if holder else "", receipt_key) if k]
                 cells = await self._read_cells(partition, keys, holder)
@@ -72,33 +72,50 @@ class LoadRunner:
                 load.move_to(Phase.PREPARING)
                 if (turn := self._directory.turn(partition)) is not None:
                     await turn.wait()
-                epoch, gathered = None, False
+                epoch = None
                 continue
             if terms is not None:
                 if (receipt := receipts.if_live(cells.get(receipt_key), self._now())) is not None:
                     return receipt
-                if terms.expected is not None:
-                    writes.expect(partition.head, terms.expected, self._now())
+                self._check_expected(load)
             if not load.is_needed(self._now(), self._is_watched):
                 return None
-            if left := self._fetcher.pauses.left(partition.state.path):
-                return Paused(left)
-            if load.paused is not None:  # the pause has just ended, but this load has no place
-                return load.paused
-            if holder is not None and not holder.holds:
-                if renewing:  # it lost its lease while it waited, so its callers ask anew
-                    return None
-                if not await holder.take(cells.get(holder.lease.key)):
-                    await _stand_back(load, gathering, LEASE_POLL)
-                continue
-            if holder is not None and not renewing:
-                renewing = True
-                self._lifetime.spawn(f"{describe(partition.address)} lease", holder.renew)
-            if gathering is None or gathered:
-                load.fix_base(epoch)
+            if (paused := self._paused(load)) is not None:
+                return paused
+            if holder is None:
+                return epoch
+            if holder.holds:
+                if not renewing:
+                    self._lifetime.spawn(f"{describe(partition.address)} lease", holder.renew)
+                return epoch
+            if renewing:  # it lost its lease while it waited, so its callers ask anew
                 return None
-            await gathering.wait(load)
-            gathered = True
+            if not await holder.take(cells.get(holder.lease.key)):
+                await _stand_back(load, gathering, LEASE_POLL)
+
+    def begin(self, load: Load) -> bool:
+        """Fix the base of a load that has stood by, unless `prepare` has to look at it again."""
+        if load.phase is not Phase.PREPARING or (load.holder is not None and not load.holder.holds):
+            return False
+        try:
+            self._check_allowed(load, 0)
+            self._check_expected(load)
+        except (StatesmanError, trio.ClosedResourceError):
+            return False
+        if self._paused(load) is not None or not load.is_needed(self._now(), self._is_watched):
+            return False
+        assert load.epoch is not None
+        load.fix_base(load.epoch)
+        return True
+
+    def _check_expected(self, load: Load) -> None:
+        if load.terms is not None and load.terms.expected is not None:
+            writes.expect(load.partition.head, load.terms.expected, self._now())
+
+    def _paused(self, load: Load) -> Paused | None:
+        """A load that was admitted during a pause has no place, even if that has just ended."""
+        left = self._fetcher.pauses.left(load.partition.state.path)
+        return Paused(left) if left else load.paused
 
     async def _read_cells(
         self, partition: Partition, keys: list[str], holder: Holder | None
@@ -114,15 +131,28 @@ class LoadRunner:
             await trio.sleep(LEASE_POLL)
         return (await self._checker.check_one(partition, keys)).cells
 
-    def fetch(self, load: Load, queue: LoadQueue, carry_on: OnOverdue) -> Awaitable[Fetched | None]:
-        """Returns `None` if the loader would not stop, and `carry_on` has had its fault instead."""
-        return self._fetcher.call(load, carry_on)
+    def fetch(
+        self, loads: tuple[Load, ...], queue: LoadQueue, carry_on: OnOverdue
+    ) -> Awaitable[Sequence[Fetched | None]]:
+        """A result is `None` if the loader would not stop, and `carry_on` has had its fault."""
+        return self._fetcher.call(loads, carry_on)
 
-    async def store(self, load: Load, queue: LoadQueue, fetched: Fetched) -> Outcome:
+    def send(self, load: Load, fetched: Fetched, on_done: OnDone) -> LoadWrite | None:
+        """Start the commit that `store` would make, if any. `store` then has to be given it."""
+        if load.outdated or isinstance(fetched.error, ProviderError):
+            return None
+        return self._send(load, fetched, on_done)
+
+    async def store(
+        self, load: Load, queue: LoadQueue, fetched: Fetched, sent: LoadWrite | None = None
+    ) -> Outcome:
         if isinstance(fetched.error, ProviderError):
             raise fetched.error  # storage trouble that reached the loader is not its fault
         try:
-            result = None if load.outdated else await self._commit(load, queue, fetched)
+            if sent is not None:
+                result = await sent.wait()
+            else:
+                result = None if load.outdated else await self._commit(load, queue, fetched)
         except ConcurrencyError:
             result = None
         except (StatesmanError, trio.ClosedResourceError):
@@ -140,10 +170,14 @@ class LoadRunner:
         self._storage.check_writable(load.partition.address)
 
     async def _commit(self, load: Load, queue: LoadQueue, fetched: Fetched) -> object:
-        terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
-        write = LoadWrite(load, writes.loaded, fetched, terms, Spared(load), load.holder)
-        write.try_send(self._directory)
-        return await write.wait()
+        return await self._send(load, fetched).wait()
+
+    def _send(self, load: Load, fetched: Fetched, on_done: OnDone | None = None) -> LoadWrite:
+        key, spared = load.terms.key if load.terms else None, Spared(load)
+        terms = Terms(None, load.metadata, key) if key or load.metadata is not None else NO_TERMS
+        write = LoadWrite(load, writes.loaded, fetched, terms, spared, load.holder)
+        write.send(self._directory, on_done)
+        return write
 
     def _stored(self, load: Load, head: Head, fetched: Fetched) -> Outcome:
         assert load.base is not None

@@ -10,26 +10,25 @@ from weakref import WeakSet
 import trio
 
 from ..._ledger import claims
-from ..._model.errors import CommitUnknownError, ProviderError, StatesmanError
-from ..._model.records import Cell, describe
-from ..._model.writes import Fetched
+from ..._model.errors import CommitUnknownError, ProviderError
+from ..._model.records import Cell
 from ..actors.directory import Directory
 from ..commits.committer import Committer
-from ..commits.request import Turn
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
 from ..partition import Partition
-from ..pauses import Pauses
 from ..storage import Storage
-from ..tasks import TaskPool
 from ..telemetry import Telemetry
 from ..waiting import ParkingLot, Wakeup
 from ..writes.lease import Holder
 from ..writes.write import Terms
 from .admission import Admission
-from .gathering import BatchedLoader, Gathering
+from .calling import BatchedLoader
+from .driver import LoadDriver
+from .fetch import Fetcher
+from .gathering import Gathering
 from .load import Load, Outcome, Overtaken, Paused, Phase, Reason
-from .queue import LoadQueue
+from .queue import LoadQueue, Queues
 from .runner import LoadRunner
 
 _STORAGE_TROUBLE = ProviderError, CommitUnknownError
@@ -43,7 +42,7 @@ class LoadScheduler:
         self,
         runner: LoadRunner,
         unrepeatable: LoadRunner,
-        pauses: Pauses[str],
+        fetcher: Fetcher,
         directory: Directory,
         committer: Committer,
         checker: HeadChecker,
@@ -52,19 +51,19 @@ class LoadScheduler:
         telemetry: Telemetry,
         is_watched: Callable[[Partition], bool],
     ) -> None:
-        self._runner, self._unrepeatable = runner, unrepeatable
         self._directory, self._committer, self._storage = directory, committer, storage
         self._lifetime, self._telemetry, self._is_watched = lifetime, telemetry, is_watched
-        self.queues: dict[Partition, LoadQueue] = {}
-        """The queue of each partition that has a load. An empty queue is removed."""
+        self.queues: Queues = {}
         self._admissions: dict[str, Admission] = {}
         self._starts_left = _STARTS_PER_PASS
         self._next_pass = Wakeup()
         self._quiet = ParkingLot()
-        self._tasks = TaskPool(lifetime)
-        self._checker, self._pauses = checker, pauses
+        self.driver = LoadDriver(
+            runner, unrepeatable, fetcher, lifetime, self.queues, self._loader_ended, self._ended
+        )
+        self._checker, self._pauses = checker, fetcher.pauses
         self._after_pause: dict[str, WeakSet[Partition]] = {}  # invalidated during it, by path
-        pauses.begun.listen(self._answer_all_who_wait)
+        self._pauses.begun.listen(self._answer_all_who_wait)
 
     def can_load(self, partition: Partition) -> bool:
         return partition.state.loader is not None and self._storage.ledger.writable
@@ -186,7 +185,8 @@ class LoadScheduler:
             return bool(admission) and admission.has_room
 
         # A place is one call of each function. So if one of them is not batched, it is one load.
-        sizes, parts = state.loader.sizes, (more_to_start, self._checker, self._lifetime)
+        sizes = state.loader.sizes
+        parts = more_to_start, self.driver.start_wave, self._checker, self._lifetime
         if min(sizes) > 1 and places < math.inf:
             gathering, places = Gathering(state.path, min(sizes), places, *parts), math.inf
         else:
@@ -201,8 +201,7 @@ class LoadScheduler:
     def _answer_all_who_wait(self, path: str) -> None:
         self._next_pass.set()
         if (gathering := self._admissions[path].gathering) is not None:
-            for load in gathering.dismiss():
-                load.mark_paused(self._pauses.left(path))
+            gathering.dismiss(self._pauses.left(path))
 
     def _load_after_pause(self, partition: Partition) -> None:
         """A reader asks again by itself, but a watcher would wait for ever."""
@@ -235,78 +234,33 @@ class LoadScheduler:
         self._directory.pin(partition)
         if left := self._pauses.left(partition.state.path):
             load.mark_paused(left)
-        self._admission(partition).admit(load)
+        admission = self._admission(partition)
+        admission.admit(load)
         self._starts_left -= 1
         self._next_pass.set()
         load.move_to(Phase.ADMITTED)
         turn = self._directory.turn(partition, partial(load.move_to, Phase.PREPARING))
         if turn is None:
             load.move_to(Phase.PREPARING)
-        name = f"{describe(partition.address)} load"
-        self._tasks.start(name, partial(self._run, load, queue, turn, None if turn else epoch))
+        self.driver.start(load, turn, None if turn else epoch, admission.gathering)
 
-    async def _run(
-        self, load: Load, queue: LoadQueue, turn: Turn | None, epoch: Cell | None
-    ) -> None:
-        partition, runner = load.partition, self._runner_for(load)
-        admission = self._admission(partition)
-        result: Fetched | Outcome
-        try:
-            if turn is not None:
-                await turn.wait()
-            result = await runner.prepare(load, queue, epoch, admission.gathering)
-            if load.phase is Phase.LOADING:
-                result = await runner.fetch(load, queue, self._take_over)
-                if result is None:
-                    return
-        except (StatesmanError, trio.ClosedResourceError) as error:
-            result = error
-        except trio.Cancelled:  # the root is closing
-            if load.overdue:
-                raise
-            result = self._lifetime.closed_error()
-        finally:
-            admission.loader_ended(load)
-            if admission:
-                self._next_pass.set()
-        await self._conclude(load, queue, result)
+    def _loader_ended(self, load: Load) -> None:
+        admission = self._admissions[load.partition.state.path]
+        admission.loader_ended(load)
+        if admission:
+            self._next_pass.set()
 
-    def _take_over(self, load: Load, timeout: Fetched) -> None:
-        """The loader will not stop, so another task stores its fault and ends the load."""
-        load.mark_overdue()
-        name, queue = f"{describe(load.partition.address)} timeout", self.queues[load.partition]
-        self._lifetime.spawn(name, self._conclude, load, queue, timeout)
-
-    async def _conclude(self, load: Load, queue: LoadQueue, result: Fetched | Outcome) -> None:
-        """Store what was fetched, if anything was, and end the load whatever comes of that."""
-        partition, runner = load.partition, self._runner_for(load)
-        outcome = None if isinstance(result, Fetched) else result
-        try:
-            try:
-                if isinstance(result, Fetched):
-                    outcome = await runner.store(load, queue, result)
-            except (StatesmanError, trio.ClosedResourceError) as error:
-                outcome = error
-            finally:
-                load.move_to(Phase.RELEASING)
-            if isinstance(outcome, _STORAGE_TROUBLE) and not (load.waiters or queue.repeats):
-                self._telemetry.failed("Refreshing", partition, outcome)
-            if load.holder is not None:
-                await load.holder.release()
-        except trio.Cancelled:
-            outcome = outcome or self._lifetime.closed_error()
-            raise
-        finally:
-            runner.ended(load)
-            admission = self._admission(partition)
-            admission.ended()
-            if admission:
-                self._next_pass.set()
-            self._directory.unpin(partition, used=Reason.PERIOD not in load.reasons)
-            self._end(load, queue, outcome)
-
-    def _runner_for(self, load: Load) -> LoadRunner:
-        return self._runner if load.partition.values.repeatable else self._unrepeatable
+    def _ended(self, load: Load, outcome: Outcome) -> None:
+        """The end of a load that was admitted."""
+        partition = load.partition
+        admission, queue = self._admissions[partition.state.path], self.queues[partition]
+        if isinstance(outcome, _STORAGE_TROUBLE) and not (load.waiters or queue.repeats):
+            self._telemetry.failed("Refreshing", partition, outcome)
+        admission.ended()
+        if admission:
+            self._next_pass.set()
+        self._directory.unpin(partition, used=Reason.PERIOD not in load.reasons)
+        self._end(load, queue, outcome)
 
     def _end(self, load: Load, queue: LoadQueue, outcome: Outcome) -> None:
         partition = load.partition

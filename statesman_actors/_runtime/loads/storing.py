@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..._ledger import claims, receipts
@@ -14,6 +15,8 @@ from ..commits.proposal import Proposal
 from ..writes.lease import Holder
 from ..writes.write import Terms, Write
 from .load import Load
+
+OnDone = Callable[["LoadWrite"], object]
 
 
 class Spared(Condition):
@@ -43,7 +46,7 @@ class Spared(Condition):
 class LoadWrite(Write):
     """If a guard on a cell fails, its result is that cell's key, or the receipt that it holds."""
 
-    __slots__ = ("_holder", "_load", "_spared")
+    __slots__ = ("_holder", "_load", "_on_done", "_spared")
 
     def __init__(
         self,
@@ -57,14 +60,20 @@ class LoadWrite(Write):
         Write.__init__(self, load.partition, rule, argument, terms)
         self._load, self._spared, self._holder = load, spared, holder
 
-    def try_send(self, directory: Directory) -> bool:
+    def send(self, directory: Directory, on_done: OnDone | None = None) -> None:
         """It ignores the mailbox's bound, since the writes that fill it may wait for this load."""
         self._directory, self._mailbox = directory, directory.enter(self.partition)
-        self._mailbox.send(self)
-        return True
+        self._on_done = on_done
+        directory.deliver(self.partition, self)
+
+    @property
+    def failed(self) -> bool:
+        return self._error is not None
 
     def release(self) -> None:
         self._directory.leave(self.partition, used=False)
+        if self._on_done is not None:
+            self._on_done(self)
 
     def propose(self, proposal: Proposal) -> Any:
         base = proposal.base(self.partition)

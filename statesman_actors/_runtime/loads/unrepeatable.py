@@ -85,12 +85,15 @@ class UnrepeatableRunner(LoadRunner):
 
     async def prepare(
         self, load: Load, queue: LoadQueue, epoch: Cell | None, gathering: Gathering | None
-    ) -> Receipt | Paused | None:
+    ) -> Cell | Receipt | Paused | None:
         self._running.add(load)
         return await super().prepare(load, queue, epoch, gathering)
 
-    async def fetch(self, load: Load, queue: LoadQueue, carry_on: OnOverdue) -> Fetched:
+    async def fetch(
+        self, loads: tuple[Load, ...], queue: LoadQueue, carry_on: OnOverdue
+    ) -> list[Fetched]:
         """A loader that has timed out may be unable to stop, and may yet return a value."""
+        (load,) = loads
         timeouts: list[Fetched] = []
 
         def tell_waiters(load: Load, timeout: Fetched) -> None:
@@ -100,13 +103,15 @@ class UnrepeatableRunner(LoadRunner):
             queue.report(timeout)
 
         with self._reporting_loss(load):
-            fetched = await self._fetcher.call(load, tell_waiters)
+            (fetched,) = await self._fetcher.call(loads, tell_waiters)
         queue.report(None)
-        return fetched or timeouts[0]
+        return [fetched or timeouts[0]]
 
-    async def store(self, load: Load, queue: LoadQueue, fetched: Fetched) -> Outcome:
+    async def store(
+        self, load: Load, queue: LoadQueue, fetched: Fetched, sent: LoadWrite | None = None
+    ) -> Outcome:
         with self._reporting_loss(load) if fetched.encoded else contextlib.nullcontext():
-            return await super().store(load, queue, fetched)
+            return await super().store(load, queue, fetched, sent)
 
     def ended(self, load: Load) -> None:
         self._running.discard(load)
@@ -149,7 +154,7 @@ class UnrepeatableRunner(LoadRunner):
             guard = Spared(load, deletions_only=kept.invalidated)
             write = LoadWrite(load, writes.keep, kept, terms, guard, holder)
             try:
-                write.try_send(self._directory)
+                write.send(self._directory)
                 result = await write.wait()
             except ConcurrencyError as error:
                 if error.expected_revision is not None:  # a write has replaced the content
