@@ -52,32 +52,40 @@ class Bulk:
             await checkpoint()
             now = self._now()
             return {p.address[2]: p.observe(now, last_known=last_known) for p in partitions}
+        order = [partition.address[2] for partition in partitions]
+        found, left, epoch = await self._read_heads(state, partitions, mode, last_known)
+        del partitions  # those that have been loaded need not stay in memory
+        if left:
+            found |= await self._load(left, mode, last_known, epoch)
+        return {name: found[name] for name in order}
+
+    async def _read_heads(
+        self, state: OpenState, partitions: list[Partition], mode: Read, last_known: bool
+    ) -> tuple[dict[str, Snapshot[Any]], deque[Partition], Cell | None]:
+        """What one snapshot of storage answers, the partitions that it does not, and the epoch."""
         checked = await self._checker.check(partitions, exact=True)
-        heads, now = checked.heads, self._now()
-        found: dict[Partition, Snapshot[Any]] = {}
+        heads, now, found, left = checked.heads, self._now(), {}, deque[Partition]()
         for partition in partitions[-self._directory.max_active :]:
             self._directory.touch(partition)
         for partition in partitions:
             if heads[partition].fresh(now) or not self._waiters.can_load(partition):
-                found[partition] = reads.answer(heads[partition], mode, now, last_known)
-
-        if len(found) < len(partitions):
-            rest = [partition for partition in partitions if partition not in found]
-            found |= await self._load(rest, mode, last_known, checked.epochs.get(state.state.path))
-        return {partition.address[2]: found[partition] for partition in partitions}
+                found[partition.address[2]] = reads.answer(heads[partition], mode, now, last_known)
+            else:
+                left.append(partition)
+        return found, left, checked.epochs.get(state.path)
 
     async def _load(
-        self, partitions: list[Partition], mode: Read, last_known: bool, epoch: Cell | None
-    ) -> dict[Partition, Snapshot[Any]]:
+        self, left: deque[Partition], mode: Read, last_known: bool, epoch: Cell | None
+    ) -> dict[str, Snapshot[Any]]:
         if not current_loads.get(None):
-            crowd = Crowd(self._waiters, self._checker, mode, last_known)
-            return await crowd.read(partitions, epoch)
+            return await Crowd(self._waiters, self._checker, mode, last_known).read(left, epoch)
         found = {}
 
         async def read(partition: Partition) -> None:  # as a loader does, watching for cycles
-            found[partition] = await self._waiters.read(partition, mode, last_known, None)
+            snapshot = await self._waiters.read(partition, mode, last_known, None)
+            found[partition.address[2]] = snapshot
 
-        await for_each(partitions, read)
+        await for_each(left, read)
         return found
 
     @protected

@@ -5,12 +5,16 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Awaitable, Callable
 
+import trio
+
 from .lifetime import Lifetime
 from .waiting import Sleeper
 
 _MOST_IDLE = 256
 
-Work = Callable[[], Awaitable[object]]
+Work = Callable[[trio.CancelScope], Awaitable[object]]
+"""It gets the scope that it runs in, which spares it one of its own. Once that is cancelled, the
+task takes no more work."""
 
 
 class _Idle(Sleeper):
@@ -48,8 +52,9 @@ class TaskPool:
 
     async def _serve(self, first: list[Work]) -> None:
         """`first` is a list so that it can be emptied: a task keeps its arguments."""
-        await first.pop()()
-        idle = _Idle()
-        while len(self._idle) < _MOST_IDLE:
-            self._idle.append(idle)
-            await (await idle.next_work())()
+        with trio.CancelScope() as scope:
+            await first.pop()(scope)
+            idle = _Idle()
+            while len(self._idle) < _MOST_IDLE and not scope.cancel_called:
+                self._idle.append(idle)
+                await (await idle.next_work())(scope)

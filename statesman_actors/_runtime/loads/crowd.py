@@ -15,6 +15,8 @@ from ..._model.snapshots import Snapshot
 from ..heads import HeadChecker
 from ..partition import Partition
 from ..waiting import WIDTH, Wakeup, open_plain_nursery, protected
+from .load import Load
+from .scheduler import LoadScheduler
 from .waiters import Waiters
 from .waits import Patience, Wait
 
@@ -24,8 +26,14 @@ _GROUP = 128  # partitions whose heads are read together, just before their load
 class _Member(Wait):
     __slots__ = ("_on_wake", "patience")
 
-    def __init__(self, patience: Patience, on_wake: Callable[[_Member], object], *wait: Any):
-        Wait.__init__(self, *wait)
+    def __init__(
+        self,
+        patience: Patience,
+        on_wake: Callable[[_Member], object],
+        scheduler: LoadScheduler,
+        load: Load,
+    ) -> None:
+        Wait.__init__(self, scheduler, load)
         self.patience, self._on_wake = patience, on_wake
 
     def wake(self) -> None:
@@ -40,7 +48,7 @@ class Crowd:
     ) -> None:
         self._waiters, self._checker = waiters, checker
         self._mode, self._last_known = mode, last_known
-        self._found: dict[Partition, Snapshot[Any]] = {}
+        self._found: dict[str, Snapshot[Any]] = {}
         self._waiting: dict[_Member, None] = {}
         self._woken: deque[_Member] = deque()
         self._errors: list[Exception] = []  # of its tasks
@@ -48,22 +56,21 @@ class Crowd:
         self._on_wake = self._note_woken  # bound once, not for each read
 
     @protected
-    async def read(
-        self, partitions: Sequence[Partition], epoch: Cell | None
-    ) -> dict[Partition, Snapshot[Any]]:
-        """They are of one state. `epoch` is given if it was read with their heads just now.
+    async def read(self, left: deque[Partition], epoch: Cell | None) -> dict[str, Snapshot[Any]]:
+        """Takes partitions of one state out of `left`, so that none is kept alive once it is read.
 
-        Only the first loads start right after that. For later ones it looks at storage again,
-        since a partition may have been loaded elsewhere, or invalidated, in the meantime.
+        `epoch` is given if it was read with their heads just now. Only the first loads start right
+        after that. For later ones it looks at storage again, since a partition may have been
+        loaded elsewhere, or invalidated, in the meantime.
         """
-        begun = 0
+        count = len(left)
         async with open_plain_nursery() as nursery:
             try:
-                while len(self._found) < len(partitions):
-                    group = partitions[begun : begun + _GROUP]
-                    if group and begun - len(self._found) < WIDTH:
+                while len(self._found) < count:
+                    if left and count - len(left) - len(self._found) < WIDTH:
+                        group = [left.popleft() for _ in range(min(len(left), _GROUP))]
                         self._begin(group, epoch or await self._check(group))
-                        begun, epoch = begun + len(group), None
+                        epoch = None
                     else:
                         await self._changed.wait()
                     self._answer_the_woken(nursery)
@@ -80,7 +87,7 @@ class Crowd:
         waiters = self._waiters
         for partition in group:
             if (snapshot := waiters.serve(partition, self._mode, self._last_known)) is not None:
-                self._found[partition] = snapshot
+                self._found[partition.address[2]] = snapshot
                 continue
             load = waiters.scheduler.shared(partition, None, epoch)
             member = _Member(waiters.patience(partition), self._on_wake, waiters.scheduler, load)
@@ -107,12 +114,12 @@ class Crowd:
             if snapshot is None:
                 nursery.start_soon(self._read_on, partition, patience)
             else:
-                self._found[partition] = snapshot
+                self._found[partition.address[2]] = snapshot
 
     async def _read_on(self, partition: Partition, patience: Patience) -> None:
         try:
             read = self._waiters.read_on(partition, patience, self._mode, self._last_known)
-            self._found[partition] = await read
+            self._found[partition.address[2]] = await read
         except Exception as error:
             self._errors.append(error)
         self._changed.set()

@@ -58,16 +58,11 @@ class LoadDriver:
         self, load: Load, turn: Turn | None, epoch: Cell | None, gathering: Gathering | None
     ) -> None:
         """`epoch` is given if the head has only just been read, together with that cell."""
-        if (
-            gathering is None
-            or epoch is None
-            or self._stopped
-            or not load.is_ordinary
-            or load.paused
-        ):
-            self._in_a_task(load, "load", partial(self._prepare, load, turn, epoch, gathering))
-        else:
+        prepared = load.is_ordinary and load.paused is None and not self._stopped
+        if prepared and gathering is not None and epoch is not None:
             self._gather(load, epoch, gathering)
+        else:
+            self._in_a_task(load, partial(self._prepare, load, turn, epoch, gathering))
 
     def start_wave(self, gathering: Gathering, loads: Sequence[Load]) -> None:
         """A load that has been affected by something while it waited is prepared again."""
@@ -84,7 +79,7 @@ class LoadDriver:
             self._tasks.start(name, partial(self._call, tuple(begun)))
         else:
             for load in begun:
-                self._in_a_task(load, "load", partial(self._call, (load,)))
+                self._in_a_task(load, partial(self._call, (load,)))
 
     async def run(self) -> None:
         """End the loads whose commits are over and, at the close, all that have no task."""
@@ -100,8 +95,13 @@ class LoadDriver:
     def _runner_for(self, load: Load) -> LoadRunner:
         return self._runner if load.partition.values.repeatable else self._unrepeatable
 
-    def _in_a_task(self, load: Load, purpose: str, work: Work) -> None:
-        self._tasks.start(f"{describe(load.partition.address)} {purpose}", work)
+    def _in_a_task(self, load: Load, work: Work) -> None:
+        self._tasks.start(f"{describe(load.partition.address)} load", work)
+
+    def _conclude_in_a_task(
+        self, load: Load, result: Fetched | Outcome, sent: LoadWrite | None = None
+    ) -> None:
+        self._in_a_task(load, lambda scope: self._conclude(load, result, sent))
 
     def _gather(self, load: Load, epoch: Cell, gathering: Gathering) -> None:
         load.stand_by(epoch)
@@ -109,7 +109,12 @@ class LoadDriver:
         gathering.add(load)
 
     async def _prepare(
-        self, load: Load, turn: Turn | None, epoch: Cell | None, gathering: Gathering | None
+        self,
+        load: Load,
+        turn: Turn | None,
+        epoch: Cell | None,
+        gathering: Gathering | None,
+        scope: trio.CancelScope,
     ) -> None:
         queue = self._queues[load.partition]
         found: Cell | Outcome
@@ -125,7 +130,7 @@ class LoadDriver:
             await self._give_up(load, found)
         elif gathering is None:
             load.fix_base(found)
-            await self._call((load,))
+            await self._call((load,), scope)
         elif self._stopped:
             await self._give_up(load, self._lifetime.closed_error())
         else:
@@ -135,12 +140,12 @@ class LoadDriver:
         self._loader_ended(load)
         await self._conclude(load, outcome)
 
-    async def _call(self, loads: tuple[Load, ...]) -> None:
+    async def _call(self, loads: tuple[Load, ...], scope: trio.CancelScope) -> None:
         first = loads[0]
         results: Sequence[Fetched | Exception | None]
         try:
             queue = self._queues[first.partition]
-            results = await self._runner_for(first).fetch(loads, queue, self._take_over)
+            results = await self._runner_for(first).fetch(loads, queue, scope, self._take_over)
         except trio.Cancelled:  # the root is closing
             if first.overdue:
                 raise
@@ -151,15 +156,15 @@ class LoadDriver:
         for load, result in zip(loads, results, strict=True):
             if result is None or (isinstance(result, Fetched) and self._send(load, result)):
                 continue
-            if len(loads) == 1:
+            if len(loads) == 1 and not scope.cancel_called:
                 await self._conclude(load, result)
             else:
-                self._in_a_task(load, "load", partial(self._conclude, load, result))
+                self._conclude_in_a_task(load, result)
 
     def _take_over(self, load: Load, timeout: Fetched) -> None:
         """The loader will not stop, so another task stores its fault and ends the load."""
         load.mark_overdue()
-        self._in_a_task(load, "timeout", partial(self._conclude, load, timeout))
+        self._conclude_in_a_task(load, timeout)
 
     def _send(self, load: Load, fetched: Fetched) -> bool:
         """Start to store it, unless a task would have more to do than wait for that."""
@@ -177,7 +182,7 @@ class LoadDriver:
     async def _conclude_stored(self, write: LoadWrite) -> None:
         load, fetched = self._storing.pop(write)
         if write.failed:  # a fault may have to be stored in its place
-            self._in_a_task(load, "load", partial(self._conclude, load, fetched, write))
+            self._conclude_in_a_task(load, fetched, write)
         else:
             await self._conclude(load, fetched, write)  # which has nothing to wait for
 

@@ -37,11 +37,16 @@ class _Call:
 
     __slots__ = ("deadline", "loads", "on_overdue", "scope", "started", "stopped", "timeout")
 
-    def __init__(self, loads: tuple[Load, ...], started: float, on_overdue: OnOverdue) -> None:
-        self.loads, self.started = loads, started
+    def __init__(
+        self,
+        loads: tuple[Load, ...],
+        scope: trio.CancelScope,
+        started: float,
+        on_overdue: OnOverdue,
+    ) -> None:
+        self.loads, self.scope, self.started = loads, scope, started
         self.deadline = started + loads[0].partition.state.refresh.timeout
         self.on_overdue: OnOverdue | None = on_overdue  # until it has been called, or never will be
-        self.scope = trio.CancelScope()
         self.timeout: Fetched | None = None  # the fault, once it has timed out
         self.stopped: trio.Event | None = None  # once it is overdue, the next call waits on this
 
@@ -70,15 +75,16 @@ class Fetcher:
         )
 
     async def call(
-        self, loads: tuple[Load, ...], on_overdue: OnOverdue
+        self, loads: tuple[Load, ...], scope: trio.CancelScope, on_overdue: OnOverdue
     ) -> Sequence[Fetched | None]:
         """Run the loader in this task. Whatever goes wrong in it is a fault and not an exception.
 
-        If it has timed out and does not stop, `on_overdue` gets that fault. This call then goes on
-        until the loader stops, and the results are `None`. The late value of a load that cannot be
-        repeated is returned in any case.
+        Its timeout cancels `scope`, which the task is in. If the loader does not stop, `on_overdue`
+        gets that fault. This call then goes on until it stops, and the results are `None`. The late
+        value of a load that cannot be repeated is returned in any case.
         """
-        first, call, found = loads[0].partition, _Call(loads, self._clock(), on_overdue), None
+        first, found = loads[0].partition, None
+        call = _Call(loads, scope, self._clock(), on_overdue)
         contexts = {load.partition.address[2]: self._context(load.partition) for load in loads}
         timed = self._timed[first.state.path]
         timed[call] = None
@@ -86,13 +92,15 @@ class Fetcher:
             self._sooner.set()
         current_loads.set(loads)
         try:
-            with call.scope:
-                while (earlier := self._calls.get(first)) is not None:
-                    assert earlier.stopped is not None  # it is overdue
-                    await earlier.stopped.wait()
-                    if left := self.pauses.left(first.state.path):
-                        return [Fetched(None, self._now(), error=RetryAfter(left))]
-                found = await self._fetch(call, contexts)
+            while (earlier := self._calls.get(first)) is not None:
+                assert earlier.stopped is not None  # it is overdue
+                await earlier.stopped.wait()
+                if left := self.pauses.left(first.state.path):
+                    return [Fetched(None, self._now(), error=RetryAfter(left))]
+            found = await self._fetch(call, contexts)
+        except trio.Cancelled:
+            if call.timeout is None:  # the root is closing
+                raise
         finally:
             timed.pop(call, None)
             call.on_overdue = None

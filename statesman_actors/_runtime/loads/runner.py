@@ -132,10 +132,14 @@ class LoadRunner:
         return (await self._checker.check_one(partition, keys)).cells
 
     def fetch(
-        self, loads: tuple[Load, ...], queue: LoadQueue, carry_on: OnOverdue
+        self,
+        loads: tuple[Load, ...],
+        queue: LoadQueue,
+        scope: trio.CancelScope,
+        carry_on: OnOverdue,
     ) -> Awaitable[Sequence[Fetched | None]]:
         """A result is `None` if the loader would not stop, and `carry_on` has had its fault."""
-        return self._fetcher.call(loads, carry_on)
+        return self._fetcher.call(loads, scope, carry_on)
 
     def send(self, load: Load, fetched: Fetched, on_done: OnDone) -> LoadWrite | None:
         """Start the commit that `store` would make, if any. `store` then has to be given it."""

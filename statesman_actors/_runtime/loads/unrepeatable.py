@@ -90,7 +90,11 @@ class UnrepeatableRunner(LoadRunner):
         return await super().prepare(load, queue, epoch, gathering)
 
     async def fetch(
-        self, loads: tuple[Load, ...], queue: LoadQueue, carry_on: OnOverdue
+        self,
+        loads: tuple[Load, ...],
+        queue: LoadQueue,
+        scope: trio.CancelScope,
+        carry_on: OnOverdue,
     ) -> list[Fetched]:
         """A loader that has timed out may be unable to stop, and may yet return a value."""
         (load,) = loads
@@ -103,7 +107,7 @@ class UnrepeatableRunner(LoadRunner):
             queue.report(timeout)
 
         with self._reporting_loss(load):
-            (fetched,) = await self._fetcher.call(loads, tell_waiters)
+            (fetched,) = await self._fetcher.call(loads, scope, tell_waiters)
         queue.report(None)
         return [fetched or timeouts[0]]
 
