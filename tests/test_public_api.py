@@ -11,11 +11,11 @@ import pytest
 import statesman_actors as sa
 
 PROMISED = """
-    State Freshness Refresh LoadContext Loaded Codec Manifest Timer fan_in optional Between
+    State Freshness Refresh LoadContext Loaded Codec Manifest Timer fan_in optional Between batched
     open_root Root Handle Read Snapshot Status Operation Capture Change
     MemoryProvider SQLiteProvider PostgresProvider Capabilities Retention
     StatesmanError DeclarationError InvalidValueError SchemaError StateUnavailableError
-    ConcurrencyError LoaderCycleError IdempotencyMismatchError HistoryNotRetainedError
+    ConcurrencyError LoaderCycleError RetryAfter IdempotencyMismatchError HistoryNotRetainedError
     ReadOnlyError WriterChangedError ProviderError CommitUnknownError
 """
 

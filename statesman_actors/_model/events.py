@@ -126,10 +126,11 @@ class ConsumerLag:
 
 @attrs.frozen
 class Problem:
-    """Something that keeps failing. `subject` is a provider, a partition, a root or a consumer."""
+    """Something that keeps failing. `subject` says what: a provider or a partition, for example."""
 
     kind: Literal[
-        "rewound", "writes", "upkeep", "timer", "index", "consumer", "schema", "damaged", "stuck"
+        "rewound", "writes", "upkeep", "timer", "index", "consumer", "schema", "damaged", "stuck",
+        "paused",
     ]
     subject: str
     error: str

@@ -20,6 +20,7 @@ from .heads import HeadChecker
 from .lifetime import Lifetime
 from .loads.outages import Outage, Outages
 from .mail.mail import Mail
+from .pauses import Pauses
 from .states import States
 from .storage import Storage
 from .upkeep.indexes import Indexes
@@ -36,6 +37,7 @@ class HealthChecker:
         mail: Mail,
         tail: Tail,
         outages: Outages,
+        pauses: Pauses[str],
         checker: HeadChecker,
         states: States,
         storage: Storage,
@@ -44,7 +46,7 @@ class HealthChecker:
     ) -> None:
         self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
         self._storage, self._lifetime, self._now = storage, lifetime, now
-        self._tail, self._mail, self._indexes = tail, mail, indexes
+        self._tail, self._mail, self._indexes, self._pauses = tail, mail, indexes, pauses
 
     async def check(self) -> Health:
         storage, root = self._storage, self._lifetime.name
@@ -127,6 +129,8 @@ class HealthChecker:
         for subject, (error, since) in self._indexes.failing():
             yield Problem("index", subject, str(error), to_datetime(since))
         for state in self._states:
+            subject = f"{self._lifetime.name}:{state.path}"
+            yield from self._pauses.problem(state.path, subject, "The loader", self._now())
             for address, oldest in islice(state.undecodable.found.items(), 1):
                 yield Problem("schema", describe(address), oldest.error, to_datetime(oldest.since))
         for address, (error, since) in self._storage.damaged.items():

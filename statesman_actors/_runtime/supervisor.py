@@ -149,9 +149,8 @@ class Supervisor:
         self.rewrites = Rewrites(
             self.finder, tail, scheduler, writer, directory, storage, lifetime, telemetry, now
         )
-        self.health = HealthChecker(
-            self._timers, indexes, self.mail, tail, outages, checker, states, storage, lifetime, now
-        )
+        failing = self._timers, indexes, self.mail, tail, outages, fetcher.pauses
+        self.health = HealthChecker(*failing, checker, states, storage, lifetime, now)
         self._wire()
 
     def _wire(self) -> None:

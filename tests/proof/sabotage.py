@@ -155,6 +155,10 @@ def let_the_last_opener_say_what_is_sensitive(patch):
     patch.setattr(catalog, "sensitive_paths", declared)
 
 
+def ignore_retry_after(patch):
+    patch.setattr("statesman_actors._runtime.pauses.Pauses.note", lambda *_: None)
+
+
 def repeat_any_load(patch):
     patch.setattr("statesman_actors._model.values._repeatable", lambda state: True)
 

@@ -27,9 +27,12 @@ def test_random_histories_agree_with_the_model_and_cover_the_api():
         errors.update(type(call.error).__name__ for call in world.calls.values())
         operations |= {r.operation for commit in world.database.journal for r in commit.records}
         twists.update([twist for twist in TWISTS if getattr(world.plan, twist)] or ["none"])
+        twists["shared a call"] += any(len(loads) > 1 for loads in world.batches)
+        twists["paused"] += any(world.pauses.asked.values())
         twists["noticed"] += any(client.noticed < NEVER for client in world.closing)
     assert kinds == {*WEIGHTS, *SUBSCRIPTIONS, "consume"}
     assert min(twists[twist] for twist in (*TWISTS, "noticed")) >= 20
+    assert min(twists["shared a call"], twists["paused"]) >= 5
     assert twists["none"] >= 80
     assert len(operations) == len(set(Operation) - {Operation.DELETED})
     assert errors["NoneType"] > errors.total() / 2
@@ -91,6 +94,8 @@ def test_a_broken_runtime_is_noticed_and_the_seed_is_named(monkeypatch, breakage
         (sabotage.go_by_the_fastest_clock, "skewed", "(?s)not justified.*has no fresh value"),
         (sabotage.overlook_a_rewind, "rewinds", "ok after a rewind|a log that lost"),
         (sabotage.repeat_any_load, "single_use", "a single-use token was lost"),
+        (sabotage.ignore_retry_after, "retry_after", "not left alone"),
+        (sabotage.store_a_load_over_a_group_invalidation, "batches", "an overtaken load is stored"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
@@ -130,6 +135,7 @@ def test_a_seed_of_actors_replays_exactly():
         (sabotage.run_an_effect_before_its_commit, "slowness", "ran before its commit"),
         (sabotage.give_each_attempt_its_own_id, "loader_faults", "id changed"),
         (sabotage.order_messages_by_the_senders_clock, "skewed", "out of order"),
+        (sabotage.ignore_retry_after, "retry_after", "not left alone"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

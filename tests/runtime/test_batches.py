@@ -45,6 +45,16 @@ class Pair:
     right: str = "none"
 
 
+@pytest.fixture(params=["as the loader", "from another loader"])
+def loader_of(request):
+    """The first has one task for a call, and the second one for each load."""
+
+    def wrapped(fetch):
+        return sa.fan_in(lambda value: value, value=sa.batched(fetch))
+
+    return sa.batched if request.param == "as the loader" else wrapped
+
+
 def in_memory(*states):
     return sa.open_root("app", states, sa.MemoryProvider())
 
@@ -103,18 +113,18 @@ async def test_loads_that_wait_for_a_place_fill_batches_and_do_not_time_out(
         assert {call.result.status for call in calls} == {sa.Status.READY}
 
 
-async def test_each_entry_is_its_own_partitions_result(autojump_clock):
+async def test_each_entry_is_its_own_partitions_result(provider, mock_clock, loader_of):
     async def fetch(loads):
         return {"a": "A", "b": sa.Loaded("B", 5), "c": OSError("no"), "d": 4, "extra": "E"}
 
-    state = sa.State("s", str, partitioned=True, loader=sa.batched(fetch))
-    async with in_memory(state) as root:
+    state = sa.State("s", str, partitioned=True, loader=loader_of(fetch))
+    async with sa.open_root("app", [state], provider) as root:
         found = await root.get_many(state, list("abcde"))
         assert [s.error.type if s.error else s.value for s in found.values()] == [
             *("A", "B", "OSError", "InvalidValueError", "LookupError")
         ]
         assert await root.handle(state, "extra").history() == []
-        await trio.sleep(6)
+        mock_clock.jump(6)
         assert [root.handle(state, n).cached.status.name for n in "ab"] == ["READY", "STALE"]
 
 
@@ -142,13 +152,111 @@ def test_bad_arguments_are_refused(arguments):
         sa.batched(*arguments)
 
 
-async def test_a_timeout_cancels_the_call(autojump_clock):
+async def until(condition):
+    while not condition():
+        await wait_all_tasks_blocked()
+
+
+async def test_a_timeout_cancels_the_call(provider, mock_clock, nursery, loader_of):
     source = Endpoint()
-    source.gate, state = trio.Event(), source.state()
+    source.gate = trio.Event()
+    state = sa.State("s", str, partitioned=True, loader=loader_of(source.fetch))
+    async with sa.open_root("app", [state], provider) as root:
+        call = await begin(nursery, root.get_many, state, ["a", "b"])
+        await until(lambda: source.running)
+        mock_clock.jump(30)
+        await until(lambda: call.done)
+        assert [snapshot.error.type for snapshot in call.result.values()] == ["TooSlowError"] * 2
+        assert source.running == 0
+        source.gate.set()
+        found = await root.get_many(state, ["a", "b"], sa.Read.FRESH)
+        assert ([s.value for s in found.values()], source.sizes) == (["A", "B"], [2, 2])
+
+
+async def test_a_call_that_will_not_stop_holds_up_only_its_own_partitions(
+    autojump_clock, nursery, loader_of
+):
+    source = Endpoint()
+    source.gate, source.shielded = (stuck := trio.Event()), True
+    state = sa.State("s", str, partitioned=True, loader=loader_of(source.fetch))
     async with in_memory(state) as root:
         found = await root.get_many(state, ["a", "b"])
         assert [snapshot.error.type for snapshot in found.values()] == ["TooSlowError"] * 2
-        assert source.running == 0
+        source.gate = None
+        call = await begin(nursery, root.get_many, state, list("acd"), sa.Read.FRESH)
+        assert source.calls == [["a", "b"], ["c", "d"]]
+        stuck.set()
+        await wait_all_tasks_blocked()
+        assert (call.result["a"].value, source.calls[2:]) == ("A", [["a"]])
+        assert seen(root.handle(state, "b").cached) == ("FAULTED", None)
+
+
+async def test_refreshes_share_calls_and_see_their_previous_values(provider, mock_clock):
+    source = Endpoint(lambda load: (load.previous.value if load.previous.has_value else "") + "x")
+    loader, freshness = sa.batched(source.fetch), sa.Freshness(10, 100)
+    state = sa.State("s", str, partitioned=True, loader=loader, freshness=freshness)
+    async with sa.open_root("app", [state], provider) as root:
+        await root.get_many(state, NAMES[:50])
+        mock_clock.jump(11)
+        assert {seen(s) for s in (await root.get_many(state, NAMES[:50])).values()} == {
+            ("STALE", "x")
+        }
+        await settle(root)
+        async with trio.open_nursery() as tasks:
+            for name in NAMES[:50]:
+                tasks.start_soon(root.handle(state, name).refresh)
+        assert {seen(root.handle(state, name).cached) for name in NAMES[:50]} == {("READY", "xxx")}
+        assert source.sizes == [50, 50, 50]
+
+
+async def test_max_concurrent_counts_calls(provider, mock_clock, nursery):
+    source = Endpoint()
+    source.gate, state = trio.Event(), source.state(max_size=10, max_concurrent=3)
+    async with sa.open_root("app", [state], provider) as root:
+        call = await begin(nursery, root.get_many, state, NAMES)
+        await until(lambda: source.running >= 3)
+        assert source.sizes == [10, 10, 10]
+        source.gate.set()
+        await until(lambda: call.done)
+        assert (source.most_running, sum(source.sizes), max(source.sizes)) == (3, 200, 10)
+
+
+async def test_a_load_that_is_overtaken_before_its_call_is_left_out(nursery):
+    source = Endpoint()
+    source.gate, state = trio.Event(), source.state(max_concurrent=1)
+    async with in_memory(state) as root:
+        await begin(nursery, root.handle(state, "a").get)
+        call = await begin(nursery, root.get_many, state, list("bcd"))
+        await root.handle(state, "c").set("written")
+        source.gate.set()
+        await settle(root)
+        assert source.calls == [["a"], ["b", "d"]]
+        assert call.result["c"].value == "written"
+
+
+async def test_a_sensitive_batch_shows_no_secret(provider, caplog):
+    source = Endpoint(lambda load: "hunter2" if load.partition == "a" else OSError("hunter2"))
+    state = sa.State("s", str, partitioned=True, loader=sa.batched(source.fetch), sensitive=True)
+    async with sa.open_root("app", [state], provider) as root:
+        found = await root.get_many(state, ["a", "b"])
+        assert (found["a"].value, found["b"].error.type) == ("hunter2", "OSError")
+        assert "hunter2" not in f"{found} {await root.health()} {caplog.text}"
+
+
+async def test_closing_waits_for_a_call_that_cannot_be_repeated(nursery):
+    source, provider = Endpoint(), sa.MemoryProvider()
+    source.gate, state = trio.Event(), source.state(repeatable=False)
+
+    async def answer_later():
+        await wait_all_tasks_blocked()
+        source.gate.set()
+
+    async with sa.open_root("app", [state], provider) as root:
+        await begin(nursery, root.get_many, state, ["a", "b"])
+        nursery.start_soon(answer_later)
+    async with sa.open_root("app", [state], provider) as root:
+        assert [s.value for s in (await root.get_many(state, ["a", "b"])).values()] == ["A", "B"]
+    assert source.sizes == [2]
 
 
 async def test_late_values_that_cannot_be_repeated_are_all_stored(autojump_clock):

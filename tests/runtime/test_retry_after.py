@@ -49,7 +49,15 @@ async def test_no_call_reaches_the_source_and_nothing_is_stored(provider, mock_c
         assert seen(await fresh.get()) == ("READY", "load 1")
         assert (source.loads, root.statistics().commits) == (2, commits)
         assert (await root.health()).failing_loads[0].error_type == "RetryAfter"
+        assert (await root.get_many(state, ["d"]))["d"].error.type == "RetryAfter"
+        await first.set("written")  # which leaves no failing load
+        await first.invalidate()
+        await settle(root)
+        (problem,) = (await root.health()).problems
+        assert (problem.kind, problem.subject) == ("paused", "app:source/value")
+        assert round((root.now() - problem.since).total_seconds()) == 99
         mock_clock.jump(1)
+        assert (await root.health()).ok
         assert [(await handle.get()).value for handle in (first, other)] == ["load 3", "load 4"]
 
 
@@ -86,6 +94,30 @@ async def test_loads_that_wait_for_a_place_are_answered_at_once(mock_clock, nurs
         mock_clock.jump(50)
         assert (await root.handle(state, "f").get()).error.type == "RetryAfter"
         assert source.loads == 2
+
+
+async def test_batches_that_wait_for_a_place_are_answered_at_once(provider, mock_clock):
+    source = Endpoint(lambda load: sa.RetryAfter(100))
+    state = source.state(max_size=5, max_concurrent=1)
+    async with sa.open_root("app", [state], provider) as root:
+        found = await root.get_many(state, map(str, range(300)))
+        assert {snapshot.error.type for snapshot in found.values()} == {"RetryAfter"}
+        assert (source.sizes, root.statistics().commits) == ([5], 5)
+
+
+async def test_another_root_and_another_state_go_on(shared):
+    source = Source()
+    one, two = source.state("one", partitioned=True), source.state("two")
+    async with (
+        sa.open_root("app", [one, two], shared.provider()) as paused,
+        sa.open_root("app", [one, two], shared.provider()) as other,
+    ):
+        source.error = sa.RetryAfter(1000)
+        await paused.handle(one, "a").get()
+        source.error = None
+        assert (await paused.handle(two).get()).value == "load 2"
+        assert (await other.handle(one, "b").get()).value == "load 3"
+        assert (await paused.handle(one, "b").get(sa.Read.FRESH)).value == "load 3"
 
 
 async def test_a_watched_partition_is_reloaded_when_the_pause_ends(autojump_clock):
@@ -168,6 +200,9 @@ async def test_effects_of_the_class_wait_and_lose_no_attempts(provider, mock_clo
         mock_clock.jump(99)
         await settle(root)
         assert calls == [("Mail", "a", 1), ("Text", "c", 1)]
+        assert [p.error for p in (await root.health()).problems if p.kind == "paused"] == [
+            "The handler of Mail raised RetryAfter, and is left alone for another 1 s."
+        ]
         mock_clock.jump(1.1)
         await settle(root)
         assert sorted(calls[2:]) == [("Mail", "a", 2), ("Mail", "b", 1)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
 import trio
@@ -14,6 +14,7 @@ from ..._ledger.commit import Condition, Present
 from ..._ledger.queue import Found, Item
 from ..._model import payloads
 from ..._model.errors import SchemaError, StatesmanError, WriterChangedError
+from ..._model.events import Problem
 from ..._model.policies import Effect
 from ..._model.records import Cell, describe
 from ..._model.snapshots import fault_from, fault_text
@@ -80,6 +81,12 @@ class EffectRunner:
         self._stopped = True
         for scope in self._calls:
             scope.cancel()
+
+    def problems(self) -> Iterator[Problem]:
+        subject = f"{self._root}:{self._state.path}"
+        for cls in self._handlers.by_class:
+            what = f"The handler of {cls.__name__}"
+            yield from self._pauses.problem(cls, subject, what, self._now())
 
     def _declared_for(self, item: Item) -> type | None:
         cls = self._handlers.named(item.name)

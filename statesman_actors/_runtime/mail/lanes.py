@@ -213,7 +213,7 @@ class Lanes:
             return False
         return True
 
-    async def _serve(self, share: _Share, front: Front, cells: list[Cell]) -> None:
+    async def _serve(self, share: _Share, front: Front, cells: list[Cell], _: object) -> None:
         try:
             served = await self._work.serve(front)
         finally:

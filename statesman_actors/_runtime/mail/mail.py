@@ -144,7 +144,7 @@ class Mail:
                 oldest = min(rests.values(), key=lambda rest: rest.since)
                 since = to_datetime(oldest.since)
                 problems.append(Problem("stuck", oldest.subject, oldest.error, since))
-        return problems
+        return problems + [problem for runner in self._runners for problem in runner.problems()]
 
     def _expect(self, item: Item) -> None:
         if (lanes := self._lanes.get((item.path, item.kind))) is not None:

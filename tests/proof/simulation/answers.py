@@ -194,16 +194,24 @@ class Answers:
         if self._can_load(call, version.place) and not snapshot.has_value:
             failed = max([version.moment, *(x.ended for x in self._loads(call, version.place))])
             in_time = call.began <= failed + self.plan.refresh.max_backoff * 1e6
+            in_time |= self._met_a_pause(call, snapshot)
             require(in_time, "a fault is not retried", call, version)
 
     def _is_unstored(self, call, place, snapshot):
         """A read that is overtaken twice takes the second load's result, which is no fresh head."""
+        if self._met_a_pause(call, snapshot):
+            return True
         if call.terms.get("mode") not in (Read.CURRENT, Read.REFRESH_IF_STALE):
             return False
         loads = [x for x in self._loads(call, place) if not self._counted(x)]
         if snapshot.status is Status.FAULTED:
             return any(load.may_fault for load in loads)
         return snapshot.status is Status.STALE and any(value_of(snapshot) == (x.id,) for x in loads)
+
+    def _met_a_pause(self, call, snapshot):
+        """A load that calls no source is shown as a fault, and stores nothing."""
+        faulted = snapshot.path == RATE and snapshot.status is Status.FAULTED
+        return faulted and self.world.pauses.met(call.client, call)
 
     def _counted(self, load):
         return any(version.status is not Status.INVALIDATED for version in self.model.made[load])
@@ -359,6 +367,7 @@ class Answers:
         heads = self.model.during(call, place)
         if place[0] == RATE and not call.client.read_only:
             failed = any(x.may_fault or _aged_by_a_jump(x, call) for x in self._loads(call, place))
+            failed |= self._met_a_pause(call, snapshot)
             if failed or call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1:
                 return True
         if self._can_load(call, place):

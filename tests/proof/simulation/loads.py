@@ -27,6 +27,18 @@ def check_overlaps(world):
             require(one.client is not other.client and not exclusive, "loads overlap", one, other)
 
 
+def check_batches(world):
+    """`max_concurrent` counts calls, except for those that a loader waits for."""
+    plan = world.plan
+    for loads in world.batches:
+        require(len(loads) <= plan.batch_size, "a batch is too large", *loads)
+        require(len({load.client for load in loads}) == 1, "a batch mixes roots", *loads)
+    if plan.refresh.max_concurrent == 1 and not plan.nested_loads:
+        for (one, *_), (other, *_) in itertools.combinations(world.batches, 2):
+            apart = one.client is not other.client or one.end < other.start
+            require(apart, "too many calls at once", one, other)
+
+
 def check_load(model, load):
     versions = model.versions[load.place]
     require(load.previous.revision < len(versions), "a load began on no stored head", load)

@@ -135,6 +135,9 @@ class Plan:
         self.consumes = sometimes(0.25)
         self._twist(twists)
         self.timer = twists.choice(["single", "named"])
+        self.batches = twists.choice([None, None, None, None, "direct", "direct", "wrapped"])
+        self.batch_size = twists.choice([2, 100])
+        self.retry_after = twists.choice([0, 0, 0.3])
 
     def _twist(self, rng):
         """About half of the seeds get one or more of these, and what each needs to bite."""

@@ -120,7 +120,7 @@ class Process:
         known = LOG in world.database.manifest() and not plan.rewinds
         later = known and world.releases.random() < 0.6
         log = (MarkedNumbers if later else Numbers) if plan.mixed else None
-        client.states = plan.states(world.load, paths, secrets, log, timer)
+        client.states = plan.states(world.loader, paths, secrets, log, timer)
         client.consumed = consumed
         client.secrets = {*secrets, *marked}
 

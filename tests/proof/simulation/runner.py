@@ -25,7 +25,7 @@ from .clocks import check_written_at, current_clock, true_time
 from .declarations import check_declarations
 from .history import Violation, require
 from .indexes import IndexWorld
-from .loads import check_load, check_overlaps
+from .loads import check_batches, check_load, check_overlaps
 from .model import OPERATIONS, Model
 from .rewinds import check_rewind, judge
 from .streams import check_consumer, check_stream
@@ -45,6 +45,7 @@ TIGHT_LIMITS = {
     "_runtime.actors.directory._LEAST_BUSY": 1,
     "_runtime.changes.tail._FEW": 0,
     "_runtime.heads._LEAST_ROUND": 1,
+    "_runtime.loads.crowd._GROUP": 1,
     "_runtime.loads.scheduler._STARTS_PER_PASS": 1,
     "_runtime.commits.committer._BATCH_RECORDS": 2,
     "_runtime.commits.attempt.PATIENCE": 0.2,
@@ -152,6 +153,7 @@ def simulate_actors(seed):
     try:
         play(world, seed)
         Checks(world).all()
+        world.pauses.check()
     except Exception as error:
         error.world = world
         options = f"--actors --first {seed} --seeds 1 --trace"
@@ -184,6 +186,8 @@ def _check(world):
         for thing in things.values():
             judge(thing, checks)
     check_overlaps(world)
+    check_batches(world)
+    world.pauses.check()
     for model in models:
         check_consumer(model)
         check_declarations(model)

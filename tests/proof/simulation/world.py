@@ -13,6 +13,7 @@ from .calls import Calls, cancel_soon, menu
 from .clocks import true_time
 from .history import NEVER, Call, Load, require, tells_of_a_rewind
 from .liveness import check_ageing, lagging
+from .pauses import Pauses
 from .plan import RATE, Plan
 from .process import Process
 from .storage import Client, Database, current_call
@@ -41,7 +42,9 @@ class World:
         ]
         self.calls, self.loads, self.closing = {}, {}, {}
         self.deliveries = []  # (tick, call, change) of the consumer that all processes share
+        self.batches = []  # the loads of each call of the source
         self.over = False
+        self.pauses, self.loader = Pauses(), self._loader()
         self._menu = menu(rng, plan)
         self._ids = itertools.count(1)
 
@@ -168,28 +171,59 @@ class World:
         else:
             await trio.lowlevel.checkpoint()
 
+    def _loader(self):
+        """A batch function is the state's loader, or the one field of a `fan_in`."""
+        if not self.plan.batches:
+            return self.load
+        loader = sa.batched(self.load_all, self.plan.batch_size)
+        return loader if self.plan.batches == "direct" else sa.fan_in(_only, field=loader)
+
     async def load(self, context):
-        rng, plan = self.rng, self.plan
-        own = rng.choice([None, None, None, 0, 0.02])
-        lifetime = plan.freshness.fresh_for if own is None else own
-        client, place, previous = context.deps, (RATE, context.partition), context.previous
-        load = Load(next(self._ids), client, place, self.tick(), true_time(), lifetime, previous)
-        self.loads[load.id] = load
+        (result,) = (await self.load_all([context])).values()
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def load_all(self, contexts):
+        rng, plan, client, root = self.rng, self.plan, contexts[0].deps, contexts[0].root
+        self.pauses.note_call(client)
+        loads = dict(map(self._begin_load, contexts))
+        self.batches.append(list(loads))
         try:
             await self.pause(0.02)
             if rng.random() < plan.nested_loads:
-                other = context.root.handle(client.states[RATE], rng.choice(plan.partitions))
+                other = root.handle(client.states[RATE], rng.choice(plan.partitions))
                 with contextlib.suppress(sa.LoaderCycleError, sa.StateUnavailableError):
                     await other.get(rng.choice([sa.Read.CURRENT, sa.Read.FRESH]))
-            if rng.random() < plan.loader_faults:
-                if rng.random() < 0.1:
-                    await trio.sleep_forever()
-                raise LookupError(load.id)
-            load.succeeded = True
-            return (load.id,) if own is None else sa.Loaded((load.id,), own)
+            failing = [load for load in loads if rng.random() < plan.loader_faults]
+            if failing and rng.random() < 0.1:
+                await trio.sleep_forever()
+            if failing and plan.retry_after and rng.random() < plan.retry_after:
+                raise self.pauses.ask(client, rng.choice([0.005, 0.05]))
+            results = {}
+            for load, own in loads.items():
+                load.succeeded = load not in failing
+                value = (load.id,) if own is None else sa.Loaded((load.id,), own)
+                results[load.place[1]] = value if load.succeeded else LookupError(load.id)
+            return results
         except trio.Cancelled:
-            load.cancelled = True
+            for load in loads:
+                load.cancelled = True
             raise
         finally:
-            load.end, load.ended = self.tick(), true_time()
-            load.overran = load.ended - load.began >= plan.refresh.timeout * 1e6 - 1
+            for load in loads:
+                load.end, load.ended = self.tick(), true_time()
+                load.overran = load.ended - load.began >= plan.refresh.timeout * 1e6 - 1
+
+    def _begin_load(self, context):
+        """Returns the load, and the lifetime that it will give its value, if any."""
+        own = self.rng.choice([None, None, None, 0, 0.02])
+        lifetime = self.plan.freshness.fresh_for if own is None else own
+        client, place, previous = context.deps, (RATE, context.partition), context.previous
+        load = Load(next(self._ids), client, place, self.tick(), true_time(), lifetime, previous)
+        self.loads[load.id] = load
+        return load, own
+
+
+def _only(field):
+    return field

@@ -11,6 +11,7 @@ import statesman_actors as sa
 from ..calls import cancel_soon
 from ..clocks import OFFSETS, Clock, current_clock, true_time
 from ..history import NEVER, Call, require
+from ..pauses import Pauses
 from ..plan import Plan
 from ..storage import Client, Database
 from ..world import CATCH_UP, PATIENCE
@@ -69,6 +70,7 @@ class Process:
 
 class ActorWorld:
     def __init__(self, seed):
+        self.pauses = Pauses()
         self.rng = rng = random.Random(f"actors {seed}")
         self.plan = plan = Plan(rng, random.Random(f"actors' twists {seed}"))
         self.database = Database(rng, plan)
@@ -110,10 +112,14 @@ class ActorWorld:
     async def handle(self, effect, context):
         rng, job = self.rng, self.script.jobs[effect.number]
         self.runs.append(Run(self.tick(), job.number, context.id, context.attempt, context.deps))
+        source = context.deps, job.place[0], type(effect)
+        self.pauses.note_call(source)
         await self._pause(0.02)
         if not self.database.healthy and rng.random() < self.plan.loader_faults:
             if rng.random() < 0.3:
                 await trio.sleep_forever()
+            if self.plan.retry_after and rng.random() < self.plan.retry_after:
+                raise self.pauses.ask(source, rng.choice([0.05, 2]))
             raise LookupError(job.number)
         if rng.random() < 0.05:  # as a stopped process does, it outlasts its timeout
             with trio.CancelScope(shield=True):
