@@ -234,6 +234,21 @@ async def test_a_load_that_is_overtaken_before_its_call_is_left_out(nursery):
         assert call.result["c"].value == "written"
 
 
+@pytest.mark.parametrize("repeatable", [True, False])
+async def test_a_deletion_wins_over_its_own_entry_alone(provider, mock_clock, nursery, repeatable):
+    source = Endpoint()
+    source.gate, state = trio.Event(), source.state(repeatable=repeatable)
+    async with sa.open_root("app", [state], provider) as root:
+        call = await begin(nursery, root.get_many, state, ["a", "b"])
+        await until(lambda: source.running)
+        call.scope.cancel()
+        await root.handle(state, "a").delete()
+        source.gate.set()
+        await settle(root)
+        assert [seen(root.handle(state, n).cached)[1] for n in "ab"] == [None, "B"]
+        assert source.sizes == [2]
+
+
 async def test_a_sensitive_batch_shows_no_secret(provider, caplog):
     source = Endpoint(lambda load: "hunter2" if load.partition == "a" else OSError("hunter2"))
     state = sa.State("s", str, partitioned=True, loader=sa.batched(source.fetch), sensitive=True)

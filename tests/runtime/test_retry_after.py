@@ -81,6 +81,18 @@ async def test_a_pause_keeps_the_windows_of_a_value_and_holds_periodic_loads(aut
         assert source.loads == 2
 
 
+async def test_a_pause_does_not_bring_back_what_has_expired(mock_clock):
+    source = Source()
+    state = source.state(partitioned=True, expire_after=10)
+    async with in_memory(state) as root:
+        await root.handle(state, "old").get()
+        source.error = sa.RetryAfter(100)
+        await root.handle(state, "new").get()
+        mock_clock.jump(11)
+        snapshot = await root.handle(state, "old").get(allow_last_known_on_fault=True)
+        assert (seen(snapshot), snapshot.revision, source.loads) == (("FAULTED", None), 0, 2)
+
+
 async def test_loads_that_wait_for_a_place_are_answered_at_once(mock_clock, nursery):
     source = Source()
     source.holding, source.error = True, sa.RetryAfter(100)

@@ -87,7 +87,7 @@ class Load:
     __slots__ = (
         *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "metadata"),
         *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
-        *("paused", "timed_out"),
+        *("paused", "prepared_on", "timed_out"),
     )
 
     def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
@@ -100,6 +100,7 @@ class Load:
         self.epoch: Cell | None = None  # its state's epoch, as last read before the loader started
         self.outcome: Outcome = None
         self.paused: Paused | None = None  # once it is certain that it will call no loader
+        self.prepared_on = -1  # the head's revision when it began to stand by
         self.timed_out = False
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
@@ -157,7 +158,7 @@ class Load:
 
     def stand_by(self, epoch: Cell) -> None:
         """It is prepared, and waits for others to share its call."""
-        self.epoch = epoch
+        self.epoch, self.prepared_on = epoch, self.partition.head.revision
 
     def fix_base(self, epoch: Cell) -> None:
         self.move_to(Phase.LOADING)

@@ -97,6 +97,8 @@ class LoadRunner:
         """Fix the base of a load that has stood by, unless `prepare` has to look at it again."""
         if load.phase is not Phase.PREPARING or (load.holder is not None and not load.holder.holds):
             return False
+        if not load.is_ordinary and load.prepared_on != load.partition.head.revision:
+            return False  # its terms may no longer hold, and its epoch may be out of date
         try:
             self._check_allowed(load, 0)
             self._check_expected(load)

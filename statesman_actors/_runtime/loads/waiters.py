@@ -192,7 +192,7 @@ class Waiters:
         if good(load, now := self._now()):
             return Stored(partition.head, now)
         if isinstance(result, Paused):
-            return Stored(_as_if_failed(partition.head, result, now), now)
+            return Stored(_as_if_failed(partition.head.at(now), result, now), now)
         if isinstance(result, Fetched):
             return overtaken(partition, result)
         if isinstance(result, Exception):
