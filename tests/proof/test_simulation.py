@@ -48,7 +48,7 @@ def test_random_histories_agree_with_the_model_and_cover_the_api():
     }
 
 
-@pytest.mark.parametrize("seed", [6, 879, 923, 3093, 3541, 5249])
+@pytest.mark.parametrize("seed", [6, 528, 879, 923, 2168, 2186, 3093, 3541, 5249])
 def test_a_seed_that_once_showed_a_bug_agrees_with_the_model(seed):
     assert simulate(seed).verification.ok
 

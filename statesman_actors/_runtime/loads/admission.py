@@ -64,7 +64,7 @@ class Admission:
         """A load that a loader waits for ignores `max_concurrent`, or the two could deadlock."""
         self._waiting.pop(load, None)
         self._admitted += 1
-        if load.paused is not None:
+        if load.paused:
             return
         if Reason.LOADER not in load.reasons:
             self._calling.add(load)

@@ -58,7 +58,7 @@ class LoadDriver:
         self, load: Load, turn: Turn | None, epoch: Cell | None, gathering: Gathering | None
     ) -> None:
         """`epoch` is given if the head has only just been read, together with that cell."""
-        prepared = load.is_ordinary and load.paused is None and not self._stopped
+        prepared = load.is_ordinary and not (load.paused or self._stopped)
         if prepared and gathering is not None and epoch is not None:
             self._gather(load, epoch, gathering)
         else:

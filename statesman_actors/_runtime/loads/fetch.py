@@ -23,7 +23,7 @@ from ..waiting import Wakeup, checkpoint, checkpoint_if_cancelled
 from .calling import BatchedLoader, Failure, PartlyFailed, call_batch, call_loader, current_loads
 from .load import Load
 
-_PASSES = 8  # of the event loop: enough for an answer, or a cancellation, to reach a loader's end
+_PASSES = 16  # of the event loop: enough for an answer, or a cancellation, to reach a loader's end
 
 NewContext = Callable[[str, Snapshot[Any], bool], object]
 """Makes a loader's argument from the partition's name, `previous`, and whether readers see that."""

@@ -91,11 +91,11 @@ class Gathering:
         """A load may have stopped needing a place."""
         self._changed.set()
 
-    def dismiss(self, pause: float) -> None:
+    def dismiss(self) -> None:
         """The source has asked for a pause, so those who wait need no place any more."""
         loads = list(self._ready)
         for load in loads:
-            load.mark_paused(pause)
+            load.mark_paused()
         self._start(loads)
         self._changed.set()
 

@@ -60,10 +60,8 @@ class Overtaken(NamedTuple):
     at: int
 
 
-class Paused(NamedTuple):
+class Paused:
     """Its loader was not called and nothing was stored, since the source is being left alone."""
-
-    seconds: float  # that were left of the pause
 
 
 Outcome = Stored | Overtaken | Paused | Receipt | Exception | None
@@ -99,7 +97,7 @@ class Load:
         self.base: Head | None = None  # the head when the loader started, until it has ended
         self.epoch: Cell | None = None  # its state's epoch, as last read before the loader started
         self.outcome: Outcome = None
-        self.paused: Paused | None = None  # once it is certain that it will call no loader
+        self.paused = False  # it met a pause, so it has no place and will call no loader
         self.prepared_on = -1  # the head's revision when it began to stand by
         self.timed_out = False
         self.overdue = False  # its loader would not stop, so another task ends it
@@ -119,9 +117,10 @@ class Load:
         leased = self.holder is not None and self.holder.holds
         return self.phase is not Phase.LOADING or self.overtaken_by(self.partition.head, leased)
 
-    def overtaken_by(self, head: Head, leased: bool) -> bool:
+    def overtaken_by(self, head: Head, leased: bool, *, fault: bool = False) -> bool:
         """Whether a write since its loader started has to win over its result.
 
+        Only a value that cannot be had again is stored over an invalidation, never a `fault`.
         A partition without rows shows only that some partition was deleted. It was not this one if
         the load still has its lease, which a deletion ends, or if this root would have seen it.
         """
@@ -130,7 +129,7 @@ class Load:
         if head.revision == self.base.revision:
             return False
         if record.operation != DELETED:
-            return partition.values.repeatable or record.replaced_at > self.base.revision
+            return fault or partition.values.repeatable or record.replaced_at > self.base.revision
         alone = self.holder is None and not partition.values.repeatable
         unclear = record.flags & VACANT and (leased or alone)
         return (partition.deleted_at if unclear else record.deleted_at) > self._checked
@@ -165,8 +164,8 @@ class Load:
         self.base, self.epoch = self.partition.head, epoch
         self._checked = max(self.partition.checked, self.base.record.position)
 
-    def mark_paused(self, seconds: float) -> None:
-        self.paused = Paused(seconds)
+    def mark_paused(self) -> None:
+        self.paused = True
 
     def mark_timed_out(self) -> None:
         self.timed_out = True

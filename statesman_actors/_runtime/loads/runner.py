@@ -80,8 +80,8 @@ class LoadRunner:
                 self._check_expected(load)
             if not load.is_needed(self._now(), self._is_watched):
                 return None
-            if (paused := self._paused(load)) is not None:
-                return paused
+            if self._is_paused(load):
+                return Paused()
             if holder is None:
                 return epoch
             if holder.holds:
@@ -104,7 +104,7 @@ class LoadRunner:
             self._check_expected(load)
         except (StatesmanError, trio.ClosedResourceError):
             return False
-        if self._paused(load) is not None or not load.is_needed(self._now(), self._is_watched):
+        if self._is_paused(load) or not load.is_needed(self._now(), self._is_watched):
             return False
         assert load.epoch is not None
         load.fix_base(load.epoch)
@@ -114,10 +114,9 @@ class LoadRunner:
         if load.terms is not None and load.terms.expected is not None:
             writes.expect(load.partition.head, load.terms.expected, self._now())
 
-    def _paused(self, load: Load) -> Paused | None:
+    def _is_paused(self, load: Load) -> bool:
         """A load that was admitted during a pause has no place, even if that has just ended."""
-        left = self._fetcher.pauses.left(load.partition.state.path)
-        return Paused(left) if left else load.paused
+        return load.paused or self._fetcher.pauses.left(load.partition.state.path) > 0
 
     async def _read_cells(
         self, partition: Partition, keys: list[str], holder: Holder | None

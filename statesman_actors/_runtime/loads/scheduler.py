@@ -68,6 +68,9 @@ class LoadScheduler:
     def can_load(self, partition: Partition) -> bool:
         return partition.state.loader is not None and self._storage.ledger.writable
 
+    def pause_left(self, partition: Partition) -> float:
+        return self._pauses.left(partition.state.path)
+
     def shared(
         self, partition: Partition, reason: Reason | None = None, epoch: Cell | None = None
     ) -> Load:
@@ -201,7 +204,7 @@ class LoadScheduler:
     def _answer_all_who_wait(self, path: str) -> None:
         self._next_pass.set()
         if (gathering := self._admissions[path].gathering) is not None:
-            gathering.dismiss(self._pauses.left(path))
+            gathering.dismiss()
 
     def _load_after_pause(self, partition: Partition) -> None:
         """A reader asks again by itself, but a watcher would wait for ever."""
@@ -232,8 +235,8 @@ class LoadScheduler:
         self._lifetime.check_open()
         partition = load.partition
         self._directory.pin(partition)
-        if left := self._pauses.left(partition.state.path):
-            load.mark_paused(left)
+        if self._pauses.left(partition.state.path):
+            load.mark_paused()
         admission = self._admission(partition)
         admission.admit(load)
         self._starts_left -= 1

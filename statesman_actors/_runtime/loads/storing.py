@@ -77,7 +77,8 @@ class LoadWrite(Write):
 
     def propose(self, proposal: Proposal) -> Any:
         base = proposal.base(self.partition)
-        if self._load.overtaken_by(base, leased=self._holder is not None):
+        fault = self._rule is writes.loaded and self._argument.encoded is None
+        if self._load.overtaken_by(base, self._holder is not None, fault=fault):
             raise writes.mismatch(base, base.revision - 1)
         proposal.require(self._spared, self.unmet)
         result = super().propose(proposal)

@@ -191,8 +191,8 @@ class Waiters:
             return result
         if good(load, now := self._now()):
             return Stored(partition.head, now)
-        if isinstance(result, Paused):
-            return Stored(_as_if_failed(partition.head.at(now), result, now), now)
+        if isinstance(result, Paused) and (left := self.scheduler.pause_left(partition)):
+            return Stored(_as_if_failed(partition.head.at(now), left, now), now)
         if isinstance(result, Fetched):
             return overtaken(partition, result)
         if isinstance(result, Exception):
@@ -212,9 +212,9 @@ def _answer(outcome: Stored | Overtaken | Receipt, mode: Read, last_known: bool)
     return reads.answer(head, mode, now, last_known)
 
 
-def _as_if_failed(head: Head, paused: Paused, now: int) -> Head:
+def _as_if_failed(head: Head, pause: float, now: int) -> Head:
     """The head that a fault would leave. It is only shown, so it keeps its place in the ledger."""
-    failed = writes.loaded(head, Fetched(None, now, error=RetryAfter(paused.seconds)), now)
+    failed = writes.loaded(head, Fetched(None, now, error=RetryAfter(pause)), now)
     return failed.amended(failed.cause, revision=head.revision, position=head.record.position)
 
 
