@@ -21,7 +21,7 @@ from tests.proof.simulation.world import World
 def test_random_histories_agree_with_the_model_and_cover_the_api():
     kinds, errors, operations = set(), Counter(), set()
     twists = Counter()
-    for seed in range(200):
+    for seed in range(230):
         world = simulate(seed)
         kinds |= {call.kind for call in world.calls.values() if call.returned}
         errors.update(type(call.error).__name__ for call in world.calls.values())
