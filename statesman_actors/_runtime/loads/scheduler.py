@@ -5,9 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from weakref import WeakSet
-
-import trio
 
 from ..._ledger import claims
 from ..._model.errors import CommitUnknownError, ProviderError
@@ -28,6 +25,7 @@ from .driver import LoadDriver
 from .fetch import Fetcher
 from .gathering import Gathering
 from .load import Load, Outcome, Overtaken, Paused, Phase, Reason
+from .postponed import Postponed
 from .queue import LoadQueue, Queues
 from .runner import LoadRunner
 
@@ -62,7 +60,8 @@ class LoadScheduler:
             runner, unrepeatable, fetcher, lifetime, self.queues, self._loader_ended, self._ended
         )
         self._checker, self._pauses = checker, fetcher.pauses
-        self._after_pause: dict[str, WeakSet[Partition]] = {}  # invalidated during it, by path
+        reload = partial(self.in_background, reason=Reason.INVALIDATION)
+        self._postponed = Postponed(self._pauses, lifetime, is_watched, reload)
         self._pauses.begun.listen(self._answer_all_who_wait)
 
     def can_load(self, partition: Partition) -> bool:
@@ -109,7 +108,7 @@ class LoadScheduler:
             admission = self._admission(partition)
             if self._pauses.left(partition.state.path):
                 if reason is Reason.INVALIDATION:
-                    self._load_after_pause(partition)
+                    self._postponed.add(partition)
             elif reason is not Reason.REVALIDATION or len(admission) < admission.most_admitted:
                 self.shared(partition, reason)
 
@@ -205,22 +204,6 @@ class LoadScheduler:
         self._next_pass.set()
         if (gathering := self._admissions[path].gathering) is not None:
             gathering.dismiss()
-
-    def _load_after_pause(self, partition: Partition) -> None:
-        """A reader asks again by itself, but a watcher would wait for ever."""
-        path = partition.state.path
-        if self._is_watched(partition):
-            if path not in self._after_pause:
-                self._after_pause[path] = WeakSet()
-                self._lifetime.spawn(f"{self._lifetime.name}:{path} pause", self._resume, path)
-            self._after_pause[path].add(partition)
-
-    async def _resume(self, path: str) -> None:
-        while left := self._pauses.left(path):
-            await trio.sleep(left)
-        for partition in sorted(self._after_pause.pop(path), key=lambda each: each.address):
-            if self._is_watched(partition):
-                self.in_background(partition, Reason.INVALIDATION)
 
     def _ask_to_start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
         admission = self._admission(load.partition)
