@@ -129,7 +129,15 @@ class Problem:
     """Something that keeps failing. `subject` says what: a provider or a partition, for example."""
 
     kind: Literal[
-        "rewound", "writes", "upkeep", "timer", "index", "consumer", "schema", "damaged", "stuck",
+        "rewound",
+        "writes",
+        "upkeep",
+        "timer",
+        "index",
+        "consumer",
+        "schema",
+        "damaged",
+        "stuck",
         "paused",
     ]
     subject: str
