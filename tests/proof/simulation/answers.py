@@ -10,7 +10,7 @@ from statesman_actors import Read, Status
 from .clocks import AGREEING, ORIGIN
 from .declarations import check_hidden
 from .history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
-from .plan import NOTE, RATE, Refused, dislikes
+from .plan import NOTE, RATE, MarkedNumbers, Refused, dislikes
 from .snapshots import agrees, check_stored, check_visible, value_of
 
 WRITES = "set", "update", "dispatch", "invalidate", "clear", "erase"
@@ -318,7 +318,7 @@ class Answers:
                 )
             case sa.IdempotencyMismatchError():
                 others = [v for place in call.places for v in self._keyed(call, place)]
-                return any(_intent(version.cause) != _intent(call) for version in others)
+                return any(_whole_intent(v.cause) != _whole_intent(call) for v in others)
             case sa.HistoryNotRetainedError():
                 if call.kind in ("as_of", "capture") and "position" in call.terms:
                     outside = self._outside(call, call.end, self.plan.secrets)
@@ -402,6 +402,12 @@ def _is_bug(error):
     if isinstance(error, sa.ProviderError) and error.__cause__ is not None:
         return _is_bug(error.__cause__)
     return not isinstance(error, sa.StatesmanError | Refused | trio.ClosedResourceError)
+
+
+def _whole_intent(call):
+    """A `set` by the later release also fills in the added field, so it is another write."""
+    types = [call.client.states[path].type for path, _ in call.places]
+    return _intent(call), call.kind == "set" and MarkedNumbers in types
 
 
 def _intent(call):
