@@ -4,6 +4,7 @@ from ._admin.backup import Backup, export, restore
 from ._admin.verify import Verification, verify
 from ._ledger.stuck import Stuck
 from ._model.declarations import State
+from ._model.derived import Derived
 from ._model.errors import (
     CommitUnknownError,
     ConcurrencyError,
@@ -55,6 +56,9 @@ from ._runtime.changes.feed import Feed
 from ._runtime.changes.page import Change
 from ._runtime.changes.watch import RootWatch, Watch
 from ._runtime.contexts import EffectContext, LoadContext
+from ._runtime.derived.context import DerivedContext
+from ._runtime.derived.watch import DerivedWatch
+from ._runtime.derived_handle import DerivedHandle
 from ._runtime.handle import Handle
 from ._runtime.loaders import batched, fan_in, optional
 from ._runtime.opening import open_root
@@ -79,6 +83,10 @@ __all__ = [
     "ConsumerLag",
     "Context",
     "DeclarationError",
+    "Derived",
+    "DerivedContext",
+    "DerivedHandle",
+    "DerivedWatch",
     "Effect",
     "EffectContext",
     "Event",

@@ -55,7 +55,7 @@ class ConcurrencyError(StatesmanError):
 
 
 class LoaderCycleError(StatesmanError):
-    """A loader would wait for its own load."""
+    """A loader would wait for its own load, or a derived state would read itself."""
 
 
 class RetryAfter(StatesmanError):

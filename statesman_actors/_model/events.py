@@ -139,6 +139,7 @@ class Problem:
         "damaged",
         "stuck",
         "paused",
+        "derived",
     ]
     subject: str
     error: str

@@ -10,12 +10,13 @@ from .._model import checks, writes
 from .._model.declarations import State
 from .._model.policies import Read
 from .._model.records import describe
-from .._model.snapshots import Snapshot, StateUnavailableError, decodable
+from .._model.snapshots import Snapshot, decodable
 from .._model.status import status_at
 from .._model.steps import Ask, Step
 from .._model.times import FOREVER, Duration, delay_of, from_datetime
 from .changes.feed import Feed
 from .changes.partition_feed import PartitionFeed
+from .changes.subscription import first_satisfying
 from .changes.watch import Watch
 from .partition import Partition, PartitionHandle
 from .supervisor import Supervisor
@@ -233,16 +234,7 @@ class Handle(PartitionHandle[T]):
 
         One without a value does not satisfy a predicate that asks for its value.
         """
-        checks.synchronous(predicate, "a predicate")
-        async with self.watch() as changes:
-            async for snapshot in changes:
-                try:
-                    if predicate(snapshot):
-                        return snapshot
-                except StateUnavailableError as error:
-                    if error.snapshot is not snapshot:
-                        raise
-        raise self._supervisor.lifetime.closed_error()
+        return await first_satisfying(self.watch(), predicate)
 
     def _write(
         self, rule: writes.Rule, argument: object, options: Options

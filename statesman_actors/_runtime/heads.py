@@ -94,6 +94,29 @@ class HeadChecker:
                 return None
         return await self.check_one(partition)
 
+    async def make_all_current(self, partitions: Collection[Partition]) -> bool:
+        """`make_current` for several, each by itself. Returns whether all heads could be read."""
+        if self._can_peek:
+            peeks = self._peeks
+            await checkpoint()
+            if peeks == self._peeks:
+                self._peek()
+            if self._current_at_peek(partitions):
+                return True
+        damaged = (await self.check_sound(partitions)).damaged
+        return not (damaged and any(partition.address in damaged for partition in partitions))
+
+    async def at_one_position(
+        self, partitions: Collection[Partition]
+    ) -> tuple[int, dict[Partition, Head], dict[Address, Damaged]]:
+        """The end of the log, the partitions' heads just there, and which of them are damaged."""
+        if self._can_peek:
+            await checkpoint()
+            if self._peek() and self._current_at_peek(partitions):
+                return self._position, {partition: partition.head for partition in partitions}, {}
+        found = await self.check_sound(partitions, exact=True)
+        return found.position, found.heads, found.damaged
+
     async def end_of_log(self) -> tuple[int, int]:
         """The namespace's position, and where the last commit by anyone else ended."""
         if self._can_peek:
@@ -181,6 +204,14 @@ class HeadChecker:
             rounds.append(_Round())
             self._wanted.set()
         return rounds[-1]
+
+    def _current_at_peek(self, partitions: Collection[Partition]) -> bool:
+        """The test of `make_current`, which has it inline for speed."""
+        foreign, unanswered = self._foreign, self._position > self._ledger.position
+        for partition in partitions:
+            if partition.checked < foreign or (unanswered and partition.committing):
+                return False
+        return True
 
     def _peek(self) -> bool:
         """Learn the tip without a read, if the provider can tell it at once."""

@@ -16,6 +16,7 @@ from .._model.snapshots import Undecodable
 from .._model.times import micros, to_datetime
 from ..providers.protocol import Damaged
 from .changes.tail import Tail
+from .derived.evaluator import Evaluator
 from .heads import HeadChecker
 from .lifetime import Lifetime
 from .loads.outages import Outage, Outages
@@ -27,6 +28,7 @@ from .upkeep.indexes import Indexes
 from .upkeep.timers import Timers
 
 _TIMEOUT = 5
+_SLOW_COMPUTE = 60  # seconds
 
 
 class HealthChecker:
@@ -35,6 +37,7 @@ class HealthChecker:
         timers: Timers,
         indexes: Indexes,
         mail: Mail,
+        evaluator: Evaluator,
         tail: Tail,
         outages: Outages,
         pauses: Pauses[str],
@@ -47,6 +50,7 @@ class HealthChecker:
         self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
         self._storage, self._lifetime, self._now = storage, lifetime, now
         self._tail, self._mail, self._indexes, self._pauses = tail, mail, indexes, pauses
+        self._evaluator = evaluator
 
     async def check(self) -> Health:
         storage, root = self._storage, self._lifetime.name
@@ -128,6 +132,10 @@ class HealthChecker:
             yield Problem("timer", subject, retry.error, to_datetime(retry.since))
         for subject, (error, since) in self._indexes.failing():
             yield Problem("index", subject, str(error), to_datetime(since))
+        for node, since in self._evaluator.running():
+            if self._now() - since > micros(_SLOW_COMPUTE):
+                slow = f"compute has not returned in {_SLOW_COMPUTE} s"
+                yield Problem("derived", describe(node.address), slow, to_datetime(since))
         for state in self._states:
             subject = f"{self._lifetime.name}:{state.path}"
             yield from self._pauses.problem(state.path, subject, "The loader", self._now())

@@ -12,6 +12,7 @@ import trio
 from .._ledger.ledger import Ledger
 from .._model import checks
 from .._model.declarations import State
+from .._model.derived import Derived, split
 from .._model.errors import DeclarationError
 from .._model.events import Instrument
 from .._model.manifest import Manifest
@@ -29,7 +30,7 @@ from .waiting import for_each, open_plain_nursery
 @contextlib.asynccontextmanager
 async def open_root(
     name: str,
-    states: Iterable[State[Any]],
+    states: Iterable[State[Any] | Derived[Any]],
     provider: Provider,
     *,
     deps: object = None,
@@ -50,7 +51,8 @@ async def open_root(
         raise TypeError(
             f"expected a provider, such as MemoryProvider(), not {type(provider).__name__}"
         )
-    manifest = Manifest.of(checks.name(name, "a root's name"), states)
+    stored, derived = split(name, states)
+    manifest = Manifest.of(checks.name(name, "a root's name"), stored)
     settings = Settings(
         positive_seconds(idle_timeout, "idle_timeout"),
         checks.count(max_active, "max_active", least=1),
@@ -71,7 +73,9 @@ async def open_root(
     now = clock.wall_clock()
     ledger = await Ledger.join(provider, manifest, now)
     try:
-        supervisor = Supervisor(manifest, ledger, settings, now, new_context, new_effect_context)
+        supervisor = Supervisor(
+            manifest, derived, ledger, settings, now, new_context, new_effect_context
+        )
         root = Root(supervisor)
         async with open_plain_nursery() as nursery:
             try:

@@ -12,6 +12,7 @@ from .._ledger import deletion
 from .._ledger.stuck import Stuck, check_id
 from .._model import checks
 from .._model.declarations import State
+from .._model.derived import Derived
 from .._model.events import Health, Statistics
 from .._model.manifest import Manifest
 from .._model.policies import Read
@@ -24,6 +25,7 @@ from .changes.delivery import Delivery, OnError
 from .changes.feed import Feed, RootFeed
 from .changes.page import Change
 from .changes.watch import RootWatch
+from .derived_handle import DerivedHandle
 from .handle import Handle, check_mode
 from .partition import Partition
 from .states import OpenState
@@ -53,9 +55,17 @@ class Root:
         """The wall clock. Under Trio's `MockClock` it follows that clock."""
         return to_datetime(self._supervisor.now())
 
-    def handle(self, state: State[T], partition: str | None = None) -> Handle[T]:
+    @overload
+    def handle(self, state: State[T], partition: str | None = None) -> Handle[T]: ...
+    @overload
+    def handle(self, state: Derived[T], partition: str | None = None) -> DerivedHandle[T]: ...
+    def handle(
+        self, state: State[T] | Derived[T], partition: str | None = None
+    ) -> Handle[T] | DerivedHandle[T]:
         """Cheap, and does no I/O."""
         self._lifetime.check_open()
+        if isinstance(state, Derived):
+            return DerivedHandle(self._supervisor.nodes.find(state, partition), self._supervisor)
         return Handle(self._states.find(state).partition(partition), self._supervisor)
 
     async def capture(self, *handles: Handle[Any], as_of: int | None = None) -> Capture:
@@ -312,6 +322,8 @@ class Root:
         """The distinct partitions of this root's own handles."""
         partitions = {}
         for handle in handles:
+            if isinstance(handle, DerivedHandle):
+                raise TypeError(f"{handle!r} is derived and not stored: give its inputs' handles")
             if not isinstance(handle, Handle):
                 raise TypeError(
                     f"expected a handle from root.handle(), not {type(handle).__name__}"

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import trio
 
 from .._ledger.ledger import Ledger
+from .._model.derived import Derived
 from .._model.errors import StatesmanError
 from .._model.events import Instrument, Statistics
 from .._model.manifest import Manifest
@@ -25,6 +26,11 @@ from .changes.consumers import Consumers
 from .changes.tail import Tail
 from .commits.committer import Committed, Committer
 from .deleter import Deleter
+from .derived.evaluator import Evaluator
+from .derived.followers import Followers
+from .derived.nodes import Nodes
+from .derived.readers import Readers
+from .derived.view import Sources
 from .finding import Finder
 from .heads import HeadChecker
 from .health import HealthChecker
@@ -71,6 +77,7 @@ class Supervisor:
     def __init__(
         self,
         manifest: Manifest,
+        derived: Sequence[Derived[Any]],
         ledger: Ledger,
         settings: Settings,
         now: Callable[[], int],
@@ -143,13 +150,21 @@ class Supervisor:
             name, states, expiry, checker, storage, lambda: tail.subscribers > 0, now
         )
 
+        self.nodes = nodes = Nodes(name, derived, settings.idle_timeout, settings.max_active)
+        sources = Sources(checker, waiters, directory, now, lambda: tail.erasures)
+        self._evaluator = evaluator = Evaluator(nodes, states, sources, telemetry.failures)
+        self.derived_readers = Readers(
+            nodes, evaluator, checker, scheduler, directory, lifetime, now
+        )
+        self.followers = Followers(evaluator, checker, audiences, lifetime, now)
+
         self.past = PastReader(states.retentions, storage, lifetime, now)
         self.deleter = Deleter(writer, scheduler, checker, storage)
         self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)
         self.rewrites = Rewrites(
             self.finder, tail, scheduler, writer, directory, storage, lifetime, telemetry, now
         )
-        failing = self._timers, indexes, self.mail, tail, outages, fetcher.pauses
+        failing = self._timers, indexes, self.mail, evaluator, tail, outages, fetcher.pauses
         self.health = HealthChecker(*failing, checker, states, storage, lifetime, now)
         self._wire()
 
@@ -171,6 +186,7 @@ class Supervisor:
             self._committer.committed.listen(self._indexes.notice)
             self.storage.in_doubt.listen(self._indexes.notice)
             self.rewrites.rewritten.listen(self._indexes.notice)
+        self._evaluator.updated.listen(self.followers.notice)
         if self.mail.has_lanes:
             self._committer.committed.listen(self.mail.notice)
             self.storage.in_doubt.listen(self.mail.look_again)
@@ -200,6 +216,8 @@ class Supervisor:
             "mail": self.mail.run,
             "pruner": self.pruner.run,
         }
+        if self.nodes.declared:
+            services["derived"] = self.nodes.run
         on_rewind = self.storage.ledger.on_rewind
         on_rewind.add(self.lifetime.close)
         try:
@@ -226,13 +244,14 @@ class Supervisor:
                 await self._expiry.delete_expired()
             await self._timers.fire_due()
             await self.mail.settle()
+            await self.followers.settle()
             await self._scheduler.until_quiet()
             for consumer in list(consumers):
                 await consumer.until_quiet()
             await self._indexes.settle()
             await tail.catch_up()
             busy = self._scheduler.queues or not all(consumer.quiet for consumer in consumers)
-            if position == tail.position and self.mail.quiet and not busy:
+            if position == tail.position and self.mail.quiet and self.followers.quiet and not busy:
                 return
             await checkpoint()
 

@@ -8,7 +8,9 @@ from typing import Any, Generic, Self, TypeVar
 
 import trio
 
+from ..._model import checks
 from ..._model.errors import ProviderError
+from ..._model.snapshots import Snapshot, StateUnavailableError
 from ..._model.times import backoff
 from ..lifetime import Lifetime
 from ..storage import Storage
@@ -121,3 +123,18 @@ class Subscription(Generic[T]):
                 with self._lifetime.guest():
                     await trio.sleep(backoff(failures, POLL, 1))
         raise AssertionError
+
+
+async def first_satisfying(
+    watch: Subscription[Snapshot[T]], predicate: Callable[[Snapshot[T]], object]
+) -> Snapshot[T]:
+    checks.synchronous(predicate, "a predicate")
+    async with watch:
+        async for snapshot in watch:
+            try:
+                if predicate(snapshot):
+                    return snapshot
+            except StateUnavailableError as error:
+                if error.snapshot is not snapshot:
+                    raise
+    raise watch._lifetime.closed_error()

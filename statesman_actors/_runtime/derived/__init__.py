@@ -1,0 +1,1 @@
+"""Derived states: computing them, knowing when a result still holds, and watching them."""
