@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from collections.abc import Callable
 from functools import partial
 
 import attrs
@@ -333,7 +334,7 @@ async def test_mistakes_in_declaring_and_using_it_are_named(derive):
     for arguments, complaint in [
         (("Bad path", int, total.compute), "^Derived 'Bad path': a path is"),
         (("a", int, 3), "compute must be an async function"),
-        (("a", object, total.compute), "^Derived 'a': "),
+        (("a", Callable[[], int], total.compute), "^Derived 'a': "),
     ]:
         with pytest.raises(sa.DeclarationError, match=complaint):
             sa.Derived(*arguments)

@@ -38,7 +38,7 @@ async def test_a_failure_is_a_fault_for_those_who_waited_and_the_next_read_tries
         assert isinstance(raised.value.__cause__, LookupError)
         assert (await root.handle(outer).get()).status is sa.Status.FAULTED
         assert await value(root, outer) == 1
-    assert "Computing flaky failed: LookupError" in caplog.text
+    assert "Computing app:flaky failed: LookupError" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,8 @@ async def test_a_context_cannot_be_kept(derive):
 async def test_compute_cannot_hide_a_failure_of_storage(provider, derive):
     @derive()
     async def forgiving(ctx):
-        faulty.fail("read", times=None if derive.calls["forgiving"] == 1 else 0)
+        if derive.calls["forgiving"] == 1:
+            faulty.fail("read", times=None)
         try:
             return await ctx.get(number, "a")
         except BaseException:
@@ -130,7 +131,7 @@ async def test_a_result_of_a_sensitive_input_is_sensitive(derive, caplog):
         ]
         await root.handle(token).set("other")
         assert "hunter2" not in repr([*shown, root.handle(request, "good").cached]) + caplog.text
-    assert "Computing request['raises'] failed" in caplog.text
+    assert "Computing app:request['raises'] failed" in caplog.text
 
 
 async def test_a_reader_that_gives_up_leaves_compute_to_the_others(autojump_clock, derive):
@@ -162,7 +163,7 @@ async def test_a_hung_compute_shows_in_health_and_ends_with_its_last_reader(auto
             nursery.start_soon(root.handle(hung).get)
             await trio.sleep(61)
             assert [(p.kind, p.subject) for p in (await root.health()).problems] == [
-                ("derived", "hung")
+                ("derived", "app:hung")
             ]
             nursery.cancel_scope.cancel()
         assert await value(root, hung) == 1
@@ -262,11 +263,11 @@ async def test_a_cycle_raises_for_every_reader_until_a_value_breaks_it(provider,
     async with opened(ring, provider=provider) as root:
         await put(root, **{"1": 2, "2": 3, "3": 1})
         messages = await together(*(partial(read, name) for name in "123"))
-        assert "ring['1'] -> ring['2'] -> ring['3'] -> ring['1']" in messages[0]
+        assert " -> ".join(f"app:ring['{name}']" for name in "1231") in messages[0]
         await put(root, **{"3": 4})
         assert await value(root, ring, "1") == 3
         await put(root, **{"4": 4})
-        assert "ring['4'] -> ring['4']" in await read("1")
+        assert "ring['4'] -> app:ring['4']" in await read("1")
 
 
 async def test_a_cycle_through_a_handle_or_a_loader_is_noticed(autojump_clock, derive):

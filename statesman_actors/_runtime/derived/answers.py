@@ -95,11 +95,17 @@ class Outcome(NamedTuple):
 
     text: str | None
     error: BaseException | None = None
+    partial: bool = False  # it gave up waiting for an input
 
     @property
     def failed(self) -> bool:
         """Whether the fault is the function's own, and not an input's that it let through."""
         return self.error is not None and not isinstance(self.error, _OF_INPUTS)
+
+    @property
+    def lasting(self) -> bool:
+        """Whether the same inputs would give it again."""
+        return not (self.failed or self.partial)
 
 
 _OF_INPUTS = StateUnavailableError, SchemaError
@@ -153,8 +159,7 @@ class Result(Answer):
         """Whether it may hold something that has since been erased, deleted or has expired."""
         unseen = erasures != self.moment.erasures  # an erasure may lie under a later head
         return now >= self.basis.expires or any(
-            unseen or p.state.sensitive or p.head.record.operation in (ERASED, DELETED)
-            for p in self.basis.moved()
+            unseen or p.head.record.operation in (ERASED, DELETED) for p in self.basis.moved()
         )
 
 

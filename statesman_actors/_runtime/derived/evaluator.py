@@ -14,9 +14,10 @@ from ..._model.records import describe
 from ..._model.snapshots import fault_text
 from ..failures import FailureLog
 from ..loads.cycles import Party, reached_from, waiting_for
+from ..partition import Partition
 from ..states import States
 from ..waiting import Announcer, checkpoint_if_cancelled
-from .answers import Answer, Basis, Outcome, Result, Source, Waves, record_of, values_of
+from .answers import NEVER, Answer, Outcome, Result, Source, Waves, record_of, values_of
 from .context import DerivedContext, call_compute
 from .nodes import Node, Nodes
 from .run import Run
@@ -67,7 +68,7 @@ class Evaluator:
 
     async def _find_result(self, run: Run) -> Result:
         node, view, waits = run.node, run.view, 0
-        before = node.result
+        before = None if node.result is None else node.result.outcome
         while True:
             if isinstance(known := view.answers.get(node), Result):
                 return known
@@ -75,10 +76,12 @@ class Evaluator:
                 if await view.holds(last):
                     return last
                 # A failure is shared by those who waited for it. A later read tries again.
-                if (last is not before or not last.outcome.failed) and (
-                    await run.finds_unchanged(last)
-                ):
-                    return self._result(run, last.outcome, last.waves, run.basis())
+                outcome = last.outcome
+                usable = outcome.lasting or (outcome.failed and outcome is not before)
+                if usable and await run.finds_unchanged(last):
+                    return self._result(run, outcome, last.waves)
+            if node in view.answers:
+                continue
             other = self._computing.get(node)
             if waits >= _MOST_WAITS or (other is None and node.result is last):
                 return await self._compute(run)
@@ -101,11 +104,10 @@ class Evaluator:
             del self._started[run]
             if self._computing.get(node) is run:
                 del self._computing[node]
-        basis = run.basis()
         if outcome.error is not None and outcome.failed:
             kind, what = f"Computing {node.derived.path}", f"Computing {describe(node.address)}"
-            self._log.add(kind, f"{what} failed", outcome.error, sensitive=basis.sensitive)
-        return self._result(run, outcome, run.waves(), basis)
+            self._log.add(kind, f"{what} failed", outcome.error, sensitive=run.basis().sensitive)
+        return self._result(run, outcome._replace(partial=bool(run.unanswered())), run.waves())
 
     async def _outcome(self, run: Run) -> Outcome:
         """Whatever goes wrong in `compute` is a fault, and not an exception."""
@@ -129,8 +131,12 @@ class Evaluator:
             source = self._states.find(state).partition(partition)
         return (await run.read(source)).snapshot().value
 
-    def _result(self, run: Run, outcome: Outcome, waves: Waves, basis: Basis) -> Result:
-        node, moment = run.node, run.view.moment
+    def _result(self, run: Run, outcome: Outcome, waves: Waves) -> Result:
+        node, moment, basis = run.node, run.view.moment, run.basis()
+        if not outcome.lasting:
+            # A watch has to hear when an input arrives that was not waited for.
+            awaited = {s: s.head.revision for s in run.unanswered() if isinstance(s, Partition)}
+            basis = basis._replace(revisions=awaited | basis.revisions, until=NEVER, stale=True)
         moment = moment._replace(position=max(0, moment.position))
         error = None if outcome.error is None else fault_text(outcome.error)
         last = None if node.result is None else node.result.record

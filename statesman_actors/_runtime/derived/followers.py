@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -35,6 +35,9 @@ class Follower:
         self.scope, self.wakeup = trio.CancelScope(), Wakeup()
 
 
+_Group = dict[Follower, None]
+
+
 class Followers:
     def __init__(
         self,
@@ -48,7 +51,7 @@ class Followers:
         self._lifetime, self._now = lifetime, now
         self._followers: dict[Node, Follower] = {}
         # An input has one observer, however many depend on it.
-        self._dependants: dict[Partition, tuple[Callable[[Head], None], set[Follower]]] = {}
+        self._dependants: dict[Partition, tuple[Callable[[Head], None], _Group]] = {}
         self._busy: set[Follower] = set()
         self._quiet = ParkingLot()
 
@@ -99,7 +102,7 @@ class Followers:
                         follower.error, wake_at = error, FOREVER
                         follower.news.unpark_all()
                     self._rest(follower)
-                    longest = longest_sleep() if wake_at < FOREVER else float("inf")
+                    longest = longest_sleep() if wake_at < FOREVER else math.inf
                     await follower.wakeup.wait_until(wake_at, self._now(), longest)
                     self._busy.add(follower)
         finally:
@@ -127,28 +130,29 @@ class Followers:
     async def _listen(self, follower: Follower, inputs: Collection[Partition]) -> None:
         """The tail tells only of commits from now on, so the heads are checked once as well."""
         self._depend(follower, inputs)
-        with contextlib.ExitStack() as undo:
-            undo.callback(self._depend, follower, ())
+        try:
             await self._checker.make_all_current(inputs)
-            undo.pop_all()
+        except StatesmanError:
+            self._depend(follower, ())  # so that the next try checks them too
+            raise
 
     def _depend(self, follower: Follower, inputs: Collection[Partition]) -> None:
         before, follower.inputs = follower.inputs, set(inputs)
         for partition in follower.inputs - before:
             if partition not in self._dependants:
-                followers: set[Follower] = set()
+                followers: _Group = {}
                 observer = partial(self._wake_all, followers)
                 self._dependants[partition] = observer, followers
                 partition.add_observer(observer)
                 self._audiences.join(partition, watching=False)
-            self._dependants[partition][1].add(follower)
+            self._dependants[partition][1][follower] = None
         for partition in before - follower.inputs:
-            self._dependants[partition][1].remove(follower)
+            del self._dependants[partition][1][follower]
             if not self._dependants[partition][1]:
                 partition.remove_observer(self._dependants.pop(partition)[0])
                 self._audiences.leave(partition, watching=False)
 
-    def _wake_all(self, followers: set[Follower], _: Head) -> None:
+    def _wake_all(self, followers: _Group, _: Head) -> None:
         for follower in followers:
             self._wake(follower)
 

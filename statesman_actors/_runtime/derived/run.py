@@ -87,6 +87,9 @@ class Run:
     def basis(self) -> Basis:
         return Basis.of([answer.basis for answer in self._answers.values()])
 
+    def unanswered(self) -> list[Source]:
+        return [source for wave in self._asked for source in wave if source not in self._answers]
+
     def waves(self) -> Waves:
         answers = self._answers
         return [{s: answers[s].content for s in wave if s in answers} for wave in self._asked]

@@ -18,6 +18,7 @@ from statesman_actors._runtime import clock as runtime_clock
 from statesman_actors._runtime.partition import Partition
 from statesman_actors._runtime.writes import outbox
 
+from . import derived
 from .actors.checks import Checks
 from .actors.world import ActorWorld
 from .answers import Answers
@@ -171,6 +172,20 @@ def simulate_indexes(seed):
     except Exception as error:
         error.world = world
         options = f"--indexes --first {seed} --seeds 1 --trace"
+        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
+        raise
+    return world
+
+
+def simulate_derived(seed):
+    """The same for a run of derived states."""
+    world = derived.DerivedWorld(seed)
+    try:
+        play(world, seed)
+        trio.run(derived.check, world)
+    except Exception as error:
+        error.world = world
+        options = f"--derived --first {seed} --seeds 1 --trace"
         error.add_note(f"Replay: python -m tests.proof.simulation {options}")
         raise
     return world
