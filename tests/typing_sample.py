@@ -126,7 +126,7 @@ async def rejected(root: sa.Root, tx: sa.Transaction) -> None:
     await root.handle(either).set(Deposit(1))  # type: ignore[arg-type]
     await ada.update(str.upper)  # type: ignore[arg-type]
     await ada.get("fresh")  # type: ignore[arg-type]
-    root.handle(account, 7)  # type: ignore[arg-type]
+    root.handle(account, 7)  # type: ignore[call-overload]
     tx.set(ada, "rich")  # type: ignore[misc]
     _ = (await root.handle(user).get()).value.balance  # type: ignore[union-attr]
     ada.cached.value = Account()  # type: ignore[misc]
@@ -350,3 +350,31 @@ assert_type(sa.State("rates", float, loader=sa.batched(fetch_rates)), sa.State[f
 assert_type(sa.State("rates", float, loader=sa.batched(fetch_some_rates, 10)), sa.State[float])
 sa.batched(fetch_rate)  # type: ignore[arg-type]
 wrong_rates: sa.State[str] = sa.State("rates", str, loader=sa.batched(fetch_rates))  # type: ignore[arg-type]
+async def compute_balance(ctx: sa.DerivedContext) -> int:
+    assert_type(ctx.partition, str)
+    return assert_type(await ctx.get(ledger_accounts, ctx.partition), Account).balance
+
+
+async def compute_overdrawn(ctx: sa.DerivedContext) -> bool:
+    return assert_type(await ctx.get(balance, ctx.partition), int) < 0
+
+
+ledger_accounts = sa.State("ledger", Account, partitioned=True)
+balance = sa.Derived("balance", int, compute_balance, partitioned=True)
+overdrawn = sa.Derived("overdrawn", bool, compute_overdrawn, partitioned=True)
+
+
+async def derived_states() -> None:
+    async with sa.open_root(
+        "bank", [ledger_accounts, balance, overdrawn], sa.MemoryProvider()
+    ) as root:
+        handle = assert_type(root.handle(balance, "ada"), sa.DerivedHandle[int])
+        assert_type(await handle.get(), sa.Snapshot[int])
+        assert_type(handle.cached.value, int)
+        assert_type(await handle.wait_for(lambda found: found.value > 0), sa.Snapshot[int])
+        async with handle.watch() as changes:
+            async for snapshot in changes:
+                assert_type(snapshot.value, int)
+        await handle.set(1)  # type: ignore[attr-defined]
+        await root.capture(handle)  # type: ignore[arg-type]
+        sa.Derived("a", str, compute_balance)  # type: ignore[arg-type]

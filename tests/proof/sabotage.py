@@ -30,6 +30,8 @@ from statesman_actors._runtime.actors.mailbox import Mailbox
 from statesman_actors._runtime.changes.feed import Feed
 from statesman_actors._runtime.commits.attempt import CommitAttempt
 from statesman_actors._runtime.commits.committer import Committer
+from statesman_actors._runtime.derived.followers import Followers
+from statesman_actors._runtime.derived.view import View
 from statesman_actors._runtime.heads import HeadChecker
 from statesman_actors._runtime.loads.load import Load
 from statesman_actors._runtime.mail.courier import Applier
@@ -269,3 +271,23 @@ def leave_entries_when_erasing(patch):
 
 def spare_loads_of_any_tag(patch):
     patch.setattr(claims, "_has_tag", lambda *_: False)
+def mix_positions_in_a_compute(patch):
+    async def admit(view, asked):
+        position, found = await view._look(asked)
+        view._heads.update(found)
+        view.moment = view.moment._replace(position=position)
+        return True
+
+    patch.setattr(View, "_admit", admit)
+
+
+def trust_a_derived_result(patch):
+    async def current(*_):
+        await trio.lowlevel.checkpoint()
+        return True
+
+    patch.setattr(HeadChecker, "make_all_current", current)
+
+
+def leave_derived_watches_asleep(patch):
+    patch.setattr(Followers, "_wake", lambda *_: None)

@@ -14,7 +14,7 @@ from tests.proof.simulation.actors import world as actors
 from tests.proof.simulation.calls import SUBSCRIPTIONS, WEIGHTS
 from tests.proof.simulation.history import NEVER, Violation
 from tests.proof.simulation.plan import TWISTS
-from tests.proof.simulation.runner import simulate, simulate_actors, trace
+from tests.proof.simulation.runner import simulate, simulate_actors, simulate_derived, trace
 from tests.proof.simulation.world import World
 
 
@@ -143,6 +143,30 @@ def test_broken_actors_are_noticed(monkeypatch, breakage, trouble, complaint):
     breakage(monkeypatch)
     seeds = (seed for seed in range(1000) if getattr(actors.ActorWorld(seed).plan, trouble))
     _expect(complaint, seeds, simulate_actors)
+
+
+def test_random_derived_results_are_those_of_one_moment():
+    calls = [call for seed in range(15) for call in simulate_derived(seed).calls.values()]
+    assert {call.kind for call in calls if call.seen} == {"get", "watch", "follow"}
+    assert sum(len(call.seen) > 1 for call in calls) >= 10
+
+
+def test_a_seed_of_derived_states_replays_exactly():
+    assert trace(simulate_derived(3)) == trace(simulate_derived(3))
+
+
+@pytest.mark.parametrize(
+    ("breakage", "complaint"),
+    [
+        (sabotage.mix_positions_in_a_compute, "half of a transaction"),
+        (sabotage.trust_a_derived_result, "(?s)not that of any moment.*get"),
+        (sabotage.leave_derived_watches_asleep, "(?s)not that of any moment.*follow"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_broken_derived_states_are_noticed(monkeypatch, breakage, complaint):
+    breakage(monkeypatch)
+    _expect(complaint, range(200), simulate_derived)
 
 
 def _expect(complaint, seeds, run=simulate):
