@@ -24,7 +24,7 @@ from ..heads import HeadChecker
 from ..loads.cycles import Party, waiting_for
 from ..loads.waiters import Waiters
 from ..partition import Partition
-from ..waiting import own_copy
+from ..waiting import checkpoint, own_copy
 from .answers import Answer, Moment, Result, stored_answer
 
 _MOST_LOADS = 2  # of one input in one evaluation, so that a stream of invalidations cannot hang it
@@ -53,7 +53,7 @@ class View:
         self._heads: dict[Partition, Head] = {}
         self._damaged: dict[Address, Exception] = {}
         self._wanted: dict[Partition, int] = {}  # the least revision that will do
-        self._fetching = trio.Lock()
+        self._fetched: trio.Event | None = None  # while a task reads for all
         self._loaded: dict[Partition, list[Snapshot[Any]]] = {}
         self._used: set[Partition] = set()
         self.answers: dict[object, Answer] = {}
@@ -128,13 +128,22 @@ class View:
         """Bring partitions into the view. Tasks that ask at the same time share the reads."""
         for partition, least in wanted.items():
             self._wanted[partition] = max(least, self._wanted.get(partition, 0))
-        async with self._fetching:
-            if wanted.keys() & self._wanted.keys():
-                asked = dict(self._wanted)
-                if not await self._admit(asked):
-                    await self._move_forward(asked)
-                self._wanted = {p: n for p, n in self._wanted.items() if asked.get(p) != n}
-        self.check()
+        while wanted.keys() & self._wanted.keys():
+            # They all go on in the same pass, so the loads that follow can share a batch too.
+            await (self._fetch_wanted() if self._fetched is None else self._fetched.wait())
+            self.check()
+
+    async def _fetch_wanted(self) -> None:
+        self._fetched = fetched = trio.Event()
+        try:
+            await checkpoint()
+            asked = dict(self._wanted)
+            if not await self._admit(asked):
+                await self._move_forward(asked)
+            self._wanted = {p: n for p, n in self._wanted.items() if asked.get(p) != n}
+        finally:
+            self._fetched = None
+            fetched.set()
 
     async def _admit(self, asked: dict[Partition, int]) -> bool:
         """Add the partitions at the view's position. Returns whether they could all be."""
