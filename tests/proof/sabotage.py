@@ -271,6 +271,8 @@ def leave_entries_when_erasing(patch):
 
 def spare_loads_of_any_tag(patch):
     patch.setattr(claims, "_has_tag", lambda *_: False)
+
+
 def mix_positions_in_a_compute(patch):
     async def admit(view, asked):
         position, found = await view._look(asked)

@@ -15,8 +15,15 @@ tally = sa.State(
 tagged = sa.State("tagged", dict[str, str], partitioned=True, indexes=["tag"])
 
 
+async def _double(ctx):
+    return 2 * await ctx.get(tally, "a")
+
+
+doubled = sa.Derived("doubled", int, _double)
+
+
 def open_tally(provider):
-    return sa.open_root("app", [tally, tagged, *STATES], provider)
+    return sa.open_root("app", [tally, doubled, tagged, *STATES], provider)
 
 
 async def enter(subscription):
@@ -30,6 +37,11 @@ def _on_handle(write):
 
 def _get(mode):
     return lambda root, handle: handle.get(mode)
+
+
+async def _get_twice(handle):
+    await handle.get()
+    await handle.get()
 
 
 def _get_many(mode, partitions):
@@ -53,6 +65,10 @@ CALLS = {
     "Handle.as_of": lambda root, handle: handle.as_of(position=1),
     "Handle.wait_for": lambda root, handle: handle.wait_for(lambda snapshot: True),
     "Handle.watch": lambda root, handle: enter(handle.watch()),
+    "DerivedHandle.get": lambda root, handle: root.handle(doubled).get(),
+    "DerivedHandle.get twice": lambda root, handle: _get_twice(root.handle(doubled)),
+    "DerivedHandle.wait_for": lambda root, handle: root.handle(doubled).wait_for(bool),
+    "DerivedHandle.watch": lambda root, handle: enter(root.handle(doubled).watch()),
     "Root.capture": lambda root, handle: root.capture(handle),
     "Root.capture of none": lambda root, handle: root.capture(),
     "Root.capture as of": lambda root, handle: root.capture(handle, as_of=1),

@@ -27,7 +27,7 @@ def test_no_public_async_method_is_left_out():
         for name, _ in inspect.getmembers(cls, inspect.iscoroutinefunction)
         if not name.startswith("_")
     }
-    assert methods - {name.split()[0] for name in CALLS} == {"Root.consume"}
+    assert methods - {name.split()[0] for name in CALLS} == {"Root.consume", "DerivedContext.get"}
 
 
 @pytest.mark.parametrize("call", ALL.values(), ids=ALL)
@@ -43,6 +43,17 @@ async def test_a_call_notices_cancellation_and_yields(provider, mock_clock, call
         assert (await handle.get()).revision == 1, "a cancelled call leaves nothing behind"
         with assert_checkpoints():
             await call(root, handle)
+
+
+async def test_the_read_of_an_input_yields_also_when_it_is_repeated():
+    async def compute(ctx):
+        await ctx.get(tally, "a")
+        with assert_checkpoints():
+            return await ctx.get(tally, "a")
+
+    same = sa.Derived("same", int, compute)
+    async with sa.open_root("app", [tally, same], sa.MemoryProvider()) as root:
+        assert (await root.handle(same).get()).has_value
 
 
 async def test_consume_notices_cancellation(provider):

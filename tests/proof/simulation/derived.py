@@ -36,7 +36,9 @@ class DerivedWorld(ActorWorld):
 
     def __init__(self, seed):
         super().__init__(seed)
-        self.plan.skewed = self.plan.rewinds = False
+        self.plan.skewed, self.plan.rewinds, self.plan.jumps = False, False, 0
+        for process in self.processes:
+            process.clock.set(0)
         self.script, self.totals = Declarations(self), set()
         self._menu = [kind for kind, weight in WEIGHTS.items() for _ in range(int(5 * weight))]
         self._loads = random.Random(seed)
@@ -132,7 +134,8 @@ async def _check_call(call, states):
             possible = possible[possible.index(value) :]
         else:  # only a load that was overtaken twice gives a value that is never stored
             unstored = snapshot.status is sa.Status.STALE and call.place[0] != "total"
-            require(unstored, "a derived result is not that of any moment", call, possible)
+            promise = "a derived result is not that of any moment"
+            require(unstored, promise, call, snapshot, possible)
     shown = [(s.has_value and s.value, s.error) for s in call.seen]
     require(all(map(tuple.__ne__, shown, shown[1:])), "a watch repeats a result", call)
 
