@@ -81,6 +81,8 @@ def stored_answer(
         expires = value_time(head.record) + values.kept_for
     if head.fresh(now):
         until = head.sure_until
+    elif head.record.operation != DELETED and head.at(now) is not head:
+        until = NEVER  # it has expired, but is back if the clock is set back before its deletion
     elif partition.state.loader is None and head.record.error is None:
         until = FOREVER if expires == FOREVER else expires - 1
     else:  # a read may load it, or its last-known value may run out
