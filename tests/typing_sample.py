@@ -350,6 +350,8 @@ assert_type(sa.State("rates", float, loader=sa.batched(fetch_rates)), sa.State[f
 assert_type(sa.State("rates", float, loader=sa.batched(fetch_some_rates, 10)), sa.State[float])
 sa.batched(fetch_rate)  # type: ignore[arg-type]
 wrong_rates: sa.State[str] = sa.State("rates", str, loader=sa.batched(fetch_rates))  # type: ignore[arg-type]
+
+
 async def compute_balance(ctx: sa.DerivedContext) -> int:
     assert_type(ctx.partition, str)
     return assert_type(await ctx.get(ledger_accounts, ctx.partition), Account).balance

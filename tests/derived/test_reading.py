@@ -357,3 +357,25 @@ async def test_mistakes_in_declaring_and_using_it_are_named(derive):
         await handle.get()
     with pytest.raises(trio.ClosedResourceError):
         handle.cached  # noqa: B018
+
+
+async def test_inputs_that_are_read_together_share_a_batched_load(provider, derive):
+    sizes = []
+
+    async def fetch(loads):
+        sizes.append(len(loads))
+        if len(sizes) > 1:
+            raise sa.RetryAfter(1000)
+        return {load.partition: 1 for load in loads}
+
+    rate = sa.State("rate", int, partitioned=True, loader=sa.batched(fetch))
+
+    @derive(partitioned=True)
+    async def total(ctx):
+        return sum(await together(*(partial(ctx.get, rate, name) for name in ctx.partition)))
+
+    async with sa.open_root("app", [rate, total], provider) as root:
+        assert await value(root, total, "abcdefgh") == 8
+        for names in ("ax", "ay"):
+            assert "RetryAfter" in (await root.handle(total, names).get()).error.message
+        assert sizes == [8, 1]
