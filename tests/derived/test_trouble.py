@@ -316,3 +316,17 @@ async def test_a_loader_may_read_a_derived_state_that_needs_its_only_place(autoj
     async with opened(rate, base) as root:
         with trio.fail_after(1):
             assert await value(root, rate, "other") == 2
+
+
+async def test_a_missing_input_that_is_read_in_a_nursery_is_no_failure_of_compute(derive, caplog):
+    @derive()
+    async def total(ctx):
+        return sum(await together(*(partial(ctx.get, number, name) for name in "abc")))
+
+    async with opened(total) as root:
+        await put(root, a=1)
+        for _ in range(3):
+            assert (await root.handle(total).get()).error.type == "StateUnavailableError"
+        assert (derive.calls["total"], caplog.text) == (1, "")
+        await put(root, b=2, c=3)
+        assert await value(root, total) == 6

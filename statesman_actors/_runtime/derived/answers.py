@@ -99,6 +99,18 @@ class Outcome(NamedTuple):
     error: BaseException | None = None
     partial: bool = False  # it gave up waiting for an input
 
+    @classmethod
+    def of_error(cls, error: BaseException, *, partial: bool) -> Outcome:
+        """Inputs' errors that come out of a nursery count as one of them.
+
+        The nursery has then cancelled the other reads, whose answers would not have mattered.
+        """
+        if isinstance(error, BaseExceptionGroup) and error.split(_OF_INPUTS)[1] is None:
+            while isinstance(error, BaseExceptionGroup):
+                error = min(error.exceptions, key=str)  # their order is chance
+            return cls(None, error)
+        return cls(None, error, partial)
+
     @property
     def failed(self) -> bool:
         """Whether the fault is the function's own, and not an input's that it let through."""

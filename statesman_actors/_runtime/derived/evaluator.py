@@ -107,7 +107,7 @@ class Evaluator:
         if outcome.error is not None and outcome.failed:
             kind, what = f"Computing {node.derived.path}", f"Computing {describe(node.address)}"
             self._log.add(kind, f"{what} failed", outcome.error, sensitive=run.basis().sensitive)
-        return self._result(run, outcome._replace(partial=bool(run.unanswered())), run.waves())
+        return self._result(run, outcome, run.waves())
 
     async def _outcome(self, run: Run) -> Outcome:
         """Whatever goes wrong in `compute` is a fault, and not an exception."""
@@ -115,9 +115,10 @@ class Evaluator:
         try:
             context = DerivedContext(address[2], partial(self._get, run))
             value = await call_compute(derived, context, run)
-            outcome = Outcome(values_of(derived, run.basis()).encode(value, address)[0])
+            text, _, _ = values_of(derived, run.basis()).encode(value, address)
+            outcome = Outcome(text, partial=bool(run.unanswered()))
         except BaseException as error:
-            outcome = Outcome(None, error)
+            outcome = Outcome.of_error(error, partial=bool(run.unanswered()))
         await checkpoint_if_cancelled()
         run.view.check()
         return outcome
