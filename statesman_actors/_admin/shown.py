@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 
 from .._ledger import past
+from .._ledger.session import system_time
 from .._model.flags import FIRST
 from .._model.records import OPERATIONS, Address, Record, absent
 from .._model.snapshots import HIDDEN
 from .._model.status import fresh_until, status_at
 from .._model.times import FOREVER, to_datetime
-from ..providers.protocol import Reader
+from ..providers.protocol import Reader, head_of
 from .stored import StoredState, states
 
 Shown = dict[str, Any]
@@ -73,6 +74,8 @@ def history_page(
     tx: Reader, state: StoredState, address: Address, before: int | None, limit: int, *, diff: bool
 ) -> tuple[list[Shown], bool]:
     """Revisions below `before`, newest first, and whether there are older ones."""
+    if not state.seen(head_of(tx, address), system_time()).revision:
+        return [], False
     found = past.preceding(tx, address, before, min(limit, _PAGE))
     by_revision = {record.revision: record for record in (*found, absent(address))}
     more = len(found) > 1  # the oldest then belongs to the next page

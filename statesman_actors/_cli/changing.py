@@ -51,10 +51,8 @@ async def invalidate(
 
 
 def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
-    head = head_of(draft.tx, address)
-    if not state.seen(
-        head, system_time()
-    ).revision:  # stop its first load, but leave no record of a mistyped name
+    head = state.seen(head_of(draft.tx, address), system_time())
+    if not head.revision:  # stop its first load, but leave no record of a mistyped name
         rewrite.start_invalidation(draft, *address)
         return 0
     return len(rewrite.invalidate(draft, [head], system_time(), state.sensitive))
@@ -66,7 +64,9 @@ def _invalidate_page(
     where = state.root, state.path, prefix
     if after is None:
         rewrite.start_invalidation(draft, *where)
-    after = rewrite.invalidate_page(draft, *where, after, system_time(), state.sensitive)
+    after = rewrite.invalidate_page(
+        draft, where, after, system_time(), state.kept_for, state.sensitive
+    )
     return after, draft.tip.position - draft.start.position
 
 

@@ -14,12 +14,13 @@ from .._model.status import is_gone
 from .._model.times import FOREVER
 from ..providers.paging import first_page, pages
 from ..providers.protocol import Reader, sound_heads
-from . import catalog, erasure, removal, window
+from . import catalog, erasure, queue, removal, window
 from .draft import Draft
 from .prune import Progress
 
 _PAGE = 500  # partitions
 _SPAN = 2048  # positions that one step of expiry passes
+_IN_QUEUE = "\0"  # starts a place to go on from that is a cell's key, as no partition's name does
 
 
 def delete(draft: Draft, heads: Sequence[Record]) -> None:
@@ -31,7 +32,15 @@ def delete(draft: Draft, heads: Sequence[Record]) -> None:
 def delete_page(
     draft: Draft, root: str, path: str, prefix: str, after: str | None, kept_for: int
 ) -> tuple[str | None, int]:
-    """Returns where to go on, or `None` at the end, and how many were there until now."""
+    """Returns where to go on, or `None` at the end, and how many were there until now.
+
+    The waiting work goes first, or a message could make a partition that the pages have passed.
+    """
+    if after is None or after.startswith(_IN_QUEUE):
+        key = queue.remove_page(draft.tx, root, path, prefix, (after or "")[1:])
+        if key is not None:
+            return _IN_QUEUE + key, 0
+        after = None
     found = draft.tx.partitions(root, path, prefix, after, _PAGE)
     page = first_page(found, _PAGE)
     heads = sorted(draft.tx.heads([(h.address, 0) for h in page]), key=lambda head: head.address)
@@ -43,24 +52,34 @@ def delete_page(
 
 
 def expire_step(draft: Draft, root: str, path: str, kept_for: int, now: int) -> Progress:
-    """Delete some partitions that had expired by `now`. Consumers still get their content."""
-    tx, key = draft.tx, keys.key(keys.EXPIRY, root, path)
-    horizon = window.floor(tx, Retention(seconds=kept_for / 1e6), now, draft.tip.position)
+    """Delete some partitions that had expired by `now`. Consumers still get their content.
+
+    Commit times in the future, which a clock that was ahead has left, would hold the search up. So
+    a second one goes on through them, by the writers' own clocks. It may pass a value that has not
+    expired yet, and the first one gets to that later.
+    """
+    tx, end, key = draft.tx, draft.tip.position, keys.key(keys.EXPIRY, root, path)
     after = catalog.content(catalog.get(tx, key), 0)
-    following = tx.stamp(after)
-    if following is None:
+    if (following := tx.stamp(after)) is None:
         return Progress(False, FOREVER)
-    if following.position > horizon:
-        return Progress(False, min(following.time, now) + kept_for)
+    idle = Progress(False, min(following.time, now) + kept_for)
+    if sure := following.time <= now - kept_for:
+        horizon = window.last_within(tx, "time", now - kept_for, end).position
+    elif draft.tip.time <= now:
+        return idle
+    else:
+        key = keys.key(key, "ahead")
+        after = max(after, catalog.content(catalog.get(tx, key), 0))
+        horizon = window.floor(tx, Retention(seconds=kept_for / 1e6), now, end)
+        if (following := tx.stamp(after)) is None or following.position > horizon:
+            return idle
     upto = min(horizon, following.position - 1 + _SPAN)
     touched = [(h, last) for h, last in tx.touched(after, upto, root) if h.address[1] == path]
     # A head that is itself so old has expired. A later one may only have carried the value on.
-    old = {head.address: head for head, last in touched if head.revision == last}
-    expired: list[Record | Extent] = [head for head in old.values() if head.size]
-    unsure = [head for head, _ in touched if not (head.size and head.address in old)]
-    for head in _records(tx, unsure):
-        if head.operation != DELETED and (head.address in old or is_gone(head, kept_for, now)):
-            expired.append(head)
+    old = {h.address: h for h, last in touched if sure and h.revision == last and h.size}
+    unsure = _records(tx, [head for head, _ in touched if head.address not in old])
+    expired: list[Record | Extent] = [*old.values()]
+    expired += (h for h in unsure if h.operation != DELETED and is_gone(h, kept_for, now))
     _append(draft, [deletion(head, draft.now, expired=True) for head in expired])
     tx.put([catalog.cell(key, upto)])
     return Progress(True, FOREVER)

@@ -10,6 +10,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -242,6 +243,23 @@ def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
     ranges = [starting_with(prefix) for address in addresses for prefix in _prefixes(address)]
     while found := tx.between(ranges, _PAGE):
         tx.put([Cell(key, None) for cell in found for key in _with_content(cell.key)])
+
+
+def remove_page(tx: Writer, root: str, path: str, prefix: str, after: str) -> str | None:
+    """Remove some of what waits for the partitions with a prefix, whether they have rows or not.
+
+    Returns the key to go on after, or `None` at the end. Keys hide names, so it reads each item.
+    """
+    lanes = [lanes_prefix(root, path, kind) for kind in ("effect", "message")]
+    spans = map(starting_with, [delayed_prefix(root), *lanes, stuck_prefix(root)])
+    ranges = [(max(low, after), high) for low, high in spans if high > after]
+    found = sorted(tx.between(ranges, _PAGE))
+    page = list(takewhile(lambda c: c.value is not None, with_large_values(tx, found[:_PAGE])))
+    items = (item for item in map(if_sound, page) if item and item.path == path)
+    names = {item.partition for item in items if item.partition.startswith(prefix)}
+    if names:
+        remove_all(tx, [(root, path, name) for name in sorted(names)])
+    return page[-1].key if len(found) >= _PAGE or len(page) < len(found) else None
 
 
 def _prefixes(address: Address) -> Iterator[str]:

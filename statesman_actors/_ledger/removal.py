@@ -6,13 +6,13 @@ Each deletion leaves a note, so this work follows what was deleted and not the s
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from .._model import keys
-from .._model.flags import VACANT
+from .._model.flags import VACANT, VOID
 from .._model.records import Address, Cell, Floor, Record, floor_in
 from .._model.times import FOREVER, micros
 from ..providers.protocol import Damaged, Reader, Writer, sound_heads
@@ -30,7 +30,7 @@ class Note(NamedTuple):
     """Some deletions of one state. Its key ends with the position of the last."""
 
     time: int
-    asked_at: int  # the position of the last one that was no expiry, or 0
+    asked_at: int  # the position of the last that was no expiry or hid an invalidation, or 0
     deleted: list[tuple[str, int]]  # each partition, and the revision of its deletion
 
 
@@ -47,10 +47,14 @@ def note(tx: Writer, deletions: Sequence[Record]) -> None:
         for start in range(0, len(records), _IN_A_NOTE):
             some = records[start : start + _IN_A_NOTE]
             deleted = [(record.address[2], record.revision) for record in some]
-            content = Note(some[-1].written_at, max(r.deleted_at for r in some), deleted)
+            content = Note(some[-1].written_at, max(map(_asked_at, some)), deleted)
             cells.append(catalog.cell(_key(*state, some[-1].position), content))
     asked = (record.address for record in deletions if record.deleted_at)
     tx.put(cells + [Cell(claims.load_lease(address), None) for address in asked])
+
+
+def _asked_at(deletion: Record) -> int:
+    return deletion.position if deletion.flags & VOID else deletion.deleted_at
 
 
 def _key(root: str, path: str, position: int) -> str:
@@ -68,6 +72,12 @@ def pending(tx: Reader, root: str) -> bool:
 def floor_of(tx: Reader, root: str, path: str) -> Floor:
     found = catalog.get(tx, keys.key(keys.FLOOR, root, path))
     return Floor() if found is None else floor_in(found)
+
+
+def last_removed(tx: Reader, root: str, paths: Iterable[str]) -> int:
+    """The position of the last deletion in those states whose partition has lost its rows."""
+    floors = tx.cells([keys.key(keys.FLOOR, root, path) for path in paths])
+    return max((floor_in(found).position for found in floors), default=0)
 
 
 def step(draft: Draft, root: str, delays: Mapping[str, int], upto: int) -> Progress:
@@ -118,21 +128,20 @@ def _remove(draft: Draft, root: str, path: str, notes: Mapping[Cell, Note]) -> N
     erasure.forget(tx, rowless)
     # One that has been made again loses only its earlier life.
     first_kept = [(a, deleted[a] + 1) for a, head in newer.items() if not head.flags & VACANT]
+    floor = floor_of(tx, root, path)
+    # Also for one that was made again, since a load has to know of it if that expires too.
+    raised = floor._replace(asked_at=max(floor.asked_at, *(n.asked_at for n in notes.values())))
     if rowless and tx.remove(rowless):
-        floor = floor_of(tx, root, path)
-        raised = Floor(
-            max(floor.revision, *(deleted[address] for address in rowless)),
-            last,
-            max(floor.asked_at, *(found.asked_at for found in notes.values())),
-            draft.tip.time,
-        )
-        tx.put([catalog.cell(keys.key(keys.FLOOR, root, path), raised)])
+        highest = max(floor.revision, *(deleted[address] for address in rowless))
+        raised = Floor(highest, last, raised.asked_at, draft.tip.time)
         tx.put([catalog.cell(keys.REMOVED, draft.use_up_position())])
         prune.note_gap(tx, root, path, last)
         if (epoch := catalog.get(tx, claims.epoch_key(root, path))) is not None:
             tx.put([claims.without_names(epoch, {address[2] for address in rowless})])
     else:
         first_kept += [(address, deleted[address]) for address in rowless]
+    if raised != floor:
+        tx.put([catalog.cell(keys.key(keys.FLOOR, root, path), raised)])
     if first_kept:
         prune.trim(tx, first_kept)
     tx.put([Cell(cell.key, None) for cell in notes])

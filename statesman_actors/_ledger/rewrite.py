@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from .._model.declarations import State
 from .._model.records import (
-    DELETED,
     ERASED,
     REVERTED,
     Address,
@@ -18,8 +17,8 @@ from .._model.records import (
     invalidation,
     successor,
 )
-from .._model.status import Status, fresh_until
-from .._model.times import or_none
+from .._model.status import Status, fresh_until, is_gone
+from .._model.times import FOREVER, or_none
 from ..providers.paging import first_page, pages
 from . import catalog, claims, prune, window
 from .draft import Draft
@@ -44,10 +43,12 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
     for path in retentions:
         past.check(path, f"{root}:{path}", changed.values())
         past.check_removals(root, path, f"{root}:{path}", changed.values())
-    empty = [(head.address, 0) for head in changed.values() if not head.size]
-    for some in pages(empty, _PAGE, lambda _: 0):
-        for deleted in (head for head in tx.heads(some) if head.operation == DELETED):
-            del changed[deleted.address]  # nothing brings it back
+    lifetimes = {state.path: state._values.kept_for for state in states}
+    unsure = [h for h in changed.values() if not h.size or lifetimes[h.address[1]] < FOREVER]
+    for page in pages(unsure, _PAGE):
+        for found in tx.heads([(head.address, 0) for head in page]):
+            if is_gone(found, lifetimes[found.address[1]], now):
+                del changed[found.address]  # nothing brings it back
     rest = len(changed)
     for page in pages(sorted(changed.values()), _PAGE):
         records = []
@@ -70,15 +71,19 @@ def start_invalidation(draft: Draft, root: str, path: str, prefix: str | claims.
 
 
 def invalidate_page(
-    draft: Draft, root: str, path: str, prefix: str, after: str | None, now: int, head_only: bool
+    draft: Draft,
+    where: tuple[str, str, str],
+    after: str | None,
+    now: int,
+    kept_for: int,
+    head_only: bool,
 ) -> str | None:
     """Invalidate the next partitions that match. Returns where to go on, or `None` at the end."""
-    found = draft.tx.partitions(root, path, prefix, after, _PAGE)
+    found = draft.tx.partitions(*where, after, _PAGE)
     page = first_page(found, _PAGE)
     heads = draft.tx.heads([(head.address, 0) for head in page])
-    invalidate(
-        draft, [h for h in heads if h.status in (Status.READY, Status.FAULTED)], now, head_only
-    )
+    valid = (head for head in heads if head.status in (Status.READY, Status.FAULTED))
+    invalidate(draft, [head for head in valid if not is_gone(head, kept_for, now)], now, head_only)
     return page[-1].address[2] if len(found) == _PAGE or len(page) < len(found) else None
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from .flags import CARRIED, EXPIRED, FIRED, FIRST, VACANT, VOID
+from .flags import CARRIED, EXPIRED, FIRED, FIRST, STILL_GONE, VACANT, VOID
 from .status import DELETED as DELETED
 from .status import Status, committed_status, value_time
 
@@ -120,10 +120,12 @@ def successor(base: Record, operation: int, now: int, content: Record | None = N
         record.fresh_until, record.due = content.fresh_until, content.due
         record.fired, record.value_at = content.fired, value_time(content)
     if content is not None:
-        flags = content.flags & ~(FIRST | EXPIRED | VACANT)
+        flags = 0 if content.operation == DELETED else content.flags & ~(FIRST | STILL_GONE)
         record.flags = flags + CARRIED if content is base else flags % CARRIED
     if base.operation == DELETED and operation != DELETED:
         record.flags |= FIRST
+    if content is base and (base.operation == DELETED or base.flags & STILL_GONE):
+        record.flags |= STILL_GONE
     return record
 
 
@@ -137,7 +139,10 @@ def invalidation(base: Record, now: int) -> Record:
 
 
 def deletion(head: Record | Extent, now: int, *, expired: bool = False) -> Record:
+    """An expiry keeps the mark of an invalidation, which a load in flight has yet to see."""
     offset, flags = head.offset + head.size, EXPIRED if expired else 0
+    if expired and isinstance(head, Record):
+        flags |= head.flags & VOID
     return Record(head.address, head.revision + 1, DELETED, now, offset, flags=flags)
 
 
@@ -146,7 +151,7 @@ class Floor(NamedTuple):
 
     revision: int = 0  # the highest that any had
     position: int = 0  # of the last deletion among them
-    asked_at: int = 0  # the position of the last that was no expiry
+    asked_at: int = 0  # the position of the last that was no expiry, or hid an invalidation
     time: int = 0
 
 

@@ -62,7 +62,8 @@ class Rewrites:
         def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
             if after is None:
                 rewrite.start_invalidation(draft, *where)
-            return rewrite.invalidate_page(draft, *where, after, draft.now, sensitive), 0
+            kept_for = state.values.kept_for
+            return rewrite.invalidate_page(draft, where, after, draft.now, kept_for, sensitive), 0
 
         await self._in_pages(state, prefix, page)
 

@@ -175,6 +175,7 @@ class Supervisor:
         self.checker.position_seen.listen(tail.advance)
         self.storage.in_doubt.listen(tail.doubt)
         self.storage.in_doubt.listen(timers.look_again)
+        self.storage.in_doubt.listen(pruner.expect_removals)
         self.rewrites.rewritten.listen(timers.look_again)
         self.rewrites.rewritten.listen(pruner.look_again)
         self.rewrites.deleted.listen(pruner.expect_removals)

@@ -7,14 +7,15 @@ from functools import partial
 
 import trio
 
+from ..._ledger import removal
 from ..._ledger.session import Trouble
 from ..._model import keys
 from ..._model.errors import StatesmanError
-from ..._model.records import Cell
+from ..._model.records import Cell, Extent, Tip
 from ..._model.times import backoff
 from ..._model.values import Values
 from ...providers.brief import brief
-from ...providers.protocol import Damaged
+from ...providers.protocol import Damaged, Reader
 from ..commits.committer import Committed
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
@@ -105,11 +106,17 @@ class Tail:
 
     async def _watched_and_changed(self, position: int, foreign: int) -> list[Partition]:
         """Go by the log or by the watched partitions, whichever has less to look through."""
-        after, root = self._caught_up, self._lifetime.name
-        if len(self._watched) <= max(_FEW, position - after):
+        after, root, touched = self._caught_up, self._lifetime.name, None
+
+        def read(tx: Reader, _: Tip) -> list[tuple[Extent, int]] | None:
+            if removal.last_removed(tx, root, self._values) > after:
+                return None  # the log no longer names a partition that was deleted since
+            return tx.touched(after, position, root)
+
+        if len(self._watched) > max(_FEW, position - after):
+            touched = await self._storage.read_at_tip(brief(read, position - after))
+        if touched is None:
             return [partition for partition in self._watched if partition.checked < foreign]
-        read = brief(lambda tx, _: tx.touched(after, position, root), position - after)
-        touched = await self._storage.read_at_tip(read)
         found = (self._watched.at(head.address) for head, _ in touched)
         return [partition for partition in found if partition and partition.checked < foreign]
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
-from ..._model.flags import VACANT
+from ..._model.flags import EXPIRED, STILL_GONE, VACANT
 from ..._model.heads import Head
-from ..._model.records import DELETED, Cell
+from ..._model.records import DELETED, Cell, Record
 from ..._model.status import Status
 from ..partition import Partition
 from ..waiting import Sleeper
@@ -121,18 +121,23 @@ class Load:
         """Whether a write since its loader started has to win over its result.
 
         Only a value that cannot be had again is stored over an invalidation, never a `fault`.
-        A partition without rows shows only that some partition was deleted. It was not this one if
-        the load still has its lease, which a deletion ends, or if this root would have seen it.
+        An expiry does not, nor does the removal of another partition. But either may hide a write.
         """
         assert self.base is not None
-        partition, record = self.partition, head.record
-        if head.revision == self.base.revision:
+        partition, record, base = self.partition, head.record, self.base.record
+        if record.revision == base.revision:
             return False
-        if record.operation != DELETED:
-            return fault or partition.values.repeatable or record.replaced_at > self.base.revision
-        alone = self.holder is None and not partition.values.repeatable
-        unclear = record.flags & VACANT and (leased or alone)
-        return (partition.deleted_at if unclear else record.deleted_at) > self._checked
+        repeatable, vacant = partition.values.repeatable, record.flags & VACANT
+        if (repeatable or fault) and not vacant:
+            return not _is_expiry_of(base, record)
+        if record.operation != DELETED and not record.flags & STILL_GONE:
+            return record.replaced_at > base.revision
+        # A deletion ends the lease. Where no other process writes, this root has seen it.
+        if not repeatable and (leased or self.holder is None):
+            return partition.deleted_at > self._checked
+        if vacant:
+            return record.deleted_at > self._checked
+        return record.replaced_at > base.revision and not _is_expiry_of(base, record)
 
     def move_to(self, phase: Phase) -> None:
         assert phase in _TRANSITIONS[self.phase], f"{self.phase} cannot lead to {phase}"
@@ -198,3 +203,8 @@ class Load:
             return False
         for_watcher = record.status is Status.INVALIDATED and is_watched(self.partition)
         return not (self.waiters or for_watcher or self._asked_at >= record.replaced_at)
+
+
+def _is_expiry_of(base: Record, record: Record) -> bool:
+    expired = record.operation == DELETED and record.flags & EXPIRED
+    return bool(expired) and record.revision == base.revision + 1

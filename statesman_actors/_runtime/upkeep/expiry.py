@@ -44,6 +44,6 @@ class Expiry:
         return wake_at
 
     def _step(self, path: str, now: int, draft: Draft) -> tuple[Progress, list[Appended]]:
-        return deletion.expire_step(
-            draft, self._root, path, self.lifetimes[path], now
-        ), draft.unseen
+        now = min(now, draft.now)  # the clock may have been set back while it waited for the lock
+        progress = deletion.expire_step(draft, self._root, path, self.lifetimes[path], now)
+        return progress, draft.unseen
