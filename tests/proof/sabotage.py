@@ -15,16 +15,21 @@ from statesman_actors._ledger import (
     catalog,
     claims,
     cursors,
+    deletion,
     entries,
     lineage,
     prune,
     queue,
     receipts,
+    removal,
 )
+from statesman_actors._ledger.draft import Draft
+from statesman_actors._ledger.past import Past
 from statesman_actors._ledger.search import Search
 from statesman_actors._model import payloads
+from statesman_actors._model.flags import VACANT
 from statesman_actors._model.heads import Head
-from statesman_actors._model.records import Record
+from statesman_actors._model.records import DELETED, Floor, Record, tombstone
 from statesman_actors._runtime.actors.directory import Directory
 from statesman_actors._runtime.actors.mailbox import Mailbox
 from statesman_actors._runtime.changes.feed import Feed
@@ -40,6 +45,7 @@ from statesman_actors._runtime.upkeep.timers import Timers
 from statesman_actors._runtime.writes.lease import Holder
 from statesman_actors._runtime.writes.outbox import Outbox
 from statesman_actors._runtime.writes.transaction import Transaction
+from statesman_actors.providers.postgres import plans
 
 
 def _after(patch, cls, name, then):
@@ -219,6 +225,61 @@ def order_messages_by_the_senders_clock(patch):
         return original(self, timeless, step, revision, now)
 
     patch.setattr(Outbox, "of_step", of_step)
+
+
+def keep_no_floor(patch):
+    patch.setattr(removal, "Floor", lambda _=0, *rest: Floor(0, *rest))
+
+
+def let_plans_ignore_the_floor(patch):
+    patch.setattr(plans, "_GATE", plans._GATE.replace(plans._FLOOR, "NULL"))
+
+
+def remove_unannounced(patch):
+    """No root learns that it has to read its heads again."""
+    patch.setattr(Draft, "use_up_position", lambda self: self.tip.position)
+
+
+def remove_past_a_consumer(patch):
+    patch.setattr(removal, "cursors", types.SimpleNamespace(of_root=lambda *_: {}))
+
+
+def store_a_load_over_a_deletion(patch):
+    patch.setattr(claims, "undeleted", lambda *_: True)
+    patch.setattr(
+        "statesman_actors._runtime.loads.load._is_expiry_of", lambda _, r: r.operation == DELETED
+    )
+
+
+def store_a_load_over_a_removal(patch):
+    original = Load.overtaken_by
+
+    def overtaken_by(self, head, leased, **options):
+        return not head.record.flags & VACANT and original(self, head, leased, **options)
+
+    patch.setattr(Load, "overtaken_by", overtaken_by)
+
+
+def drop_a_load_for_any_removal(patch):
+    original = Load.overtaken_by
+
+    def overtaken_by(self, head, leased, **options):
+        removed = head.record.flags & VACANT and head.revision > self.base.revision
+        return removed or original(self, head, leased, **options)
+
+    patch.setattr(Load, "overtaken_by", overtaken_by)
+
+
+def expire_despite_a_later_write(patch):
+    patch.setattr(deletion, "is_gone", lambda *_: True)
+
+
+def forget_what_the_past_lacks(patch):
+    patch.setattr(Past, "check_removals", lambda *_: None)
+
+
+def leave_names_in_receipts(patch):
+    patch.setattr(receipts, "_nameless", tombstone)
 
 
 def skip_in_a_feed(patch):

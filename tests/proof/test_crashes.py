@@ -61,3 +61,16 @@ def test_every_message_and_result_is_applied_once_and_in_order(crashes, shared):
 def test_broken_actors_are_noticed(crashes, tmp_path, breakage, complaint):
     done = crashes(tmp_path / "ledger.db", "--kills", "12", "--sabotage", breakage, *ACTORS)
     assert re.search(f"^AssertionError: .*({complaint})", done.stderr, re.MULTILINE), done.stderr
+
+
+def test_nothing_comes_back_and_no_name_is_left(crashes, shared):
+    done = crashes(shared.location, "--kills", "8", "--churn")
+    assert done.returncode == 0, done.stderr
+    counts = ast.literal_eval(done.stdout)
+    assert counts["kills"] == 8
+    assert counts["lives"] > 0
+
+
+def test_a_revision_that_is_used_again_is_noticed(crashes, tmp_path):
+    done = crashes(tmp_path / "ledger.db", "--kills", "8", "--churn", "--sabotage", "keep_no_floor")
+    assert re.search("^AssertionError: .*is used again", done.stderr, re.MULTILINE), done.stderr

@@ -34,7 +34,7 @@ def test_random_histories_agree_with_the_model_and_cover_the_api():
     assert min(twists[twist] for twist in (*TWISTS, "noticed")) >= 20
     assert min(twists["shared a call"], twists["paused"]) >= 5
     assert twists["none"] >= 80
-    assert len(operations) == len(set(Operation) - {Operation.DELETED})
+    assert len(operations) == len(set(Operation) - {Operation.DELETED})  # see test_churn.py
     assert errors["NoneType"] > errors.total() / 2
     assert errors.keys() >= {
         "ClosedResourceError",

@@ -8,7 +8,7 @@ import pytest
 
 from tests.proof import places, sabotage
 
-from .killer import ACTORS, WRITES, Round
+from .killer import ACTORS, CHURN, WRITES, Round
 
 KILLS_PER_LEDGER = 20
 
@@ -30,9 +30,10 @@ def main():
     parser.add_argument("--location", help="an empty SQLite file or PostgreSQL schema to use")
     parser.add_argument("--sabotage", help="a function of sabotage.py to break the runtime with")
     parser.add_argument("--actors", action="store_true", help="send messages and run effects")
+    parser.add_argument("--churn", action="store_true", help="delete, expire and remove")
     parser.add_argument("--lease", type=float, help="seconds, to wait less for the killed")
     options = parser.parse_args()
-    workload = ACTORS if options.actors else WRITES
+    workload = ACTORS if options.actors else CHURN if options.churn else WRITES
     if options.actors:
         logging.disable(logging.WARNING)  # of the messages and effects that fail on purpose
     if options.lease:

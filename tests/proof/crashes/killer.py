@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import trio
 
-from . import actors
+from . import actors, churn
 from .audit import audit
 from .writer import Job, read_notes, write
 
@@ -29,6 +29,7 @@ class Workload(NamedTuple):
 
 WRITES = Workload(write, Job.named, audit)
 ACTORS = Workload(actors.write, actors.Job.named, actors.audit)
+CHURN = Workload(churn.write, churn.Job.named, churn.audit)
 
 
 class Writer:

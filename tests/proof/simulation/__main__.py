@@ -5,7 +5,14 @@ import sys
 import traceback
 
 from .history import Violation
-from .runner import simulate, simulate_actors, simulate_derived, simulate_indexes, trace
+from .runner import (
+    simulate,
+    simulate_actors,
+    simulate_churn,
+    simulate_derived,
+    simulate_indexes,
+    trace,
+)
 
 
 def main():
@@ -14,12 +21,14 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first of them")
     parser.add_argument("--trace", action="store_true", help="print all that happened")
     parser.add_argument("--actors", action="store_true", help="simulate messages and effects")
+    parser.add_argument("--churn", action="store_true", help="simulate deletion and expiry")
     parser.add_argument("--indexes", action="store_true", help="simulate searches")
     parser.add_argument("--derived", action="store_true", help="simulate derived states")
     options = parser.parse_args()
     run = simulate_actors if options.actors else simulate
     run = simulate_indexes if options.indexes else run
     run = simulate_derived if options.derived else run
+    run = simulate_churn if options.churn else run
     failed, calls, records = [], 0, 0
     for seed in range(options.first, options.first + options.seeds):
         try:

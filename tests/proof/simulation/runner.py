@@ -22,6 +22,8 @@ from . import derived
 from .actors.checks import Checks
 from .actors.world import ActorWorld
 from .answers import Answers
+from .churn import checks as churn
+from .churn.world import ChurnWorld
 from .clocks import check_written_at, current_clock, true_time
 from .declarations import check_declarations
 from .history import Violation, require
@@ -116,10 +118,10 @@ async def _main(world):
     await world.run()
 
 
-def play(world, seed):
+def play(world, seed, limits=()):
     clock = MockClock(autojump_threshold=0)
     with replayable(seed), contextlib.ExitStack() as stack:
-        for name, limit in TIGHT_LIMITS.items() if world.plan.tight else ():
+        for name, limit in [*(TIGHT_LIMITS.items() if world.plan.tight else ()), *limits]:
             stack.enter_context(mock.patch(f"statesman_actors.{name}", limit))
         if world.plan.skewed:  # the runtime looks out for jumps only when it sees no mock clock
             stack.enter_context(mock.patch.object(runtime_clock, "MockClock", type(None)))
@@ -186,6 +188,20 @@ def simulate_derived(seed):
     except Exception as error:
         error.world = world
         options = f"--derived --first {seed} --seeds 1 --trace"
+        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
+        raise
+    return world
+
+
+def simulate_churn(seed):
+    """The same for a run in which partitions are deleted, expire and are made again."""
+    world = ChurnWorld(seed)
+    try:
+        play(world, seed, world.limits.items())
+        churn.check(world)
+    except Exception as error:
+        error.world = world
+        options = f"--churn --first {seed} --seeds 1 --trace"
         error.add_note(f"Replay: python -m tests.proof.simulation {options}")
         raise
     return world

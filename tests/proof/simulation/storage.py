@@ -97,6 +97,12 @@ class Database(MemoryStore):
         self._trimmed += [record.position for record in self.records(older)]
         return super().trim(first_kept)
 
+    def remove(self, addresses):
+        self._trimmed += [
+            r.position for a in addresses for r in self._histories.get(a, {}).values()
+        ]
+        return super().remove(addresses)
+
     def keep_lock(self):
         self.keeping = self.plan.keeps_lock
         return self.keeping
