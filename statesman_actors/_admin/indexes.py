@@ -50,7 +50,7 @@ def find(
             if rank == UNKNOWN:
                 unsure.add(head.address)
             elif rank is not None:
-                matches.append((head.address, rank, (place_of(rank, head.address), head)))
+                matches.append((head, rank, (place_of(rank, head.address), head)))
         unsure.update(page.damaged)
         done = search.note(page, matches)
     found = search.results()

@@ -3,8 +3,7 @@
 It writes nothing and decodes nothing. Its caller takes turns: `read` a page from a snapshot, judge
 each head of it, `note` the matches. A head that has not changed since the list's cursor is found
 by its entries, which stand still. Every other is found in the log, which each turn follows to its
-end. So the answer is exact as of the last snapshot, however many it took. Only a search for all
-matches may still have one whose partition was deleted and removed meanwhile.
+end. So the answer is exact as of the last snapshot, however many it took.
 """
 
 from __future__ import annotations
@@ -15,9 +14,9 @@ from typing import Generic, NamedTuple, TypeVar
 from .._model import keys, ranks
 from .._model.indexing import UNKNOWN
 from .._model.queries import Query
-from .._model.records import Address, Record, Tip
+from .._model.records import Address, Floor, Record, Tip
 from ..providers.protocol import Damaged, Reader, sound_heads
-from . import entries
+from . import entries, removal
 from .entries import PAGE, Cursor
 
 T = TypeVar("T")
@@ -34,7 +33,7 @@ class Page(NamedTuple):
     names: list[str]  # the partitions that were asked for, with a sound head or not
     unknown: set[str]  # partitions whose entry says that their fields could not be read
     ranges: list[tuple[str, str]]  # of the keys that are still to be read
-    erased: object  # the last erasure and removal that the results have been checked against
+    floor: Floor  # of the state's removals
 
 
 def place_of(rank: str, address: Address) -> str:
@@ -63,17 +62,17 @@ class Search(Generic[T]):
         low, high = self._query.bounds()
         wanted = [(UNKNOWN, ranks.PAST_END), (max(low, self._after), high)]
         self._ranges = [(self._prefix + a, self._prefix + b) for a, b in wanted if a < b]
-        self._found: dict[str, tuple[str, T]] = {}
+        self._found: dict[str, tuple[str, int, T]] = {}  # each one's place, revision and result
         self._listed: int | None = None
         self._seen = self._entries_read = 0
         self._behind: int | None = None
         self._scale, self._span = 1, 2 * PAGE
-        self._erased: object = None
+        self._floor = Floor()
         self._horizon: str | None = None  # results from this place on were dropped to save memory
 
     def read(self, tx: Reader, tip: Tip) -> Page:
         """It changes nothing, so it may be run again."""
-        basis, erased = entries.basis(tx, *self._state), self._erased
+        basis, floor = entries.basis(tx, *self._state), removal.floor_of(tx, *self._state)
         listed = entries.position(basis.cursors.get(self._query.list_name, Cursor()), self._known)
         seen = listed if self._listed is None else self._seen
         changed: list[Address] = []
@@ -86,14 +85,20 @@ class Search(Generic[T]):
             ranges, found = self._next_entries(tx)
             named = [entry.partition for entry in found]
             unknown = {entry.partition for entry in found if entry.rank == UNKNOWN}
-            if self._limit is not None and erased != basis.erased:
-                # A partition that is removed leaves nothing in the log to say so.
-                named, erased = [*named, *self._found], basis.erased
+        if floor != self._floor and floor.position > self._seen:
+            changed += self._moved(tx)  # a deletion has left the log before it was followed
         addresses = dict.fromkeys([*changed, *((*self._state, name) for name in named)], 0)
         damaged: dict[Address, Damaged] = {}
         records = sound_heads(tx, list(addresses.items()), damaged) if addresses else []
         names = [address[2] for address in addresses]
-        return Page(listed, tip.position, seen, records, damaged, names, unknown, ranges, erased)
+        return Page(listed, tip.position, seen, records, damaged, names, unknown, ranges, floor)
+
+    def _moved(self, tx: Reader) -> list[Address]:
+        """The results whose heads are no longer those that matched."""
+        known = [((*self._state, name), found[1]) for name, found in self._found.items()]
+        damaged: dict[Address, Damaged] = {}
+        heads = sound_heads(tx, known, damaged) if known else []
+        return [*(head.address for head in heads), *damaged]
 
     def _next_entries(self, tx: Reader) -> tuple[list[tuple[str, str]], list[entries.Entry]]:
         """Unknown heads come first, since their entries may move with no record in the log."""
@@ -104,7 +109,7 @@ class Search(Generic[T]):
         last = found[limit - 1].key
         return [(max(low, last), high) for low, high in self._ranges if last < high], found[:limit]
 
-    def note(self, page: Page, matches: Iterable[tuple[Address, str, T]]) -> bool:
+    def note(self, page: Page, matches: Iterable[tuple[Record, str, T]]) -> bool:
         """Take the page's heads that match, each with its rank. Returns whether that is all."""
         if self._listed is not None and page.listed < self._listed:  # the list is being removed
             self._start_again()
@@ -115,10 +120,10 @@ class Search(Generic[T]):
         self._span = max(PAGE, passed * (2 if len(page.names) <= PAGE // 2 else 1))
         for name in page.names:
             self._found.pop(name, None)
-        for address, rank, result in matches:
-            if (place := place_of(rank, address)) > self._after:
-                self._found[address[2]] = place, result
-        self._seen, self._ranges, self._erased = page.seen, page.ranges, page.erased
+        for head, rank, result in matches:
+            if (place := place_of(rank, head.address)) > self._after:
+                self._found[head.address[2]] = place, head.revision, result
+        self._seen, self._ranges, self._floor = page.seen, page.ranges, page.floor
         self._entries_read += len(page.names)
         self._drop_the_furthest()
         return self._has_followed(page.tip - page.seen) and self._has_enough()
@@ -141,7 +146,7 @@ class Search(Generic[T]):
             return not self._ranges
         read_to = self._ranges[0][0].removeprefix(self._prefix) if self._ranges else ranks.PAST_ALL
         horizon = self._horizon or ranks.PAST_ALL
-        sure = sum(place <= read_to and place < horizon for place, _ in self._found.values())
+        sure = sum(place <= read_to and place < horizon for place, _, _ in self._found.values())
         if sure >= self._limit or (not self._ranges and self._horizon is None):
             return True
         if read_to >= horizon:  # so many have stopped matching that the dropped ones are needed
@@ -154,4 +159,4 @@ class Search(Generic[T]):
 
     def results(self) -> list[T]:
         ordered = sorted(self._found.values(), key=lambda found: found[0])
-        return [result for _, result in ordered[: self._limit]]
+        return [result for _, _, result in ordered[: self._limit]]

@@ -10,7 +10,7 @@ from .._ledger import entries
 from .._ledger.search import Page, Search, place_of
 from .._model.heads import Head
 from .._model.queries import Query
-from .._model.records import Address, Record, Tip
+from .._model.records import Record, Tip
 from .._model.snapshots import Snapshot
 from .._model.status import is_gone
 from ..providers.paging import first_page
@@ -125,7 +125,7 @@ class Finder:
         page: Page,
         keeper: StateIndexes | None,
         result: Callable[[Record, Any, int], T],
-    ) -> list[tuple[Address, str, T]]:
+    ) -> list[tuple[Record, str, T]]:
         self._storage.note_damage(page.damaged)
         indexer, matches, now = state.indexer, [], self._now()
         there = (head for head in page.heads if not is_gone(head, state.values.kept_for, now))
@@ -135,7 +135,7 @@ class Finder:
             if keeper and rows is not None and address[2] in page.unknown:
                 keeper.list_again(address)
             if (rank := query.place(rows or (), address[2])) is not None:
-                matches.append((address, rank, result(record, value, now)))
+                matches.append((record, rank, result(record, value, now)))
             if count % _IN_ONE_TURN == 0:
                 await checkpoint()
         return matches

@@ -15,6 +15,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors._admin import indexes, stored
+from statesman_actors._ledger import search
 from statesman_actors.testing import FaultyProvider, settle
 from tests.finding.devices import NOON, Device, all_pages, device, devices, names, unindexed
 from tests.living.domain import Source, account, fill, opened
@@ -78,6 +79,29 @@ async def test_a_partition_that_is_removed_during_a_search_is_left_out(mock_cloc
             nursery.start_soon(remove)
             found = await root.find(state, {"tags": sa.Between()}, limit=2)
         assert [s.partition for s in found] == ["b"]
+
+
+async def test_a_partition_that_is_removed_during_a_count_is_left_out(
+    storage, mock_clock, monkeypatch
+):
+    monkeypatch.setattr(search, "PAGE", 2)
+    state, faulty = devices(["level"], initial=Device()), FaultyProvider(storage.provider())
+    async with opened(storage.twin(), state) as other, opened(faulty, state) as root:
+        await other.dispatch_many(state, [(name, Device()) for name in "abc"])
+        await settle(other)
+        await settle(root)
+        pause = faulty.pause("read", after=True)
+
+        async def replace_one():
+            await pause.reached.wait()
+            await other.handle(state, "a").delete()
+            await other.prune()
+            await other.handle(state, "d").set(Device())
+            pause.resume()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(replace_one)
+            assert await root.count(state, {"level": 0}) == 3  # there never were four
 
 
 async def test_only_stored_values_match_and_initial_does_not(provider):
@@ -278,3 +302,14 @@ async def test_invalidation_takes_a_prefix_and_a_where_together(provider):
         await root.invalidate(device, "a/", where={"level": sa.Between(100, None)})
         found = {s.value.level for s in await root.scan(device) if s.status == "invalidated"}
         assert found == set(range(100, 700, 2))
+
+
+async def test_invalidation_by_tag_does_not_put_off_expiry(provider, mock_clock):
+    state = devices(["tags"], expire_after=100)
+    async with opened(provider, state) as root:
+        await root.handle(state, "a").set(Device(tags=("t",)))
+        mock_clock.jump(60)
+        await root.invalidate(state, where={"tags": "t"})
+        assert await root.count(state, {"tags": "t"}) == 1
+        mock_clock.jump(41)
+        assert await root.count(state, {"tags": "t"}) == 0
