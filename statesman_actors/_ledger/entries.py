@@ -10,7 +10,7 @@ Each list has a cursor. Every head at or before it has the entries that it shoul
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -155,8 +155,7 @@ def store(
     cells = [Cell(keys.key(keys.LISTED, *state), _encode(cursors | moved).decode())]
     had = ranks_of(tx, [change.address for change in changes])
     for address, _, ranks in changes:
-        old = had.get(address, {})
-        cells += _replacing(address, old, old | {name: ranks.get(name, []) for name in moved})
+        cells += _replacing(address, had.get(address, {}), ranks, moved)
     tx.put(cells)
     return moved
 
@@ -164,7 +163,7 @@ def store(
 def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
     """Remove these partitions from every list."""
     had = ranks_of(tx, addresses)
-    if cells := [cell for address, old in had.items() for cell in _replacing(address, old, {})]:
+    if cells := [cell for a, old in had.items() for cell in _replacing(a, old, {}, old)]:
         tx.put(cells)
 
 
@@ -176,7 +175,7 @@ def remove_page(tx: Writer, state: tuple[str, str], name: str) -> bool:
     found, cursors = read(tx, *state, name, None, PAGE), basis(tx, *state).cursors
     cells = {entry.key: Cell(entry.key, None) for entry in found}
     for address, old in ranks_of(tx, {(*state, entry.partition) for entry in found}).items():
-        cells |= {cell.key: cell for cell in _replacing(address, old, old | {name: []})}
+        cells |= {cell.key: cell for cell in _replacing(address, old, {}, [name])}
     if name in cursors:
         cursors[name] = Cursor(0, cursors[name].changes + 1)
         tx.put([Cell(keys.key(keys.LISTED, *state), _encode(cursors).decode()), *cells.values()])
@@ -202,23 +201,35 @@ def _not_erased(tx: Reader, changes: Sequence[Change]) -> list[Change]:
     return [change for change in changes if change.address not in gone]
 
 
-def _replacing(address: Address, old: Ranks, new: Ranks) -> Iterator[Cell]:
+def _replacing(address: Address, old: Ranks, new: Ranks, names: Iterable[str]) -> list[Cell]:
+    """The cells that give a partition its `new` entries in these lists. The others stay."""
     root, path, partition = address
-    hashed = keys.hashed(*address)
-    before, after = (set(_entry_keys(root, path, hashed, ranks)) for ranks in (old, new))
-    if before != after:
-        yield from (Cell(key, None) for key in before - after)
-        yield from (Cell(key, _encode(partition).decode()) for key in after - before)
-        text = _encode({name: ranks for name, ranks in new.items() if ranks}).decode()
-        yield Cell(keys.key(keys.RANKS, root, path, hashed), text if after else None)
+    hashed, value = keys.subject(address), _encode(partition).decode()
+    cells, kept = [], dict(old)
+    for name in names:
+        before, after = set(kept.pop(name, ())), set(new.get(name, ()))
+        if after:
+            kept[name] = new[name]
+        for rank in before - after:
+            cells.append(Cell(_entry_key(root, path, name, rank, hashed), None))
+        for rank in after - before:
+            cells.append(Cell(_entry_key(root, path, name, rank, hashed), value))
+    if cells:
+        text = _encode(kept).decode() if kept else None
+        cells.append(Cell(keys.key(keys.RANKS, root, path, hashed), text))
+    return cells
+
+
+def _entry_key(root: str, path: str, name: str, rank: str, hashed: str) -> str:
+    return keys.SEPARATOR.join((keys.ENTRY, root, path, name, rank, hashed))
 
 
 def _entry_keys(root: str, path: str, hashed: str, ranks: Ranks) -> list[str]:
-    return [keys.key(keys.ENTRY, root, path, n, rank, hashed) for n in ranks for rank in ranks[n]]
+    return [_entry_key(root, path, n, rank, hashed) for n in ranks for rank in ranks[n]]
 
 
 def ranks_of(tx: Reader, addresses: Collection[Address]) -> dict[Address, Ranks]:
-    wanted = {keys.key(keys.RANKS, *a[:2], keys.hashed(*a)): a for a in addresses}
+    wanted = {keys.key(keys.RANKS, a[0], a[1], keys.subject(a)): a for a in addresses}
     return {wanted[c.key]: _ranks(_check(c)) for c in tx.cells(list(wanted))} if wanted else {}
 
 

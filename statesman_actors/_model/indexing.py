@@ -85,11 +85,11 @@ def rows_as_stored(index: Described, record: Record) -> list[Row] | None:
 
 
 def _rows(values: list[list[Any]]) -> list[Row]:
-    first, *rest = map(_ranks, values)
-    if not rest:
-        return [(rank,) for rank in first]
-    # A query may name only the first fields, so an empty one after those hides nothing.
-    return list(product(first, *(each or [ranks.NOTHING] for each in rest)))
+    fields = [_ranks(values[0])]
+    for each in values[1:]:
+        # A query may name only the first fields, so an empty one after those hides nothing.
+        fields.append(_ranks(each) or [ranks.NOTHING])
+    return list(product(*fields))
 
 
 def stored_fields(name: str, row: Row) -> str:

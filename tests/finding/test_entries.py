@@ -251,3 +251,16 @@ async def test_verify_finds_lost_entries_and_quotes_no_value(provider, lost, com
     problems = "\n".join((await sa.verify(provider)).problems)
     assert complaint in problems
     assert "zebra" not in problems
+
+
+async def test_a_displaced_writer_stores_no_entries_and_still_answers(shared, mock_clock):
+    async with opened(shared.provider(single_writer=True), by_level) as old:
+        await settle(old)
+        async with opened(shared.provider(single_writer=True), unindexed) as new:
+            await spread(new, unindexed, 5)
+            await settle(old)
+            assert await names(old, by_level, {"level": 3}) == ["d3"]
+            with pytest.raises(sa.StatesmanError, match="writer"):
+                await old.invalidate(by_level, where={"level": 3})
+            assert (await new.handle(unindexed, "d3").get()).status == "ready"
+            assert b'"entry' not in await exported(shared)

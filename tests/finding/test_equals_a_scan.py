@@ -114,7 +114,11 @@ def fresh(storage, request, tmp_path):
     return MemoryStorage() if storage.kind == "memory" else SharedStorage(tmp_path / "restored.db")
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    ("storage", "seed"),
+    [("memory", 0), ("memory", 1), ("sqlite", 0), ("sqlite", 1), ("postgres", 1)],
+    indirect=["storage"],
+)
 async def test_find_equals_a_scan(storage, seed, request, tmp_path, monkeypatch, mock_clock):
     if seed % 2:  # so that a short history fills many pages
         for module, name, value in [

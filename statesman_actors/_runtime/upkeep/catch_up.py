@@ -37,6 +37,15 @@ class _Page(NamedTuple):
     span: int = 0  # how many positions the next page should look through
 
 
+def _size_of_change(old: Ranks, new: Ranks, names: Collection[str]) -> int:
+    """At most how many entries of these lists are replaced. It is 0 only if none is."""
+    size = 0
+    for name in names:
+        if (before := old.get(name, [])) != (after := new.get(name, [])):
+            size += len(before) + len(after)
+    return size
+
+
 class CatchUp:
     """One call at a time.
 
@@ -129,13 +138,13 @@ class CatchUp:
         basis, positions, changes, cells = page.basis, page.positions, list[Change](), 0
         for count, head in enumerate(page.heads, 1):
             ranks = self._derive(head.record, positions)
-            if any(ranks.get(name, []) != head.ranks.get(name, []) for name in positions):
+            if size := _size_of_change(head.ranks, ranks, positions):
                 if cells >= _MOST_CELLS:
                     if (later := await self._store_part(basis, positions, changes)) is None:
                         return [basis.cursors.get(name, Cursor()).position for name in positions]
                     basis, changes, cells = later, [], 0
                 changes.append(Change(head.address, head.revision, ranks))
-                cells += sum(len(ranks.get(n, ())) + len(head.ranks.get(n, ())) for n in positions)
+                cells += size
             if count % _IN_ONE_TURN == 0:
                 await checkpoint()
         stored = {name: basis.cursors.get(name, Cursor()) for name in positions}
