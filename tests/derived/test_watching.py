@@ -167,3 +167,47 @@ async def test_a_watch_ends_when_the_root_closes(derive):
         sa.open_root("app", [number, pointer, parity], sa.MemoryProvider()) as root,
     ):
         await nursery.start(watch, root.handle(parity))
+
+
+async def test_an_input_that_is_invalidated_during_a_pause_is_loaded_when_that_ends(
+    autojump_clock, derive
+):
+    calls = []
+
+    async def load(load):
+        calls.append(load.partition)
+        if load.partition == "limited":
+            raise sa.RetryAfter(100)
+        return len(calls)
+
+    remote = sa.State("remote", int, partitioned=True, loader=load)
+
+    @derive()
+    async def tenfold(ctx):
+        return 10 * await ctx.get(remote, "a")
+
+    async with (
+        sa.open_root("app", [remote, tenfold], sa.MemoryProvider()) as root,
+        root.handle(tenfold).watch(),
+    ):
+        await settle(root)
+        await root.handle(remote, "limited").get()
+        await root.handle(remote, "a").invalidate()
+        await trio.sleep(99)
+        assert calls == ["a", "limited"]
+        await trio.sleep(2)
+        assert calls == ["a", "limited", "a"]
+        assert root.handle(tenfold).cached.value == 30
+
+
+async def test_a_displaced_writer_still_follows_its_inputs(shared, derive):
+    parity = parity_of(derive)
+    async with (
+        sa.open_root("app", [number, pointer, parity], shared.provider(single_writer=True)) as old,
+        sa.open_root("app", [number, pointer], shared.provider(single_writer=True)) as new,
+    ):
+        await put(new, a=1)
+        async with old.handle(parity).watch() as changes:
+            assert (await anext(changes)).value == 1
+            await put(new, a=2)
+            assert (await anext(changes)).value == 0

@@ -144,13 +144,13 @@ class Followers:
                 observer = partial(self._wake_all, followers)
                 self._dependants[partition] = observer, followers
                 partition.add_observer(observer)
-                self._audiences.join(partition, watching=False)
+                self._audiences.join(partition, watching=True)
             self._dependants[partition][1][follower] = None
         for partition in before - follower.inputs:
             del self._dependants[partition][1][follower]
             if not self._dependants[partition][1]:
                 partition.remove_observer(self._dependants.pop(partition)[0])
-                self._audiences.leave(partition, watching=False)
+                self._audiences.leave(partition, watching=True)
 
     def _wake_all(self, followers: _Group, _: Head) -> None:
         for follower in followers:
