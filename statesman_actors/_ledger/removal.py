@@ -69,6 +69,11 @@ def pending(tx: Reader, root: str) -> bool:
     return bool(tx.scan(keys.key(keys.GONE, root, ""), None, 1))
 
 
+def last_position(tx: Reader) -> int:
+    """The position that the namespace's last removal used up, or 0."""
+    return int(catalog.content(catalog.get(tx, keys.REMOVED), 0))
+
+
 def floor_of(tx: Reader, root: str, path: str) -> Floor:
     found = catalog.get(tx, keys.key(keys.FLOOR, root, path))
     return Floor() if found is None else floor_in(found)

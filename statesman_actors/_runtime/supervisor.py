@@ -151,7 +151,7 @@ class Supervisor:
         )
 
         self.nodes = nodes = Nodes(name, derived, settings.idle_timeout, settings.max_active)
-        sources = Sources(checker, waiters, directory, now, lambda: tail.erasures)
+        sources = Sources(checker, waiters, directory, storage, now, lambda: tail.erasures)
         self._evaluator = evaluator = Evaluator(nodes, states, sources, telemetry.failures)
         self.derived_readers = Readers(
             nodes, evaluator, checker, scheduler, directory, lifetime, now

@@ -11,6 +11,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._runtime.derived import view
 from statesman_actors.testing import settle
 from tests.derived import formulas
 from tests.derived.domain import or_else, together, value
@@ -56,8 +57,15 @@ async def checking(storage, max_active):
     assert totals == {0}, "compute saw half of a transaction"
 
 
-@pytest.mark.parametrize(("seed", "max_active"), [(0, 100), (1, 100), (2, 2)])
-async def test_it_equals_computing_it_now(storage, mock_clock, seed, max_active):
+@pytest.mark.parametrize(
+    ("storage", "seed"),
+    [*(("memory", seed) for seed in range(3)), ("sqlite", 1), ("sqlite", 2), ("postgres", 1)],
+    indirect=["storage"],
+)
+async def test_it_equals_computing_it_now(storage, mock_clock, monkeypatch, seed):
+    max_active = 2 if seed == 2 else 100
+    if seed == 1:  # so that a few inputs are treated as many would be
+        monkeypatch.setattr(view, "_FEW", -100)
     rng, mock_clock.rate = random.Random(seed), 1
     async with checking(storage, max_active) as check:
         watched = check.root.handle(check.states["chain"], "a")

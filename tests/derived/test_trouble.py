@@ -330,3 +330,22 @@ async def test_a_missing_input_that_is_read_in_a_nursery_is_no_failure_of_comput
         assert (derive.calls["total"], caplog.text) == (1, "")
         await put(root, b=2, c=3)
         assert await value(root, total) == 6
+
+
+async def test_a_secret_stays_out_of_the_fault_of_a_result_that_rests_on_it(derive, caplog):
+    token = sa.State("token", str, sensitive=True)
+
+    @derive(str)
+    async def inner(ctx):
+        raise ValueError(await ctx.get(token))
+
+    @derive(str)
+    async def outer(ctx):
+        return await ctx.get(inner)
+
+    async with opened(token, inner, outer) as root:
+        await root.handle(token).set("hunter2")
+        shown = await root.handle(outer).get()
+        with pytest.raises(sa.StateUnavailableError) as caught:
+            _ = shown.value
+        assert "hunter2" not in f"{shown!r} {caught.value} {caplog.text} {await root.health()!r}"

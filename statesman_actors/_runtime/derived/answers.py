@@ -72,13 +72,17 @@ class Answer:
         return Head(self._values, snapshot._record).show(snapshot.status)
 
 
+def expiry_of(head: Head, now: int) -> int:
+    """When a head that is still there will expire."""
+    kept_for = head.values.kept_for
+    return FOREVER if kept_for >= FOREVER or head.gone(now) else value_time(head.record) + kept_for
+
+
 def stored_answer(
     partition: Partition, head: Head, shown: Snapshot[Any], now: int, *, outdated: bool = False
 ) -> Answer:
     """The answer of a partition that has this head. An `outdated` snapshot is of an earlier one."""
-    values, expires = partition.values, FOREVER
-    if values.kept_for < FOREVER and not head.gone(now):
-        expires = value_time(head.record) + values.kept_for
+    values, expires = partition.values, expiry_of(head, now)
     if head.fresh(now):
         until = head.sure_until
     elif head.record.operation != DELETED and head.at(now) is not head:

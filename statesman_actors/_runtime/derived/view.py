@@ -13,21 +13,26 @@ from typing import Any, NamedTuple
 
 import trio
 
+from ..._ledger import removal
 from ..._model import reads
 from ..._model.heads import Head
 from ..._model.policies import Read
-from ..._model.records import Address, describe
+from ..._model.records import Address, Tip, describe
 from ..._model.snapshots import Snapshot
 from ..._model.status import Status
+from ..._model.times import FOREVER
+from ...providers.protocol import Reader
 from ..actors.directory import Directory
 from ..heads import HeadChecker
 from ..loads.cycles import Party, waiting_for
 from ..loads.waiters import Waiters
 from ..partition import Partition
+from ..storage import Storage
 from ..waiting import checkpoint, own_copy
-from .answers import Answer, Moment, Result, stored_answer
+from .answers import Answer, Moment, Result, expiry_of, stored_answer
 
 _MOST_LOADS = 2  # of one input in one evaluation, so that a stream of invalidations cannot hang it
+_FEW = 32  # inputs, which are as quickly looked at again as the log is
 
 
 class Abandoned(BaseException):
@@ -40,6 +45,7 @@ class Sources(NamedTuple):
     checker: HeadChecker
     waiters: Waiters
     directory: Directory
+    storage: Storage
     now: Callable[[], int]
     erasures: Callable[[], int]
 
@@ -51,6 +57,8 @@ class View:
         self._sources, self._passive = sources, passive
         self.moment = Moment(-1, sources.now(), sources.erasures())
         self._heads: dict[Partition, Head] = {}
+        self._addresses: set[Address] = set()  # of those
+        self._expires = FOREVER  # when the first of them does
         self._damaged: dict[Address, Exception] = {}
         self._wanted: dict[Partition, int] = {}  # the least revision that will do
         self._fetched: trio.Event | None = None  # while a task reads for all
@@ -153,18 +161,54 @@ class View:
         _, found = await self._look([partition for partition in asked if partition not in heads])
         if any(head.record.position > position for head in found.values()):
             return False
-        heads.update(found)
+        self._hold(found)
         return True
+
+    def _hold(self, found: dict[Partition, Head]) -> None:
+        self._heads.update(found)
+        for partition, head in found.items():
+            self._addresses.add(partition.address)
+            self._expires = min(self._expires, expiry_of(head, self.moment.time))
 
     async def _move_forward(self, asked: Collection[Partition]) -> None:
         erasures = self._sources.erasures()
-        position, found = await self._look({*self._heads, *asked})
-        before, then, now = self._heads, self.moment.time, self._sources.now()
-        self._heads, self.moment = found, Moment(position, now, erasures)
-        self.overtaken |= any(
-            p not in found or found[p].at(now).revision != before[p].at(then).revision
-            for p in (() if self.overtaken else self._used)
-        )
+        if len(self._heads) > _FEW + len(asked):
+            # Every load moves the view, so looking at all inputs each time would be quadratic.
+            position, found = await self._look(asked)
+            if len(found) == len(asked) and await self._others_unwritten(asked):
+                now = self._sources.now()
+                if self.moment.time <= now < self._expires:
+                    self._move_to(Moment(position, now, erasures), asked, found)
+                    return
+        looked_at = {*self._heads, *asked}
+        position, found = await self._look(looked_at)
+        self._expires = FOREVER
+        self._move_to(Moment(position, self._sources.now(), erasures), looked_at, found)
+
+    def _move_to(
+        self, moment: Moment, looked_at: Collection[Partition], found: dict[Partition, Head]
+    ) -> None:
+        then, now, self.moment = self.moment.time, moment.time, moment
+        for partition in looked_at:
+            before, head = self._heads.pop(partition, None), found.get(partition)
+            if partition in self._used and not self.overtaken:
+                assert before is not None
+                self.overtaken = head is None or head.at(now).revision != before.at(then).revision
+        self._hold(found)
+
+    async def _others_unwritten(self, asked: Collection[Partition]) -> bool:
+        """Whether a short log since the view's position shows that no other input has changed."""
+        since, most = self.moment.position, len(self._heads)
+        root = next(iter(asked)).address[0]
+
+        def written(tx: Reader, tip: Tip) -> set[Address] | None:
+            # A partition that is removed leaves nothing in the log to say so.
+            if tip.position - since > most or removal.last_position(tx) > since:
+                return None
+            return {head.address for head, _ in tx.touched(since, tip.position, root)}
+
+        found = await self._sources.storage.read_at_tip(written)
+        return found is not None and self._addresses.isdisjoint(found - {p.address for p in asked})
 
     async def _look(self, partitions: Collection[Partition]) -> tuple[int, dict[Partition, Head]]:
         if not partitions:
