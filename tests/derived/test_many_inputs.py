@@ -1,9 +1,11 @@
 """A `compute` that loads many inputs in turn. Each load moves the position at which it reads."""
 
 import pytest
+import trio
 
 import statesman_actors as sa
 from statesman_actors._runtime.heads import HeadChecker
+from statesman_actors._runtime.upkeep.expiry import Expiry
 from statesman_actors.testing import settle
 from tests.derived.domain import or_else, value
 from tests.living.domain import opened
@@ -35,7 +37,9 @@ async def test_each_is_looked_at_a_few_times(monkeypatch, derive):
 
 
 @pytest.mark.parametrize("change", ["write", "removal", "expiry"])
-async def test_a_change_of_an_early_one_is_not_missed(storage, mock_clock, derive, change):
+async def test_a_change_of_an_early_one_is_not_missed(
+    storage, mock_clock, monkeypatch, derive, change
+):
     async def load(load):
         if load.partition == "39":
             handle = other.handle(early, "a")
@@ -44,7 +48,8 @@ async def test_a_change_of_an_early_one_is_not_missed(storage, mock_clock, deriv
             elif change == "removal":
                 await handle.delete()
                 await other.prune()
-            else:
+            else:  # with no deletion, which the log would show
+                monkeypatch.setattr(Expiry, "delete_expired", lambda *_: trio.sleep_forever())
                 mock_clock.jump(20)
         return 0
 
