@@ -32,6 +32,7 @@ class Query(NamedTuple):
     list_name: str
     equal: Row
     within: tuple[str, str] | None = None
+    by_partition: bool = False  # `equal` has every field, so only the partition orders results
 
     def bounds(self) -> tuple[str, str]:
         """Every entry that matches lies between these. Some others may, too."""
@@ -51,6 +52,15 @@ class Query(NamedTuple):
         ]
         return entry_ranks(self.list_name, matching, partition)[0] if matching else None
 
+    def place_by_partition(self, partition: str) -> str:
+        """The rank that a partition has if it matches, whatever it holds now."""
+        if not self.by_partition:
+            raise TypeError(
+                "after must be the last Snapshot of the page before. Its partition will do only "
+                "if where gives one value for every field of an index"
+            )
+        return entry_ranks(self.list_name, [self.equal], partition)[0]
+
 
 def plan(path: str, lists: Mapping[str, Described], where: object) -> Query:
     """Choose the shortest index that starts with the fields of `where`. No error quotes a value."""
@@ -66,7 +76,7 @@ def plan(path: str, lists: Mapping[str, Described], where: object) -> Query:
         if {f.name for f in fields} == set(where) and ranged in ([], [fields[-1].name]):
             equal = tuple(_rank(path, f, where[f.name]) for f in fields if f.name not in ranged)
             within = _within(path, fields[-1], where[ranged[0]]) if ranged else None
-            return Query(name, equal, within)
+            return Query(name, equal, within, len(equal) == len(index.fields))
     needed = written((*(name for name in where if name not in ranged), *ranged))
     declared = ", ".join(written(index.fields) for index in lists.values()) or "none"
     raise ValueError(

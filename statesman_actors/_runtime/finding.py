@@ -64,9 +64,9 @@ class Finder:
         return found
 
     async def find(
-        self, state: OpenState, query: Query, after: Snapshot[Any] | None, limit: int
+        self, state: OpenState, query: Query, after: str | Snapshot[Any] | None, limit: int
     ) -> list[Snapshot[Any]]:
-        start = None if after is None else self._place(state, query, after._record)
+        start = None if after is None else self._place(state, query, after)
         if not limit:
             await checkpoint()
             return []
@@ -83,8 +83,12 @@ class Finder:
         search = await self._search(state, query, None, None, lambda head, *_: head.address[2])
         return search.results()
 
-    def _place(self, state: OpenState, query: Query, record: Record) -> str:
+    def _place(self, state: OpenState, query: Query, after: str | Snapshot[Any]) -> str:
         """A snapshot holds its record, so its place is known whatever has become of it since."""
+        if isinstance(after, str):
+            address = self._lifetime.name, state.path, after
+            return place_of(query.place_by_partition(after), address)
+        record = after._record
         indexer, address = state.indexer, record.address
         if address[:2] == (self._lifetime.name, state.path):
             rows = indexer.rows(query.list_name, record, indexer.decode(record))

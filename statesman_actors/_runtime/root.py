@@ -173,19 +173,17 @@ class Root:
         state: State[T],
         where: Mapping[str, object],
         *,
-        after: Snapshot[T] | None = None,
+        after: str | Snapshot[T] | None = None,
         limit: int = 1000,
     ) -> list[Snapshot[T]]:
         """A page of the heads whose stored values match, by an index's fields and then partition.
 
         It reflects every commit acknowledged before the call. `after` is the last one of the page
-        before.
+        before. Its partition will do if `where` gives one value for every field of an index.
         """
         found, query = self._query(state, where)
         if after is not None and not isinstance(after, Snapshot):
-            raise TypeError(
-                f"after must be the last Snapshot of the page before, not {type(after).__name__}"
-            )
+            after = checks.text(after, "after", shortest=0)
         return await self._supervisor.finder.find(found, query, after, checks.count(limit, "limit"))
 
     async def count(self, state: State[Any], where: Mapping[str, object]) -> int:

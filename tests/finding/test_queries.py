@@ -58,6 +58,25 @@ async def test_a_page_goes_on_from_a_snapshot_whose_partition_has_changed(provid
             await root.find(device, where, after="d1")
 
 
+@pytest.mark.parametrize("sensitive", [False, True])
+async def test_a_page_goes_on_from_a_partition_if_where_has_the_whole_index(provider, sensitive):
+    state = devices([("tags", "level")], initial=Device(), sensitive=sensitive)
+    async with opened(provider, state) as root:
+        await root.dispatch_many(
+            state, [(f"d{n}", Device(level=n % 2, tags=("a", "b"))) for n in range(8)]
+        )
+        await root.handle(state, "d3").delete()
+        await root.prune()
+        where = {"tags": "b", "level": 1}
+        for after, rest in [("", "157"), ("d1", "57"), ("d3", "57"), ("d6", "7"), ("d7", "")]:
+            found = await root.find(state, where, after=after)
+            assert [s.partition for s in found] == [f"d{n}" for n in rest]
+        with pytest.raises(TypeError, match="every field of an index"):
+            await root.find(state, {"tags": "b"}, after="d1")
+        with pytest.raises(TypeError, match="after"):
+            await root.find(state, where, after=1)
+
+
 async def test_a_partition_that_is_removed_during_a_search_is_left_out(mock_clock):
     storage = MemoryStorage()
     state, faulty = devices(["tags"]), FaultyProvider(storage.provider())
