@@ -1,6 +1,7 @@
 """Run the service and its flaky upstream on loopback, until Ctrl-C."""
 
 import argparse
+import os
 import signal
 from functools import partial
 
@@ -12,6 +13,7 @@ from starlette.applications import Starlette
 import statesman_actors as sa
 
 from .app import create_app
+from .credentials import MIN_PASSWORD
 from .upstream import Upstream
 
 
@@ -22,15 +24,16 @@ async def start(nursery: trio.Nursery, app: Starlette, port: int, stop: trio.Eve
     return urls[0]
 
 
-async def main(port: int, database: str) -> None:
+async def main(port: int, database: str, admin_password: str) -> None:
     upstream = Upstream({"acme": {"plan": "team", "seats": 25}}, fail_every=3)
     provider = sa.SQLiteProvider(database, retention=sa.Retention(revisions=100))
     stop = trio.Event()
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with trio.open_nursery() as nursery:
             upstream_url = await start(nursery, upstream.app(), 0, stop)
-            url = await start(nursery, create_app(provider, upstream_url), port, stop)
-            print(f"Try {url}/tenants/acme/settings", flush=True)
+            app = create_app(provider, upstream_url, admin_password)
+            url = await start(nursery, app, port, stop)
+            print(f"Listening on {url}", flush=True)
             await anext(signals)
             stop.set()
 
@@ -40,4 +43,7 @@ if __name__ == "__main__":
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--database", default="service.db")
     arguments = parser.parse_args()
-    trio.run(main, arguments.port, arguments.database)
+    password = os.environ.get("ADMIN_PASSWORD", "")
+    if len(password) < MIN_PASSWORD:
+        parser.error(f"set ADMIN_PASSWORD to a password of at least {MIN_PASSWORD} characters")
+    trio.run(main, arguments.port, arguments.database, password)
