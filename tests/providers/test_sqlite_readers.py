@@ -94,6 +94,17 @@ async def test_erases_do_not_each_wait_for_the_reader_and_finish_by_themselves(
     assert caplog.text.count("still holds erased bytes") == 1
 
 
+async def test_deletions_that_keep_meeting_readers_do_not_each_warn(path, caplog):
+    async with open_app(sa.SQLiteProvider(path)) as root:
+        for name in "ab":
+            await root.handle(note, name).set(SECRET)
+            with long_read(path):
+                await root.handle(note, name).delete()
+                assert holds_secret(path)
+            await until(lambda: not holds_secret(path))
+    assert caplog.text.count("still holds erased bytes") == 1
+
+
 @pytest.mark.parametrize("other", ["is open", "opens later"])
 async def test_another_writer_finishes_the_scrub_of_one_that_has_closed(path, other):
     async with contextlib.AsyncExitStack() as outer:

@@ -23,6 +23,7 @@ INTERVAL = 0.25
 """Seconds between the calls of `Upkeep.tend`."""
 
 _OVERDUE = 60  # seconds after which an unfinished scrub is a setback
+_WARN_EVERY = 60  # seconds; expiry erases all the time, and often meets another process
 _PROMPT_RETRIES = 3  # most readers are soon done, so the first retries come with the next commits
 _PAUSE_FACTOR = 50  # later ones pause for at least this many times as long as the last one took
 _LONGEST_PAUSE = 1.0
@@ -50,7 +51,8 @@ class Upkeep:
         self._retry_at = 0.0
         self._written_back = -1  # frames, as of the last checkpoint that was held back
         self._used = self._length = 0  # the WAL's bytes, as `_make_room` last saw them
-        self._warned = self._rescued = self._loss_logged = False
+        self._quiet_until = 0.0
+        self._rescued = self._loss_logged = False
 
     def before_erase(self) -> None:
         """Call this inside the transaction that erases."""
@@ -63,8 +65,8 @@ class Upkeep:
             self._attempt(patience)
         else:
             self._attempt_if_due()
-        if self._owed_since is not None and not self._warned:
-            self._warned = True
+        if self._owed_since is not None and time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _WARN_EVERY
             _log.warning(
                 "%s still holds erased bytes. A writer removes them as soon as no other "
                 "connection is in the way.",
@@ -201,7 +203,7 @@ class Upkeep:
             if time.monotonic() >= give_up:
                 return False
             time.sleep(0.001)
-        self._owed_since, self._warned = None, False
+        self._owed_since = None
         return True
 
     def _empty_wal(self) -> bool:
