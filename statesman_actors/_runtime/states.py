@@ -9,6 +9,7 @@ from typing import Any
 from .._ledger.catalog import kept
 from .._model.declarations import State, as_opened
 from .._model.definition import partition_of
+from .._model.derived import Derived
 from .._model.earlier import Declarations
 from .._model.errors import SchemaError
 from .._model.heads import Unread
@@ -114,6 +115,11 @@ class States:
     def find(self, state: object) -> OpenState:
         """Refuses any object but those that `open_root` was given."""
         if not isinstance(state, State):
+            if isinstance(state, Derived):
+                raise TypeError(
+                    f"{state.path} is derived and not stored: read it through root.handle, or "
+                    "give one of its inputs"
+                )
             raise TypeError(f"expected a State, not {type(state).__name__}")
         found = self.by_path.get(state.path)
         if found is None:

@@ -353,6 +353,8 @@ async def test_mistakes_in_declaring_and_using_it_are_named(derive):
             root.handle(sa.Derived("other", int, total.compute))
         with pytest.raises(TypeError, match="is derived and not stored"):
             await root.capture(handle)
+        with pytest.raises(TypeError, match="is derived and not stored"):
+            await root.scan(total)
     with pytest.raises(trio.ClosedResourceError):
         await handle.get()
     with pytest.raises(trio.ClosedResourceError):
