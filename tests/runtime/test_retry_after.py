@@ -148,6 +148,30 @@ async def test_a_watched_partition_is_reloaded_when_the_pause_ends(autojump_cloc
         assert seen(watched.cached) == ("READY", "load 3")
 
 
+@pytest.mark.parametrize("through_derived", [False, True])
+async def test_the_watched_partition_that_met_the_limit_is_reloaded_too(
+    autojump_clock, through_derived
+):
+    source = Source()
+    state = source.state(partitioned=True)
+
+    async def compute(ctx):
+        return await ctx.get(state, ctx.partition)
+
+    derived = sa.Derived("derived", str, compute, partitioned=True)
+    async with in_memory(state, derived) as root:
+        watched = root.handle(derived if through_derived else state, "a")
+        async with watched.watch() as changes:
+            await anext(changes)
+            source.error = sa.RetryAfter(100)
+            await root.handle(state, "a").invalidate()
+            await trio.sleep(150)
+            assert source.loads == 3
+            source.error = None
+            await trio.sleep(100)
+            assert seen(watched.cached) == ("READY", "load 4")
+
+
 async def asks(_):
     raise sa.RetryAfter(100)
 

@@ -1,4 +1,4 @@
-"""Watched partitions that were invalidated while their source was being left alone.
+"""Watched partitions that were invalidated or failed while their source was being left alone.
 
 A reader asks again by itself, but a watcher would wait for ever.
 """

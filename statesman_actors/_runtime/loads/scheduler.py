@@ -263,6 +263,8 @@ class LoadScheduler:
             )
         elif isinstance(outcome, Paused) and Reason.INVALIDATION in load.reasons:
             self.in_background(partition, Reason.INVALIDATION)
+        elif partition.head.record.error is not None and self.pause_left(partition):
+            self.in_background(partition, Reason.INVALIDATION)  # it is postponed, if it is watched
         if not queue.loads:
             del self.queues[partition]
             partition.remove_observer(queue.notice)
