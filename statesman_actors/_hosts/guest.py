@@ -1,0 +1,160 @@
+"""Trio as a guest of an asyncio loop. It runs for as long as that loop has a root open."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from .._runtime.host import Host
+from .crossing import Answer, in_asyncio
+from .workers import Caller, Stages, Work, Workers, hold
+
+T = TypeVar("T")
+
+_ADVICE = (
+    "This root runs in an asyncio loop, and was called from another thread or event loop. Use "
+    "asyncio.run_coroutine_threadsafe with its loop, or open it with open_portal."
+)
+
+
+class Guest(Host):
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__(_ADVICE)
+        self.loop, self.ending = loop, False
+        self._workers, self._holders = Workers(), 0
+        self._awaiting_end: list[Answer] = []
+        trio.lowlevel.start_guest_run(
+            self._main,
+            run_sync_soon_threadsafe=loop.call_soon_threadsafe,
+            run_sync_soon_not_threadsafe=loop.call_soon,
+            done_callback=self._ended,
+            host_uses_signal_set_wakeup_fd=True,
+            restrict_keyboard_interrupt_to_checkpoints=True,
+        )
+        self.install()
+
+    def is_outside(self) -> bool:
+        return not trio.lowlevel.in_trio_task() if self.ending else super().is_outside()
+
+    async def cross(self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any) -> T:
+        if self.ending:  # its roots are closed, and the call will say so
+            return await visit(partial(function, *args, **options))
+        if asyncio._get_running_loop() is not self.loop:
+            raise RuntimeError(self._advice)
+        answer = Answer(loop=self.loop)
+        if "task_status" in options:
+            answer = await self._until_started(partial(function, *args), answer, **options)
+        else:
+            self.start(partial(function, *args, **options), answer.for_this_task())
+        await answer
+        result: T = answer.unwrap()
+        return result
+
+    async def _until_started(
+        self, function: Callable[..., Awaitable[Any]], first: Answer, task_status: Any, **options: Any
+    ) -> Answer:
+        """AnyIO wants `started` to be called by the task that it was given to."""
+        stages = Stages(first, last := Answer(loop=self.loop))
+        self.start(partial(function, task_status=stages, **options), stages)
+        await first.for_this_task()
+        if not stages.has_started:
+            return first
+        task_status.started()
+        return last.after(first)
+
+    def application(self, pending: Awaitable[T]) -> Awaitable[T]:
+        return in_asyncio(self.loop, pending)
+
+    def start(self, work: Work, caller: Caller) -> None:
+        self._workers.start(work, contextvars.copy_context(), caller)
+
+    @contextlib.asynccontextmanager
+    async def kept(self) -> AsyncIterator[Guest]:
+        self._holders += 1
+        try:
+            yield self
+        finally:
+            self._holders -= 1
+            if not self._holders:
+                self.ending = True
+                self._workers.all_done.set()
+                await self.until_ended()
+
+    async def until_ended(self) -> None:
+        self._awaiting_end.append(answer := Answer(loop=self.loop))
+        await answer.for_this_task()
+        answer.unwrap()
+
+    async def _main(self) -> None:
+        """Waking after each last call keeps Trio going for one more pass of the loop.
+
+        So a caller who goes straight on to the next call need not wake it through a thread.
+        """
+        while not self.ending or self._workers.busy:
+            try:
+                await self._workers.all_done.wait()
+            except KeyboardInterrupt:  # Trio takes Ctrl-C if the loop has no handler for it
+                self.loop.call_soon(_interrupt)
+
+    def _ended(self, outcome: Any) -> None:
+        _here.guest, self.ending = None, True
+        for answer in self._awaiting_end:
+            answer.answer(None, None)
+        outcome.unwrap()
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
+class _Here(threading.local):
+    guest: Guest | None = None
+
+
+_here = _Here()
+
+
+async def _guest() -> Guest:
+    """A thread can have only one Trio run, so a guest that is ending has to end first."""
+    loop = asyncio.get_running_loop()
+    while (guest := _here.guest) is not None and guest.loop is loop:
+        if not guest.ending:
+            return guest
+        await guest.until_ended()
+    if trio.lowlevel.in_trio_run():
+        raise RuntimeError(
+            "This thread already runs Trio, or another asyncio loop of it still has a root open. "
+            "Open the root in a task of that one, or use open_portal."
+        )
+    _here.guest = Guest(loop)
+    return _here.guest
+
+
+async def visit(work: Callable[[], Awaitable[T]]) -> T:
+    """Make one call in Trio, from an asyncio task."""
+    async with (await _guest()).kept() as guest:
+        return await guest.cross(work)
+
+
+@contextlib.asynccontextmanager
+async def held(manager: contextlib.AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+    """Enter a block in Trio, from an asyncio task. Any task of the loop may leave it."""
+    async with (await _guest()).kept() as guest:
+        opened, closed, leave = Answer(loop=guest.loop), Answer(loop=guest.loop), trio.Event()
+        stages = Stages(opened, closed)
+        guest.start(partial(hold, manager, stages, leave), stages)
+        await opened.for_this_task()
+        value: T = opened.unwrap()
+        try:
+            yield value
+        finally:
+            leave.set()
+            await closed.for_this_task()
+            closed.unwrap()
