@@ -1,7 +1,8 @@
 """Typed, durable state for Trio applications that says how fresh it is."""
 
-from ._admin.backup import Backup, export, restore
-from ._admin.verify import Verification, verify
+from ._admin.backup import Backup
+from ._admin.verify import Verification
+from ._hosts import Portal, export, open_portal, open_root, restore, verify
 from ._ledger.stuck import Stuck
 from ._model.declarations import State
 from ._model.derived import Derived
@@ -61,7 +62,6 @@ from ._runtime.derived.watch import DerivedWatch
 from ._runtime.derived_handle import DerivedHandle
 from ._runtime.handle import Handle
 from ._runtime.loaders import batched, fan_in, optional
-from ._runtime.opening import open_root
 from ._runtime.root import Root
 from ._runtime.writes.capture import Capture
 from ._runtime.writes.transaction import Transaction
@@ -108,6 +108,7 @@ __all__ = [
     "Manifest",
     "MemoryProvider",
     "Operation",
+    "Portal",
     "PostgresProvider",
     "Problem",
     "Provider",
@@ -139,6 +140,7 @@ __all__ = [
     "batched",
     "export",
     "fan_in",
+    "open_portal",
     "open_root",
     "optional",
     "restore",

@@ -9,7 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import trio
 
-from .._admin import backup, verify as verification
+from .._admin import backup
+from .._admin import verify as verification
 from .._runtime import opening
 from .._runtime.root import Root
 from .portal import Portal, portal_to
@@ -35,7 +36,9 @@ def _opened_anywhere(
     return open_here
 
 
-def _called_anywhere(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+def anywhere(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """Let asyncio tasks call a Trio function too."""
+
     @functools.wraps(function)
     async def call_here(*args: P.args, **options: P.kwargs) -> T:
         if trio.lowlevel.in_trio_task():
@@ -60,8 +63,8 @@ def _opened_in_a_thread(
 
 open_root = _opened_anywhere(opening.open_root)
 open_portal = _opened_in_a_thread(opening.open_root)
-export = _called_anywhere(backup.export)
-restore = _called_anywhere(backup.restore)
-verify = _called_anywhere(verification.verify)
+export = anywhere(backup.export)
+restore = anywhere(backup.restore)
+verify = anywhere(verification.verify)
 
-__all__ = ["Portal", "export", "open_portal", "open_root", "restore", "verify"]
+__all__ = ["Portal", "anywhere", "export", "open_portal", "open_root", "restore", "verify"]

@@ -21,8 +21,8 @@ _BY_ANYIO = "Cancelled via cancel scope ", "Cancelled by cancel scope "
 class Answer(asyncio.Future[None]):
     """What an asyncio task awaits while Trio works for it.
 
-    Cancelling the task does not end the wait. It only cancels the call's scope, and Trio then decides. So a
-    write that storage has taken returns, and a cancellation that is raised means that it did not.
+    Cancelling the task does not end the wait. It only cancels the call's scope, and Trio then
+    decides. So a write that storage has taken returns, and one that is cancelled did not happen.
     """
 
     _scope: trio.CancelScope | None = None

@@ -43,7 +43,9 @@ class Guest(Host):
     def is_outside(self) -> bool:
         return not trio.lowlevel.in_trio_task() if self.ending else super().is_outside()
 
-    async def cross(self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any) -> T:
+    async def cross(
+        self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any
+    ) -> T:
         if self.ending:  # its roots are closed, and the call will say so
             return await visit(partial(function, *args, **options))
         if asyncio._get_running_loop() is not self.loop:
@@ -58,7 +60,11 @@ class Guest(Host):
         return result
 
     async def _until_started(
-        self, function: Callable[..., Awaitable[Any]], first: Answer, task_status: Any, **options: Any
+        self,
+        function: Callable[..., Awaitable[Any]],
+        first: Answer,
+        task_status: Any,
+        **options: Any,
     ) -> Answer:
         """AnyIO wants `started` to be called by the task that it was given to."""
         stages = Stages(first, last := Answer(loop=self.loop))

@@ -115,7 +115,9 @@ class Stages:
         self._last.answer(value, error)
 
 
-async def hold(manager: AbstractAsyncContextManager[Any], stages: Stages, leave: trio.Event) -> None:
+async def hold(
+    manager: AbstractAsyncContextManager[Any], stages: Stages, leave: trio.Event
+) -> None:
     """Keep a block open for a caller who is outside. Once it is open, only `leave` ends it."""
     with trio.CancelScope() as closing:
         async with manager as value:

@@ -48,7 +48,7 @@ class Ledger(Session):
         """The paths of each root that had indexes in storage when it was opened."""
         self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
         self.polls = Polls()
-        self._process = os.getpid()
+        self._process, self._run = os.getpid(), trio.lowlevel.current_trio_token()
         self._open = False
         self._opening = trio.Lock()
 
@@ -93,6 +93,11 @@ class Ledger(Session):
         ledger = next((own for own in ledgers if own.provider is provider), None) or cls(provider)
         if ledger._process != os.getpid():
             raise inherited(repr(provider))
+        if any(other._run is not trio.lowlevel.current_trio_token() for other in ledgers):
+            raise RuntimeError(
+                f"{provider!r} is in use by another thread or event loop. Make another provider "
+                "for this one, or for a portal's provider use portal.call."
+            )
         if name in provider._roots:
             raise DeclarationError(
                 f"Root {name!r} is already open on {provider!r}. "

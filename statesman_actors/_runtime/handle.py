@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
+from functools import partial
+from threading import get_ident
 from typing import TypeVar
 
 from .._model import checks, writes
@@ -18,9 +20,11 @@ from .changes.feed import Feed
 from .changes.partition_feed import PartitionFeed
 from .changes.subscription import first_satisfying
 from .changes.watch import Watch
+from .host import Host, hosted
 from .partition import Partition, PartitionHandle
 from .supervisor import Supervisor
 from .waiting import checkpoint
+from .writes.write import Write
 from .writes.writer import Options
 
 T = TypeVar("T")
@@ -29,6 +33,7 @@ R = TypeVar("R")
 _CACHED = Read.CACHED
 
 
+@hosted(except_for="get set update dispatch")
 class Handle(PartitionHandle[T]):
     """One partition of one state. Get it from `Root.handle`.
 
@@ -70,6 +75,9 @@ class Handle(PartitionHandle[T]):
     ) -> Snapshot[T]:
         """Read as `mode` says. Cancelling the read leaves any load that it started running."""
         partition, supervisor = self._partition, self._supervisor
+        if get_ident() != supervisor.host.thread and supervisor.host.is_outside():
+            get = partial(self.get, allow_last_known_on_fault=allow_last_known_on_fault)
+            return await supervisor.host.cross(get, mode)
         if mode is _CACHED or not isinstance(mode, Read):
             return await self._get_cached(mode, allow_last_known_on_fault)
         checked = await supervisor.checker.make_current(partition)
@@ -120,7 +128,7 @@ class Handle(PartitionHandle[T]):
     ) -> Snapshot[T]:
         """Store what the command's reducer makes of the value."""
         writer, options = self._supervisor.writer, (expected_revision, metadata, idempotency_key)
-        return await writer.perform(writer.prepare_dispatch(self._partition, command, options))
+        return await self._perform(writer.prepare_dispatch(self._partition, command, options))
 
     async def ask(
         self,
@@ -239,8 +247,19 @@ class Handle(PartitionHandle[T]):
     def _write(
         self, rule: writes.Rule, argument: object, options: Options
     ) -> Awaitable[Snapshot[T]]:
-        writer = self._supervisor.writer
-        return writer.perform(writer.prepare(self._partition, rule, argument, options))
+        return self._perform(
+            self._supervisor.writer.prepare(self._partition, rule, argument, options)
+        )
+
+    def _perform(self, write: Write) -> Awaitable[Snapshot[T]]:
+        supervisor = self._supervisor
+        if get_ident() == supervisor.host.thread:
+            return supervisor.writer.perform(write)
+        return supervisor.host.run(supervisor.writer.perform, write)
+
+    @property
+    def _host(self) -> Host:
+        return self._supervisor.host
 
     async def _get_cached(self, mode: Read, last_known: bool) -> Snapshot[T]:
         check_mode(mode)

@@ -38,11 +38,15 @@ class Host:
         """Whether the caller is no task of this Trio run."""
         return get_ident() != self._ident or not trio.lowlevel.in_trio_task()
 
-    async def cross(self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any) -> T:
+    async def cross(
+        self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any
+    ) -> T:
         """Call `function` in a task of this run, for a caller who is outside."""
         raise RuntimeError(self._advice)
 
-    def run(self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any) -> Awaitable[T]:
+    def run(
+        self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any
+    ) -> Awaitable[T]:
         """Call `function` in a task of this run, wherever the caller is."""
         if self.is_outside():
             return self.cross(function, *args, **options)

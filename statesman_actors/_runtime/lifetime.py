@@ -11,6 +11,7 @@ import trio
 
 from .._ledger.ledger import inherited
 from .._model.errors import ProviderError, StatesmanError
+from .host import current_host
 from .waiting import Wakeup, protected
 
 
@@ -18,7 +19,7 @@ class Lifetime:
     _nursery: trio.Nursery
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.host = name, current_host()
         self.closing = self.closed = False  # it is closing while its last loads finish
         self.stopped_by: StatesmanError | None = None  # if it closed before the end of its block
         self.context = contextvars.copy_context()  # of `open_root`'s caller

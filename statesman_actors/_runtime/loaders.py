@@ -13,6 +13,7 @@ from .._model.errors import ProviderError
 from .._model.policies import Loaded, declaring
 from .._model.snapshots import name_field
 from .contexts import LoadContext
+from .host import current_host
 from .loads.batches import Batches
 from .loads.calling import BatchedLoader, Failure, PartlyFailed, call_loader
 from .pauses import longest_pause
@@ -51,7 +52,7 @@ def batched(
 
     async def load(context: Context) -> Any:
         lifetime = context.root._supervisor.lifetime
-        result = await batches.result(lifetime, context.partition, context)
+        result = await lifetime.host.run(batches.result, lifetime, context.partition, context)
         if isinstance(result, Failure):
             raise result.error.with_traceback(result.traceback)
         return result
@@ -101,7 +102,7 @@ def fan_in(
                     raise
 
         try:
-            await for_each(fields, load_field)
+            await current_host().run(for_each, fields, load_field)
         except Exception as error:
             # Another field's failure must not hide that a source has asked for a pause.
             pause = longest_pause(errors.values())

@@ -27,6 +27,7 @@ from .changes.page import Change
 from .changes.watch import RootWatch
 from .derived_handle import DerivedHandle
 from .handle import Handle, check_mode
+from .host import hosted
 from .partition import Partition
 from .states import OpenState
 from .supervisor import Supervisor
@@ -36,11 +37,12 @@ from .writes.transaction import Transaction
 T = TypeVar("T")
 
 
+@hosted()
 class Root:
     """The supervisor of a set of states. Get it from `open_root`."""
 
     def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
+        self._supervisor, self._host = supervisor, supervisor.host
         self._lifetime, self._states = supervisor.lifetime, supervisor.states
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
@@ -57,20 +58,22 @@ class OpenState:
         # A WeakValueDictionary, with a callback for each entry, makes a cold read slower.
         self._live: dict[str | None, weakref.ref[Partition]] = {}
         self._sweep_at = _LEAST_SWEEP
+        self._adding = threading.RLock()  # any thread may ask for a handle
 
     def partition(self, name: str | None) -> Partition:
         """There is one object for each name, for as long as anything refers to it."""
         entry = self._live.get(name) if name is None or isinstance(name, str) else None
         if entry is not None and (found := entry()) is not None:
             return found
-        if len(self._live) >= self._sweep_at:
-            self._live = {name: entry for name, entry in self._live.items() if entry() is not None}
-            self._sweep_at = max(_LEAST_SWEEP, 3 * len(self._live) // 2)
-        checked = partition_of(self.state, name)
-        if name is not None and checked is not name:  # a subclass of str may hash otherwise
-            return self.partition(checked)
-        found = Partition((self._root, self.path, checked), self._unread)
-        self._live[checked or None] = weakref.ref(found)
+        checked = partition_of(self.state, name)  # a subclass of str may hash otherwise
+        with self._adding:
+            entry = self._live.get(checked or None)
+            if entry is None or (found := entry()) is None:
+                if len(self._live) >= self._sweep_at:
+                    self._live = {n: each for n, each in self._live.items() if each() is not None}
+                    self._sweep_at = max(_LEAST_SWEEP, 3 * len(self._live) // 2)
+                found = Partition((self._root, self.path, checked), self._unread)
+                self._live[checked or None] = weakref.ref(found)
         return found
 
     def stored_partition(self, name: str) -> Partition:
@@ -83,7 +86,7 @@ class OpenState:
         return self.partition(name or None)
 
     def live(self) -> list[Partition]:
-        return [found for entry in self._live.values() if (found := entry()) is not None]
+        return [found for entry in list(self._live.values()) if (found := entry()) is not None]
 
 
 class States:

@@ -87,6 +87,7 @@ class Supervisor:
         name, window = manifest.name, settings.idempotency_window
         self.manifest, self.now = manifest, now
         self.lifetime = lifetime = Lifetime(name)
+        self.host = lifetime.host
         self.states = states = States(
             manifest, ledger.sensitive[name], ledger.unrepeatable[name], ledger.declared[name], now
         )

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar, get_args
 import attrs
 import trio
 
+from .._hosts import anywhere
 from .._model import checks
 from .._model.errors import ProviderError
 from .._model.records import Tip
@@ -21,11 +22,19 @@ T = TypeVar("T")
 Call = Literal["open", "read", "write"]
 
 
+class _Event:
+    """A `trio.Event` that an asyncio task can wait for too."""
+
+    def __init__(self) -> None:
+        event = trio.Event()
+        self.set, self.is_set, self.wait = event.set, event.is_set, anywhere(event.wait)
+
+
 class Pause:
     """Holds one storage call. `reached` is set when the call gets here."""
 
     def __init__(self) -> None:
-        self.reached = trio.Event()
+        self.reached = _Event()
         self._resumed = trio.Event()
 
     def resume(self) -> None:

@@ -11,4 +11,4 @@ async def settle(root: Root) -> None:
     It does not wait for the future: not for a later deadline, nor for the next retry of a
     failing timer, effect or handler.
     """
-    await root._supervisor.settle()
+    await root._host.run(root._supervisor.settle)

@@ -63,7 +63,7 @@ class Directory:
         return partition in self._active
 
     def pending_writes(self) -> int:
-        sent = sum(actor.mailbox.pending for actor in self._actors.values())
+        sent = sum(actor.mailbox.pending for actor in list(self._actors.values()))
         return sent + len(self._waiting_for_room)
 
     def touch(self, partition: Partition) -> None:

@@ -12,6 +12,7 @@ import trio
 from ..._model.records import describe
 from ..._model.snapshots import Snapshot, StateUnavailableError
 from ..failures import FailureLog, logger
+from ..host import current_host
 from ..waiting import interruptible
 from .page import Change
 
@@ -32,6 +33,7 @@ class Delivery:
         try:
             result = self.handler(change)
             if inspect.isawaitable(result):
+                result = current_host().application(result)
                 if self.timeout is None:
                     await result
                     return None

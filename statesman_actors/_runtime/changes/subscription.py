@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Awaitable, Callable, Coroutine
+from threading import get_ident
 from typing import Any, Generic, Self, TypeVar
 
 import trio
@@ -12,6 +13,7 @@ from ..._model import checks
 from ..._model.errors import ProviderError
 from ..._model.snapshots import Snapshot, StateUnavailableError
 from ..._model.times import backoff
+from ..host import hosted
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..waiting import checkpoint, protected
@@ -22,12 +24,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+@hosted()
 class Subscription(Generic[T]):
     """Iterate inside `async with`. It ends when the root closes, and waits out an outage."""
 
     def __init__(self, tail: Tail, storage: Storage, lifetime: Lifetime) -> None:
         lifetime.check_open()
         self._tail, self._storage, self._lifetime = tail, storage, lifetime
+        self._host = lifetime.host
         self._entered = self._live = self._reading = False
 
     async def _start(self) -> None:
@@ -76,6 +80,8 @@ class Subscription(Generic[T]):
 
     async def _read(self, take: Callable[[], Awaitable[R]]) -> R:
         """One turn of an `async for`."""
+        if get_ident() != self._host.thread and self._host.is_outside():
+            return await self._host.cross(self._read, take)
         if self._reading:
             raise trio.BusyResourceError("another task is reading this subscription")
         if self._live and not self._lifetime.closed:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from ..host import current_host
 from .load import Load
 
 Function = Callable[[Any], Awaitable[Any]]
@@ -51,7 +52,7 @@ def call_loader(loader: Function, argument: object) -> Awaitable[Any]:
     pending = loader(argument)
     if not inspect.isawaitable(pending):
         raise TypeError("a loader must be an async function")
-    return pending
+    return current_host().application(pending)
 
 
 async def call_batch(function: Function, contexts: Mapping[str, object]) -> dict[str, object]:

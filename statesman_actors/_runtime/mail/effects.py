@@ -21,6 +21,7 @@ from ..._model.snapshots import fault_from, fault_text
 from ..._model.times import backoff, micros
 from ..commits.cells import put_if
 from ..commits.committer import Committer
+from ..host import current_host
 from ..partition import Partition
 from ..pauses import Pauses
 from ..states import OpenState
@@ -224,4 +225,4 @@ def _call(how: Effect, effect: object, context: object) -> Awaitable[object]:
     pending = how.handler(effect, context)
     if not inspect.isawaitable(pending):
         raise TypeError("an effect's handler must be an async function")
-    return pending
+    return current_host().application(pending)

@@ -1,0 +1,54 @@
+"""Running a test's coroutine on each asyncio loop, and checking that it leaves nothing behind."""
+
+import asyncio
+import functools
+import gc
+import threading
+import warnings
+
+import pytest
+import trio
+import uvloop
+
+LOOPS = {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
+
+
+def threads():
+    """Trio keeps the threads that it has used for ten idle seconds, for any later run."""
+    return {thread for thread in threading.enumerate() if not thread.name.startswith("Trio")}
+
+
+def run_cleanly(main, loop):
+    async def checked():
+        asyncio.get_running_loop().set_exception_handler(lambda _, found: complaints.append(found))
+        await main()
+        assert asyncio.all_tasks() == {asyncio.current_task()}
+        assert not trio.lowlevel.in_trio_run()
+
+    complaints, before = [], threads()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        with asyncio.Runner(loop_factory=LOOPS[loop]) as runner:
+            runner.run(checked())
+        gc.collect(1)
+    assert complaints == [str(warning.message) for warning in caught] == []
+    assert threads() <= before
+
+
+def under_asyncio(test):
+    """The test runs once on each loop."""
+
+    @pytest.mark.usefixtures("loop")
+    @functools.wraps(test)
+    def run(*args, **options):
+        run_cleanly(functools.partial(test, *args, **options), current[0])
+
+    return run
+
+
+current = []
+
+
+async def passes(count):
+    for _ in range(count):
+        await asyncio.sleep(0)

@@ -1,0 +1,136 @@
+"""A root for threads."""
+
+import asyncio
+import contextlib
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import trio
+
+import statesman_actors as sa
+from statesman_actors.testing import FaultyProvider, settle
+from tests.hosts.loops import threads
+from tests.living.domain import Add, Overdraft, account
+from tests.runtime.calls import CALLS, tagged, tally
+from tests.runtime.writers import STATES
+
+
+@contextlib.contextmanager
+def opened(provider, *states, **options):
+    before = threads()
+    try:
+        with sa.open_portal("app", states, provider, **options) as portal:
+            yield portal
+    finally:
+        assert threads() <= before
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_every_call_works_and_is_refused_without_the_portal(name):
+    async def call():
+        await CALLS[name](portal.root, handle)
+
+    with opened(sa.MemoryProvider(), tally, tagged, *STATES) as portal:
+        handle = portal.root.handle(tally, "a")
+        portal.call(handle.set, 1, idempotency_key="first")
+        for run in (lambda: trio.run(call), lambda: asyncio.run(call())):
+            with pytest.raises(RuntimeError, match=r"Use portal\.call"):
+                run()
+        assert portal.call(handle.get).revision == 1
+        portal.call(call)
+    with pytest.raises(trio.ClosedResourceError):
+        portal.call(call)
+
+
+def test_threads_that_race_for_new_handles_lose_no_update(provider):
+    def work(_):
+        for number in range(300):
+            handle = portal.root.handle(account, str(number))
+            handles.append(handle)
+            if number % 10 == 0:
+                portal.call(handle.dispatch, Add(1))
+                assert handle.cached.value >= 1 and portal.root.statistics().commits
+
+    handles = []
+    with opened(provider, account, max_active=4) as portal, ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+        assert len(set(handles)) == 300
+        assert [found.value for found in portal.call(portal.root.scan, account)] == [8] * 30
+
+
+def test_errors_come_out_as_themselves(provider):
+    (faulty := FaultyProvider(provider)).fail("open")
+    with pytest.raises(sa.ProviderError), opened(faulty, account):
+        pass
+    with pytest.raises(TypeError, match="expected a provider"), opened(None, account):
+        pass
+    with pytest.raises(Overdraft), opened(faulty, account) as portal:
+        handle = portal.root.handle(account, "a")
+        with pytest.raises(TypeError, match=r"write portal\.call\(handle\.set, 1\)"):
+            portal.call(pending := handle.set(1))
+        pending.close()
+        portal.call(handle.dispatch, Add(-1))
+
+
+def test_loaders_run_in_trio_and_may_not_block_it():
+    async def load(context):
+        await trio.sleep(0)
+        return portal.call(context.root.handle(account, "a").get).value
+
+    state = sa.State("state", int, loader=load)
+    with opened(sa.MemoryProvider(), state, account) as portal:
+        assert "would block" in portal.call(portal.root.handle(state).get).error.message
+        portal.call(settle, portal.root)
+
+
+def test_iterating_ends_with_its_generator_or_with_the_portal(provider):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with opened(provider, account) as portal:
+            handle = portal.root.handle(account, "a")
+            for snapshot in portal.iterate(handle.watch()):
+                if portal.call(handle.dispatch, Add(1)).value == 3:
+                    assert snapshot.value == 2
+                    break
+            assert portal.root.statistics().subscribers == 0
+            changes = portal.iterate(handle.feed())
+            assert [next(changes).current.value for _ in range(3)] == [1, 2, 3]
+            rest = pool.submit(list, changes)
+        assert rest.result() == []
+
+
+def test_closing_ends_the_calls_that_wait():
+    async def wait():
+        waiting.set()
+        await trio.sleep_forever()
+
+    waiting = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with opened(sa.MemoryProvider(), account) as portal:
+            call = pool.submit(portal.call, wait)
+            waiting.wait()
+        assert isinstance(call.exception(), trio.ClosedResourceError)
+
+
+def test_its_provider_is_refused_to_another_loop():
+    with opened(provider := sa.MemoryProvider(), account) as portal:
+        with pytest.raises(RuntimeError, match="in use by another thread"):
+            trio.run(sa.verify, provider)
+        assert portal.call(sa.verify, provider).ok
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused_and_does_not_hang():
+    with opened(sa.MemoryProvider(), account) as portal:
+        handle = portal.root.handle(account, "a")
+        if not (child := os.fork()):
+            try:
+                portal.call(handle.get)
+            except sa.ProviderError:
+                os._exit(0)
+            finally:
+                os._exit(1)
+        assert os.waitpid(child, 0)[1] == 0
