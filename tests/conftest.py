@@ -1,6 +1,8 @@
 """Storage fixtures. A test that asks for one runs on every provider that can play the part."""
 
 import contextlib
+import functools
+import inspect
 import os
 
 import pytest
@@ -9,6 +11,26 @@ from tests.postgres_cluster import Cluster, Schemas, binaries
 from tests.storages import MemoryStorage, SharedStorage
 
 SHARED = ["sqlite", "postgres"]
+
+
+def pytest_addoption(parser):
+    hosts = ["trio", "asyncio", "uvloop"]
+    parser.addoption("--host", choices=hosts, default="trio", help="where async tests open roots")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Under another host, only the async tests run, without those that are about Trio itself."""
+    if (host := config.getoption("host")) != "trio":
+        from tests.hosts import bridge
+
+        items[:] = [item for item in items if _runs_on_any_host(item)]
+        for item in items:
+            item.add_marker(pytest.mark.trio(run=functools.partial(bridge.run, host)), append=False)
+
+
+def _runs_on_any_host(item):
+    return inspect.iscoroutinefunction(item.obj) and not item.get_closest_marker("trio_only")
 
 
 def _storage(request, tmp_path):

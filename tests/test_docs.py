@@ -22,7 +22,13 @@ PROGRAMS = [program for page in PAGES for program in programs(page)]
 API = REPOSITORY / "docs" / "api.md"
 MODULES = sa, otel, providers, testing
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
-OWNERS = {"root": sa.Root, "handle": sa.Handle, "tx": sa.Transaction, "faulty": FaultyProvider}
+OWNERS = {
+    "root": sa.Root,
+    "handle": sa.Handle,
+    "tx": sa.Transaction,
+    "faulty": FaultyProvider,
+    "portal": sa.Portal,
+}
 SIGNATURE = re.compile(r"(await )?(?:(\w+)\.)?(\w+)\((.*)\)(?: -> .*)?")
 SIGNATURES = [found for head in row_heads(API) if (found := SIGNATURE.fullmatch(head))]
 

@@ -380,3 +380,14 @@ async def derived_states() -> None:
         await handle.set(1)  # type: ignore[attr-defined]
         await root.capture(handle)  # type: ignore[arg-type]
         sa.Derived("a", str, compute_balance)  # type: ignore[arg-type]
+
+
+def threads() -> None:
+    with sa.open_portal("bank", [ledger_accounts], sa.MemoryProvider(), max_active=10) as portal:
+        handle = assert_type(portal.root.handle(ledger_accounts, "ada"), sa.Handle[Account])
+        assert_type(portal.call(handle.get, sa.Read.FRESH), sa.Snapshot[Account])
+        assert_type(portal.call(handle.update, lambda account: account).value, Account)
+        for snapshot in portal.iterate(handle.watch()):
+            assert_type(snapshot.value, Account)
+        portal.call(handle.set, 1)  # type: ignore[arg-type]
+    sa.open_portal("bank", [], sa.MemoryProvider(), most_active=10)  # type: ignore[call-arg]

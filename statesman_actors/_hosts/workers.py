@@ -69,10 +69,11 @@ class _Worker(Sleeper):
         self._wake()
 
     async def run(self) -> None:
+        task = trio.lowlevel.current_task()
         with self.scope:
             await _make(*self._call.pop())
             while self._finished(self):
-                trio.lowlevel.current_task().context = contextvars.Context()  # forget the caller's
+                task.context = contextvars.Context()  # forget the caller's
                 await self._sleep()
                 await _make(*self._call.pop())
 
@@ -119,8 +120,8 @@ async def hold(
     manager: AbstractAsyncContextManager[Any], stages: Stages, leave: trio.Event
 ) -> None:
     """Keep a block open for a caller who is outside. Once it is open, only `leave` ends it."""
-    with trio.CancelScope() as closing:
+    with trio.CancelScope() as scope:
         async with manager as value:
-            closing.shield = True
+            scope.shield = True
             stages.started(value)
             await leave.wait()

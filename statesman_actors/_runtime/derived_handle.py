@@ -12,11 +12,13 @@ from .._model.snapshots import Snapshot, decodable
 from .changes.subscription import first_satisfying
 from .derived.nodes import Node
 from .derived.watch import DerivedWatch
+from .host import Host, hosted
 from .supervisor import Supervisor
 
 T = TypeVar("T")
 
 
+@hosted()
 class DerivedHandle(Generic[T]):
     """One partition of one derived state. Get it from `Root.handle`."""
 
@@ -60,6 +62,10 @@ class DerivedHandle(Generic[T]):
         One without a value does not satisfy a predicate that asks for its value.
         """
         return await first_satisfying(self._watch(with_status=True), predicate)
+
+    @property
+    def _host(self) -> Host:
+        return self._supervisor.host
 
     def _watch(self, *, with_status: bool) -> DerivedWatch[T]:
         parts = self._supervisor

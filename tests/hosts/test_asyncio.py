@@ -13,7 +13,7 @@ import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
 from tests.actors.domain import Call, Note, calling, inboxes
 from tests.hosts.loops import LOOPS, passes, threads, under_asyncio
-from tests.living.domain import Add, account, opened
+from tests.living.domain import Add, account, opened, transfer
 from tests.runtime.calls import CALLS, open_tally, tally
 
 
@@ -92,6 +92,47 @@ async def test_the_applications_functions_are_tasks_of_the_loop(provider):
         await settle(root)
         assert len((await root.handle(acting, "a").get()).value) == len(handled) == 1
         group.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize("together", ["gather", "group"])
+@under_asyncio
+async def test_a_compute_reads_in_tasks_of_its_own_and_sees_whole_transactions(provider, together):
+    async def total(context):
+        first = await context.get(account, "a")
+        await passes(3)
+        if together == "gather":
+            return first + sum(await asyncio.gather(*(context.get(account, n) for n in "bc")))
+        async with asyncio.TaskGroup() as group:
+            rest = [group.create_task(context.get(account, name)) for name in "bc"]
+        return first + sum(task.result() for task in rest)
+
+    async def move():
+        a, b = (root.handle(account, name) for name in "ab")
+        for _ in range(20):
+            await root.transact([a, b], transfer(a, b, 1))
+
+    derived = sa.Derived("total", int, total, partitioned=True)
+    async with opened(provider, account, derived) as root:
+        await root.handle(account, "a").set(100)
+        moving, reads = asyncio.create_task(move()), 0
+        while not moving.done():
+            assert (await root.handle(derived, str(reads := reads + 1)).get()).value == 100
+        await moving
+
+
+@under_asyncio
+async def test_loads_share_a_batch(provider):
+    async def load_all(loads):
+        calls.append(len(loads))
+        return dict.fromkeys((load.partition for load in loads), await task_name())
+
+    calls = []
+    for wrap in (lambda loader: loader, lambda loader: sa.fan_in(lambda it: it, it=loader)):
+        state = sa.State(f"s{len(calls)}", str, partitioned=True, loader=wrap(sa.batched(load_all)))
+        async with opened(provider, state) as root:
+            found = await asyncio.gather(*(root.handle(state, str(n)).get() for n in range(200)))
+        assert all(snapshot.has_value for snapshot in found)
+    assert calls == [100] * 4
 
 
 @under_asyncio

@@ -13,7 +13,7 @@ import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
 from tests.hosts.loops import threads
 from tests.living.domain import Add, Overdraft, account
-from tests.runtime.calls import CALLS, tagged, tally
+from tests.runtime.calls import CALLS, doubled, tagged, tally
 from tests.runtime.writers import STATES
 
 
@@ -32,7 +32,7 @@ def test_every_call_works_and_is_refused_without_the_portal(name):
     async def call():
         await CALLS[name](portal.root, handle)
 
-    with opened(sa.MemoryProvider(), tally, tagged, *STATES) as portal:
+    with opened(sa.MemoryProvider(), tally, tagged, doubled, *STATES) as portal:
         handle = portal.root.handle(tally, "a")
         portal.call(handle.set, 1, idempotency_key="first")
         for run in (lambda: trio.run(call), lambda: asyncio.run(call())):

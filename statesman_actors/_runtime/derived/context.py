@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ..._model.declarations import State
 from ..._model.derived import Derived
+from ..host import current_host, hosted
 from ..loads.cycles import Party
 
 T = TypeVar("T")
@@ -19,13 +20,14 @@ current_run: contextvars.ContextVar[Party] = contextvars.ContextVar("current_run
 """In a `compute`, who waits if it reads a derived state through a handle."""
 
 
+@hosted()
 class DerivedContext:
     """The argument of a `compute`. `partition` is empty for a state that has none."""
 
-    __slots__ = ("_get", "_partition")
+    __slots__ = ("_get", "_host", "_partition")
 
     def __init__(self, partition: str, get: Get) -> None:
-        self._partition, self._get = partition, get
+        self._partition, self._get, self._host = partition, get, current_host()
 
     @property
     def partition(self) -> str:
@@ -46,6 +48,6 @@ async def call_compute(derived: Derived[T], context: DerivedContext, run: Party)
         pending = derived.compute(context)
         if not inspect.isawaitable(pending):
             raise TypeError("compute must be an async function")
-        return await pending
+        return await context._host.application(pending)
     finally:
         current_run.reset(token)

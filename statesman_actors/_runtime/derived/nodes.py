@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -45,6 +46,7 @@ class Nodes:
         self._root, self._idle_timeout, self._max_active = root, idle_timeout, max_active
         self.declared = {derived.path: derived for derived in declared}
         self._live = weakref.WeakValueDictionary[tuple[str, str], Node]()
+        self._adding = threading.RLock()  # any thread may ask for a handle
         self._active: OrderedDict[Node, float] = OrderedDict()  # last use, earliest first
         self._clock: Callable[[], float] = steady_clock()
         self._some_active = Wakeup()
@@ -59,7 +61,8 @@ class Nodes:
             )
         key = derived.path, partition_of(derived._plain, partition)
         if (node := self._live.get(key)) is None:
-            node = self._live[key] = Node(derived, (self._root, *key))
+            with self._adding:
+                node = self._live.setdefault(key, Node(derived, (self._root, *key)))
         return node
 
     def touch(self, node: Node) -> None:
