@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import trio
 
@@ -113,13 +113,26 @@ class _TaskWaiter(Sleeper):
 
 async def in_asyncio(loop: asyncio.AbstractEventLoop, pending: Awaitable[T]) -> T:
     """From a Trio task: run it as a task of the loop, in a copy of this task's context."""
-    task: asyncio.Future[T]
-    if asyncio.iscoroutine(pending):  # the loop's own factory might start it inside this Trio task
-        task = asyncio.Task(pending, loop=loop, name=trio.lowlevel.current_task().name)
-    else:
-        task = asyncio.ensure_future(pending, loop=loop)
+    # The loop's own task factory might start it at once, inside this Trio task.
+    task = asyncio.Task(_contained(pending), loop=loop, name=trio.lowlevel.current_task().name)
     await _TaskWaiter(task).wait()
     if task.cancelled():
+        if asyncio.iscoroutine(pending):  # it may never have started
+            pending.close()
         await checkpoint_if_cancelled()
         raise RuntimeError("its asyncio task was cancelled, and not by the root")
-    return task.result()
+    if isinstance(result := task.result(), _Exit):
+        raise result.error
+    return result
+
+
+class _Exit(NamedTuple):
+    error: SystemExit
+
+
+async def _contained(pending: Awaitable[T]) -> T | _Exit:
+    """A `SystemExit` that leaves a task stops the whole loop. Here it is one call's failure."""
+    try:
+        return await pending
+    except SystemExit as error:
+        return _Exit(error)

@@ -83,7 +83,7 @@ async def _make(work: Work, caller: Caller) -> None:
         value = await work()
     except BaseExceptionGroup as group:
         cancelled, rest = group.split(trio.Cancelled)
-        caller.answer(None, rest or _first(cancelled))
+        caller.answer(None, group if cancelled is None else rest or _first(cancelled))
     except BaseException as error:
         caller.answer(None, error)
     else:

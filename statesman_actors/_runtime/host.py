@@ -30,13 +30,16 @@ class Host:
     def __init__(self, advice: str = _FROM_TRIO) -> None:
         self._advice, self._ident = advice, get_ident()
         asyncio = sys.modules.get("asyncio")
-        shares_thread = asyncio is not None and asyncio._get_running_loop() is not None
-        self.thread = 0 if shares_thread else self._ident
+        is_guest = asyncio is not None and asyncio._get_running_loop() is not None
+        self.thread = 0 if is_guest else self._ident
         """A caller on this thread is a task of the run, so hot paths need not ask `is_outside`."""
 
     def is_outside(self) -> bool:
         """Whether the caller is no task of this Trio run."""
-        return get_ident() != self._ident or not trio.lowlevel.in_trio_task()
+        return not self.shares_thread() or not trio.lowlevel.in_trio_task()
+
+    def shares_thread(self) -> bool:
+        return get_ident() == self._ident
 
     async def cross(
         self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any

@@ -1,8 +1,8 @@
 """Runs the Trio tests with their roots under asyncio: `pytest --host asyncio`, or `uvloop`.
 
 A test stays a Trio task, in the same guest run as its roots, so it keeps its nurseries and its mock
-clock. But each call that it makes is made by an asyncio task, and each of its loaders and handlers is
-called by one. So all of them, and their cancellation, pass through the library's own crossing.
+clock. But each call that it makes is made by an asyncio task, and each of its loaders and handlers
+is called by one. So all of them, and their cancellation, pass through the library's own crossing.
 """
 
 import asyncio

@@ -135,6 +135,25 @@ async def test_loads_share_a_batch(provider):
     assert calls == [100] * 4
 
 
+@pytest.mark.parametrize("whole_state", [False, True])
+@under_asyncio
+async def test_a_watcher_keeps_up_with_many_steady_writers(whole_state):
+    async def write():
+        for _ in range(80):
+            await handle.dispatch(Add(1))
+
+    async with opened(sa.MemoryProvider(), account) as root, asyncio.TaskGroup() as group:
+        handle, seen = root.handle(account, "a"), []
+        async with root.watch() if whole_state else handle.watch() as changes:
+            await handle.set(0)
+            await anext(changes)
+            for _ in range(256):
+                group.create_task(write())
+            while seen[-1:] != [256 * 80]:
+                seen.append((await anext(changes)).value)
+        assert changes.skipped == 0
+
+
 @under_asyncio
 async def test_timeouts_and_closing_cancel_them():
     async def hang(*_):

@@ -153,6 +153,7 @@ async def test_a_stalled_subscriber_costs_bounded_memory_and_holds_up_no_writer(
 
 
 @pytest.mark.parametrize("how", ["break", "error", "cancel", "cancel entering"])
+@pytest.mark.trio_only
 async def test_leaving_a_subscription_leaves_nothing_behind(
     provider, autojump_clock, subscribe, how
 ):

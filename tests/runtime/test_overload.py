@@ -97,6 +97,7 @@ async def test_an_overloaded_source_stays_useful_and_recovers(autojump_clock):
 
 
 @pytest.mark.parametrize("verb", ["set", "get"])
+@pytest.mark.trio_only
 async def test_callers_wait_while_storage_is_behind(provider, nursery, autojump_clock, verb):
     state, faulty, done = slow_source(0), FaultyProvider(provider), []
 

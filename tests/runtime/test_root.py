@@ -203,6 +203,7 @@ async def test_statistics_count_what_happened(storage, nursery, autojump_clock):
 
 @pytest.mark.parametrize("call", ["open", "read", "write"])
 @pytest.mark.parametrize("trouble", ["fails", "is cancelled"])
+@pytest.mark.trio_only
 async def test_an_opening_that_goes_wrong_leaves_the_provider_usable(
     storage, autojump_clock, call, trouble
 ):

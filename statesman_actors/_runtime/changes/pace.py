@@ -37,15 +37,19 @@ class Pace:
     def leaves(self) -> None:
         self._left_at = trio.current_time()
 
-    async def checkpoint(self, behind: int) -> None:
+    def hurries(self, behind: int) -> bool:
         """Writers commit many records in one pass of the event loop.
 
         A subscriber that got only one in each could never keep up with them. So while it is far
         behind it lets other tasks run only now and then.
         """
-        self._in_a_row += 1
-        if behind > self._usual and self._in_a_row < _IN_A_ROW:
-            await checkpoint_if_cancelled()
+        return behind > self._usual and self._in_a_row < _IN_A_ROW - 1
+
+    async def checkpoint(self, behind: int) -> None:
+        if self.hurries(behind):
+            self._in_a_row += 1
+            if trio.lowlevel.in_trio_task():
+                await checkpoint_if_cancelled()
         else:
             self._in_a_row = 0
             await checkpoint()

@@ -48,6 +48,10 @@ class Subscription(Generic[T]):
         """A checkpoint. If it is cancelled, nothing is lost."""
         raise NotImplementedError
 
+    def _has_next_at_once(self) -> bool:
+        """Whether `_next` will not wait at all, so that it needs no Trio task."""
+        return False
+
     @protected
     async def __aenter__(self) -> Self:
         self._lifetime.check_open()
@@ -80,11 +84,13 @@ class Subscription(Generic[T]):
 
     async def _read(self, take: Callable[[], Awaitable[R]]) -> R:
         """One turn of an `async for`."""
-        if get_ident() != self._host.thread and self._host.is_outside():
-            return await self._host.cross(self._read, take)
+        host, is_open = self._host, self._live and not self._lifetime.closed
+        outside = get_ident() != host.thread and host.is_outside()
+        if outside and not (is_open and host.shares_thread() and self._has_next_at_once()):
+            return await host.cross(self._read, take)
         if self._reading:
             raise trio.BusyResourceError("another task is reading this subscription")
-        if self._live and not self._lifetime.closed:
+        if is_open:
             self._reading = True
             try:
                 return await take()

@@ -72,6 +72,10 @@ class Watch(Subscription[Snapshot[T]]):
             self._pace.leaves()
         return snapshot
 
+    def _has_next_at_once(self) -> bool:
+        at_hand = self._read_ahead and self._breaks == self._audience.breaks and not self._gone
+        return bool(at_hand) and self._pace.hurries(self._partition.head.revision - self._revision)
+
     async def _following(self) -> Snapshot[T]:
         partition = self._partition
         if self._first is not None or partition.head.revision > self._revision:
@@ -133,6 +137,10 @@ class RootWatch(Subscription[Snapshot[T]]):
         head = self._heads.popleft()
         self._pace.leaves()
         return head.stored() if head.ready else _at_commit(head)
+
+    def _has_next_at_once(self) -> bool:
+        at_hand = self._heads and self._erasures == self._tail.erasures
+        return bool(at_hand) and self._pace.hurries(self._behind())
 
     def _behind(self) -> int:
         given = self._heads[0].record.position - 1 if self._heads else self._reached
