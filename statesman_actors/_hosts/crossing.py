@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import trio
 
@@ -18,17 +18,66 @@ T = TypeVar("T")
 _BY_ANYIO = "Cancelled via cancel scope ", "Cancelled by cancel scope "
 
 
-class Answer(asyncio.Future[None]):
+class _Wait(asyncio.Future[None]):
     """What an asyncio task awaits while Trio works for it.
 
-    Cancelling the task does not end the wait. It only cancels the call's scope, and Trio then
-    decides. So a write that storage has taken returns, and one that is cancelled did not happen.
+    Cancelling the task does not end the wait. That is passed on, and the runtime decides. So a
+    write that storage has taken returns, and one that is cancelled did not happen.
     """
+
+    _request: _Request | None = None
+    _task: asyncio.Task[Any] | None = None
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self._request is not None:
+            self._request.note(msg)
+            return True
+        assert self._task is not None
+        self._request = _Request(self._task)
+        self._request.note(msg)
+        if not self.done():
+            self._pass_on()
+        return True
+
+    def _pass_on(self) -> None:
+        raise NotImplementedError
+
+
+class StandIn(_Wait):
+    """The asyncio task sleeps on one of the runtime's sleepers, with no Trio task between."""
+
+    _stopped = _heeded = False
+
+    async def sleep(self, sleeper: Sleeper, on_wake: Callable[[], object]) -> None:
+        self._sleeper, self._on_wake = sleeper, on_wake
+        self._task = asyncio.current_task(self._loop)
+        sleeper.stand_in(self._wake)
+        await self
+        if self._stopped:
+            self._raise_cancel()
+        if self._request is not None and not self._heeded:
+            self._loop.call_soon(self._request.deliver_late)
+
+    def _wake(self) -> None:
+        self.set_result(None)
+        self._on_wake()
+
+    def _pass_on(self) -> None:
+        if self._sleeper.interrupt(self._raise_cancel):
+            self._stopped = True
+            self._wake()
+
+    def _raise_cancel(self) -> NoReturn:
+        assert self._request is not None
+        self._heeded = True
+        raise asyncio.CancelledError(*self._request.arguments)
+
+
+class Answer(_Wait):
+    """The asyncio task waits for a call in a Trio task, whose scope gets any cancellation."""
 
     _scope: trio.CancelScope | None = None
     _outcome: tuple[Any, BaseException | None] | None = None
-    _request: _Request | None = None
-    _task: asyncio.Task[Any] | None = None
 
     def stop_by(self, scope: trio.CancelScope) -> None:
         self._scope = scope
@@ -37,22 +86,19 @@ class Answer(asyncio.Future[None]):
         self._outcome = value, error
         self.set_result(None)
 
-    def cancel(self, msg: Any = None) -> bool:
-        if self._request is None:
-            assert self._task is not None
-            self._request = _Request(self._task)
-        self._request.note(msg)
-        if self._scope is not None and not self.done():
+    def _pass_on(self) -> None:
+        if self._scope is not None:
             self._scope.cancel()
-        return True
 
     def for_this_task(self) -> Answer:
-        self._task = asyncio.current_task(self.get_loop())
+        self._task = asyncio.current_task(self._loop)
         return self
 
     def after(self, earlier: Answer) -> Answer:
         """It is the rest of the same call, so what was asked for meanwhile still stands."""
         self._task, self._request = earlier._task, earlier._request
+        if self._request is not None and not self.done():
+            self._pass_on()
         return self
 
     def unwrap(self) -> Any:

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 import trio
 
 from .._runtime.host import Host
-from .crossing import Answer, in_asyncio
+from .._runtime.waiting import Sleeper
+from .crossing import Answer, StandIn, in_asyncio
 from .workers import Caller, Stages, Work, Workers, hold
 
 T = TypeVar("T")
@@ -22,6 +23,8 @@ _ADVICE = (
     "This root runs in an asyncio loop, and was called from another thread or event loop. Use "
     "asyncio.run_coroutine_threadsafe with its loop, or open it with open_portal."
 )
+
+_next_pass = partial(asyncio.sleep, 0)
 
 
 class Guest(Host):
@@ -74,6 +77,19 @@ class Guest(Host):
             return first
         task_status.started()
         return last.after(first)
+
+    def checkpoint(self) -> Callable[[], Awaitable[object]]:
+        if trio.lowlevel.in_trio_task():
+            return super().checkpoint()
+        if not self.ending and asyncio._get_running_loop() is not self.loop:
+            raise RuntimeError(self._advice)
+        return _next_pass
+
+    def can_stand_in(self) -> bool:
+        return asyncio._get_running_loop() is self.loop and not trio.lowlevel.in_trio_task()
+
+    def sleep(self, sleeper: Sleeper) -> Awaitable[None]:
+        return StandIn(loop=self.loop).sleep(sleeper, self._workers.all_done.set)
 
     def application(self, pending: Awaitable[T]) -> Awaitable[T]:
         return in_asyncio(self.loop, pending)

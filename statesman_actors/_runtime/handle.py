@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
-from functools import partial
 from threading import get_ident
 from typing import TypeVar
 
@@ -75,12 +74,14 @@ class Handle(PartitionHandle[T]):
     ) -> Snapshot[T]:
         """Read as `mode` says. Cancelling the read leaves any load that it started running."""
         partition, supervisor = self._partition, self._supervisor
-        if get_ident() != supervisor.host.thread and supervisor.host.is_outside():
-            get = partial(self.get, allow_last_known_on_fault=allow_last_known_on_fault)
-            return await supervisor.host.cross(get, mode)
+        pause = (
+            checkpoint if get_ident() == supervisor.host.thread else supervisor.host.checkpoint()
+        )
         if mode is _CACHED or not isinstance(mode, Read):
-            return await self._get_cached(mode, allow_last_known_on_fault)
-        checked = await supervisor.checker.make_current(partition)
+            check_mode(mode)
+            await pause()
+            return self._get_cached(allow_last_known_on_fault)
+        checked = await supervisor.checker.make_current(partition, pause)
         supervisor.directory.touch(partition)
         head = partition.head
         if head.ready and (head.sure_until == FOREVER or supervisor.now() <= head.sure_until):
@@ -88,8 +89,8 @@ class Handle(PartitionHandle[T]):
                 return head.snapshot
             if (snapshot := head.stored()).has_value:
                 return snapshot
-        last_known = allow_last_known_on_fault
-        return decodable(await supervisor.waiters.read(partition, mode, last_known, checked))
+        wanted = partition, mode, allow_last_known_on_fault, checked
+        return decodable(await supervisor.host.run(supervisor.waiters.read, *wanted))
 
     async def set(
         self,
@@ -255,15 +256,13 @@ class Handle(PartitionHandle[T]):
         supervisor = self._supervisor
         if get_ident() == supervisor.host.thread:
             return supervisor.writer.perform(write)
-        return supervisor.host.run(supervisor.writer.perform, write)
+        return supervisor.writer.perform_anywhere(write)
 
     @property
     def _host(self) -> Host:
         return self._supervisor.host
 
-    async def _get_cached(self, mode: Read, last_known: bool) -> Snapshot[T]:
-        check_mode(mode)
-        await checkpoint()
+    def _get_cached(self, last_known: bool) -> Snapshot[T]:
         self._supervisor.lifetime.check_open()
         return decodable(self._partition.observe(self._supervisor.now(), last_known=last_known))
 

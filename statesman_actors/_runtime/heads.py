@@ -7,7 +7,7 @@ then is current, so most checks read nothing but the tip.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import NamedTuple
 
 import trio
@@ -77,10 +77,12 @@ class HeadChecker:
         self._peeks = 0
         self._foreign = self._position = 0  # as of the last peek
 
-    async def make_current(self, partition: Partition) -> HeadCheck | None:
+    async def make_current(
+        self, partition: Partition, checkpoint: Callable[[], Awaitable[object]] = checkpoint
+    ) -> HeadCheck | None:
         """Make the partition's head reflect every commit acknowledged before this call.
 
-        Returns what storage showed, if it had to be read.
+        Returns what storage showed, if it had to be read. The caller need not be a Trio task.
         """
         if self._can_peek and partition.checked >= 0:
             peeks = self._peeks
@@ -92,7 +94,7 @@ class HeadChecker:
                 partition.committing and self._position > self._ledger.position
             ):
                 return None
-        return await self.check_one(partition)
+        return await self._lifetime.host.run(self.check_one, partition)
 
     async def make_all_current(self, partitions: Collection[Partition]) -> bool:
         """`make_current` for several, each by itself. Returns whether all heads could be read."""

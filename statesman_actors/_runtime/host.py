@@ -15,6 +15,8 @@ from typing import Any, TypeVar
 
 import trio
 
+from .waiting import Sleeper, checkpoint
+
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
 
@@ -51,9 +53,23 @@ class Host:
         self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any
     ) -> Awaitable[T]:
         """Call `function` in a task of this run, wherever the caller is."""
-        if self.is_outside():
+        if get_ident() != self.thread and self.is_outside():
             return self.cross(function, *args, **options)
         return function(*args, **options)
+
+    def checkpoint(self) -> Callable[[], Awaitable[object]]:
+        """The caller's own, so that a call which needs no other wait need not cross."""
+        if self.is_outside():
+            raise RuntimeError(self._advice)
+        return checkpoint
+
+    def can_stand_in(self) -> bool:
+        """Whether the caller is outside, yet may call the runtime's functions and `sleep`."""
+        return False
+
+    def sleep(self, sleeper: Sleeper) -> Awaitable[None]:
+        """Wait as a Trio task would, with the sleeper deciding what a cancellation does."""
+        raise NotImplementedError
 
     def application(self, pending: Awaitable[T]) -> Awaitable[T]:
         """Run what an async function of the application has returned."""

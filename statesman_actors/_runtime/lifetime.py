@@ -11,6 +11,7 @@ import trio
 
 from .._ledger.ledger import inherited
 from .._model.errors import ProviderError, StatesmanError
+from .clock import steady_clock
 from .host import current_host
 from .waiting import Wakeup, protected
 
@@ -20,6 +21,7 @@ class Lifetime:
 
     def __init__(self, name: str) -> None:
         self.name, self.host = name, current_host()
+        self.clock = steady_clock()  # any thread may read it
         self.closing = self.closed = False  # it is closing while its last loads finish
         self.stopped_by: StatesmanError | None = None  # if it closed before the end of its block
         self.context = contextvars.copy_context()  # of `open_root`'s caller

@@ -39,7 +39,7 @@ class Sleeper:
     __slots__ = ("_task",)
 
     def __init__(self) -> None:
-        self._task: Task | None = None
+        self._task: Task | Callable[[], object] | None = None
 
     def _sleep(self) -> Awaitable[Any]:
         self._task = current_task()
@@ -48,11 +48,22 @@ class Sleeper:
     def _wake(self) -> None:
         if (task := self._task) is not None:
             self._task = None
-            reschedule(task)
+            if type(task) is Task:
+                reschedule(task)
+            else:
+                task()
+
+    def stand_in(self, wake: Callable[[], object]) -> None:
+        """Someone who is no Trio task waits in its place, and may `interrupt` that once."""
+        self._task = wake
+
+    def interrupt(self, raise_cancel: RaiseCancelT) -> bool:
+        """Returns whether the wait is over. If not, `raise_cancel` may be used later."""
+        return self._abort(raise_cancel) is Abort.SUCCEEDED
 
     def _rename_task(self, name: str, context: contextvars.Context) -> None:
         """Make the sleeping task look as if it had just been started for another purpose."""
-        assert self._task is not None
+        assert isinstance(self._task, Task)
         self._task.name, self._task.context = name, context
 
     def _may_stop(self, raise_cancel: Callable[[], object]) -> bool:

@@ -8,7 +8,7 @@ is called by one. So all of them, and their cancellation, pass through the libra
 import asyncio
 import contextlib
 import contextvars
-from functools import partial
+from functools import partial, wraps
 from unittest import mock
 
 import trio
@@ -51,6 +51,18 @@ class Bridge(guest.Guest):
                 pending.close()
 
 
+def _made_by_asyncio(method):
+    """For the calls that cross only as far as they have to."""
+
+    @wraps(method)
+    async def call(*arguments, **options):
+        if _in_test.get() and trio.lowlevel.in_trio_task():
+            return await _by_asyncio(method, *arguments, **options)
+        return await method(*arguments, **options)
+
+    return call
+
+
 def _opened_by_asyncio(open_root):
     @contextlib.asynccontextmanager
     async def opened(*arguments, **options):
@@ -85,6 +97,8 @@ def run(loop, test, *, clock=None, instruments=()):
         mock.patch.object(guest, "Guest", Bridge),
         mock.patch.object(trio.lowlevel, "start_guest_run", start),
         mock.patch.object(sa, "open_root", _opened_by_asyncio(sa.open_root)),
+        mock.patch.object(sa.Handle, "get", _made_by_asyncio(sa.Handle.get)),
+        mock.patch.object(sa.Handle, "_perform", _made_by_asyncio(sa.Handle._perform)),
         asyncio.Runner(loop_factory=LOOPS[loop]) as runner,
     ):
         return runner.run(guest.visit(partial(_as_test, test)))

@@ -10,6 +10,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._runtime import lifetime
 from statesman_actors.testing import FaultyProvider, settle
 from tests.actors.domain import Call, Note, calling, inboxes
 from tests.hosts.loops import LOOPS, passes, threads, under_asyncio
@@ -137,11 +138,18 @@ async def test_loads_share_a_batch(provider):
 
 @pytest.mark.parametrize("whole_state", [False, True])
 @under_asyncio
-async def test_a_watcher_keeps_up_with_many_steady_writers(whole_state):
+async def test_a_watcher_keeps_up_with_many_steady_writers(monkeypatch, whole_state):
+    def add(value):
+        """Time passes only while the writers work, so none of it is the watcher's."""
+        spent[0] += 0.001
+        return value + 1
+
     async def write():
         for _ in range(80):
-            await handle.dispatch(Add(1))
+            await handle.update(add)
 
+    spent = [0]
+    monkeypatch.setattr(lifetime, "steady_clock", lambda: lambda: spent[0])
     async with opened(sa.MemoryProvider(), account) as root, asyncio.TaskGroup() as group:
         handle, seen = root.handle(account, "a"), []
         async with root.watch() if whole_state else handle.watch() as changes:

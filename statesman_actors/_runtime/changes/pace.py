@@ -1,6 +1,8 @@
 """How far behind a watcher may be before it skips."""
 
+import contextlib
 import math
+from collections.abc import Callable, Iterator
 
 import trio
 
@@ -20,8 +22,9 @@ class Pace:
     for its first commit, which is much like starting later.
     """
 
-    def __init__(self, usual: int) -> None:
+    def __init__(self, usual: int, clock: Callable[[], float]) -> None:
         self._usual = usual
+        self._clock = clock
         self.allowed = usual  # how far behind it may be
         self._away, self._in_a_row = 0.0, 0
         self._left_at: float | None = None
@@ -30,12 +33,23 @@ class Pace:
         if behind <= self._usual:
             self.allowed, self._away = BURST, 0
             return
-        self._away += math.inf if self._left_at is None else trio.current_time() - self._left_at
+        self._away += math.inf if self._left_at is None else max(0, self._clock() - self._left_at)
         if self._away > _SLOW:
             self.allowed = self._usual
 
     def leaves(self) -> None:
-        self._left_at = trio.current_time()
+        self._left_at = self._clock()
+
+    @contextlib.contextmanager
+    def crossing(self) -> Iterator[None]:
+        """The way from another event loop to Trio, and back, is not the subscriber's own work."""
+        if self._left_at is not None:
+            self._away, self._left_at = self._away + self._clock() - self._left_at, math.inf
+        try:
+            yield
+        finally:
+            if self._left_at is not None:
+                self.leaves()
 
     def hurries(self, behind: int) -> bool:
         """Writers commit many records in one pass of the event loop.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Awaitable, Callable, Coroutine
 from threading import get_ident
@@ -48,6 +49,9 @@ class Subscription(Generic[T]):
         """A checkpoint. If it is cancelled, nothing is lost."""
         raise NotImplementedError
 
+    def _crossing(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
     def _has_next_at_once(self) -> bool:
         """Whether `_next` will not wait at all, so that it needs no Trio task."""
         return False
@@ -87,7 +91,8 @@ class Subscription(Generic[T]):
         host, is_open = self._host, self._live and not self._lifetime.closed
         outside = get_ident() != host.thread and host.is_outside()
         if outside and not (is_open and host.shares_thread() and self._has_next_at_once()):
-            return await host.cross(self._read, take)
+            with self._crossing():
+                return await host.cross(self._read, take)
         if self._reading:
             raise trio.BusyResourceError("another task is reading this subscription")
         if is_open:

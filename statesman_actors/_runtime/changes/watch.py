@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,7 +48,7 @@ class Watch(Subscription[Snapshot[T]]):
         self._revision = self._breaks = 0
         self._gone = False  # as of the last snapshot that it gave
         self._read_ahead: deque[Head] = deque()
-        self._pace = Pace(REVISIONS_BEHIND)
+        self._pace = Pace(REVISIONS_BEHIND, lifetime.clock)
         self.skipped = 0
 
     async def _start(self) -> None:
@@ -71,6 +72,9 @@ class Watch(Subscription[Snapshot[T]]):
         if not first or partition.head.revision > self._revision:
             self._pace.leaves()
         return snapshot
+
+    def _crossing(self) -> AbstractContextManager[None]:
+        return self._pace.crossing()
 
     def _has_next_at_once(self) -> bool:
         at_hand = self._read_ahead and self._breaks == self._audience.breaks and not self._gone
@@ -118,7 +122,7 @@ class RootWatch(Subscription[Snapshot[T]]):
         self._paths = paths
         self._heads: deque[Head] = deque()
         self._reached = self._erasures = self._skipping_until = 0
-        self._pace = Pace(POSITIONS_BEHIND)
+        self._pace = Pace(POSITIONS_BEHIND, lifetime.clock)
         self.skipped = 0
 
     async def _start(self) -> None:
@@ -137,6 +141,9 @@ class RootWatch(Subscription[Snapshot[T]]):
         head = self._heads.popleft()
         self._pace.leaves()
         return head.stored() if head.ready else _at_commit(head)
+
+    def _crossing(self) -> AbstractContextManager[None]:
+        return self._pace.crossing()
 
     def _has_next_at_once(self) -> bool:
         at_hand = self._heads and self._erasures == self._tail.erasures

@@ -118,6 +118,21 @@ class Writer:
     async def perform(self, write: Write) -> Snapshot[Any]:
         """`submit`, with a snapshot as the result. Most writes need only their first trip."""
         result = await (write.wait() if self.try_send(write) else self.submit(write))
+        return result.stored() if type(result) is Head else await self._finish(write, result)
+
+    async def perform_anywhere(self, write: Write) -> Snapshot[Any]:
+        """`perform` for a caller who may be no Trio task. That first trip needs none."""
+        host = self._lifetime.host
+        if not (host.can_stand_in() and self.try_send(write)):
+            return await host.run(self.perform, write)
+        if not write.done:
+            await host.sleep(write)
+        result = await write.wait()
+        return (
+            result.stored() if type(result) is Head else await host.run(self._finish, write, result)
+        )
+
+    async def _finish(self, write: Write, result: Any) -> Snapshot[Any]:
         if type(result) is NeedsLoad:
             result = await self.submit(await write.again_after_load(result))
         if isinstance(result, Head):
