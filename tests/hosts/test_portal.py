@@ -134,3 +134,60 @@ def test_a_forked_child_is_refused_and_does_not_hang():
             finally:
                 os._exit(1)
         assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_thread_may_resume_a_paused_write():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with opened(faulty := FaultyProvider(sa.MemoryProvider()), account) as portal:
+            pause = faulty.pause("write", after=True)
+            write = pool.submit(portal.call, portal.root.handle(account, "a").set, 1)
+            portal.call(pause.reached.wait)
+            pause.resume()
+            assert write.result().value == 1
+        faulty.heal()
+
+
+def test_dropping_an_iterator_does_not_wait_for_the_portal():
+    """The garbage collector may do so in a thread that holds a lock, such as the one of logging."""
+
+    async def need_the_lock():
+        asking.set()
+        return lock.acquire(timeout=10)
+
+    lock, asking = threading.Lock(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with opened(sa.MemoryProvider(), account) as portal:
+            next(changes := portal.iterate(portal.root.handle(account, "a").watch()))
+            with lock:
+                call = pool.submit(portal.call, need_the_lock)
+                asking.wait()
+                del changes
+            assert call.result()
+
+
+def test_closing_amid_calls_stores_exactly_the_writes_that_returned(storage):
+    def write():
+        with contextlib.suppress(trio.ClosedResourceError):
+            while True:
+                returned.append(portal.call(handle.dispatch, Add(1)))
+                if len(returned) >= 20:
+                    busy.set()
+
+    def follow():
+        with contextlib.suppress(trio.ClosedResourceError):
+            while True:
+                next(portal.iterate(handle.watch()), None)
+
+    returned, busy = [], threading.Event()
+    with (
+        ThreadPoolExecutor(8) as pool,
+        sa.open_portal("app", [account], storage.provider()) as portal,
+    ):
+        handle = portal.root.handle(account, "a")
+        running = [pool.submit(work) for work in [write] * 6 + [follow] * 2]
+        busy.wait()
+    assert [each.exception() for each in running] == [None] * 8
+    with opened(storage.provider(), account) as portal:
+        assert portal.call(portal.root.handle(account, "a").get).value == len(returned)
