@@ -35,6 +35,7 @@ class _Wait(asyncio.Future[None]):
         assert self._task is not None
         self._request = _Request(self._task)
         self._request.note(msg)
+        self.add_done_callback(self._request.deliver_late)  # straight after the task's own
         if not self.done():
             self._pass_on()
         return True
@@ -46,7 +47,7 @@ class _Wait(asyncio.Future[None]):
 class StandIn(_Wait):
     """The asyncio task sleeps on one of the runtime's sleepers, with no Trio task between."""
 
-    _stopped = _heeded = False
+    _stopped = False
 
     async def sleep(self, sleeper: Sleeper, on_wake: Callable[[], object]) -> None:
         self._sleeper, self._on_wake = sleeper, on_wake
@@ -55,8 +56,6 @@ class StandIn(_Wait):
         await self
         if self._stopped:
             self._raise_cancel()
-        if self._request is not None and not self._heeded:
-            self._loop.call_soon(self._request.deliver_late)
 
     def _wake(self) -> None:
         self.set_result(None)
@@ -69,8 +68,7 @@ class StandIn(_Wait):
 
     def _raise_cancel(self) -> NoReturn:
         assert self._request is not None
-        self._heeded = True
-        raise asyncio.CancelledError(*self._request.arguments)
+        raise self._request.deliver()
 
 
 class Answer(_Wait):
@@ -94,21 +92,12 @@ class Answer(_Wait):
         self._task = asyncio.current_task(self._loop)
         return self
 
-    def after(self, earlier: Answer) -> Answer:
-        """It is the rest of the same call, so what was asked for meanwhile still stands."""
-        self._task, self._request = earlier._task, earlier._request
-        if self._request is not None and not self.done():
-            self._pass_on()
-        return self
-
     def unwrap(self) -> Any:
         """Once it has been awaited."""
         assert self._outcome is not None
         (value, error), self._outcome, request = self._outcome, None, self._request
         if isinstance(error, trio.Cancelled):
-            raise asyncio.CancelledError(*request.arguments if request else ())
-        if request is not None:
-            self.get_loop().call_soon(request.deliver_late)
+            raise request.deliver() if request else asyncio.CancelledError()
         if error is None:
             return value
         try:
@@ -122,21 +111,33 @@ class _Request:
 
     def __init__(self, task: asyncio.Task[Any]) -> None:
         self._task, self._earlier = task, task.cancelling() - 1
-        self._native = False
-        self.arguments: tuple[Any, ...] = ()
+        self._native: list[tuple[Any, ...]] = []  # the arguments of each that is not AnyIO's
+        self._by_anyio, self._anyio_message = 0, ""
 
     def note(self, message: Any) -> None:
-        """AnyIO asks again by itself at each wait, unless that is shielded."""
-        if not self._native:
-            self._native = not (isinstance(message, str) and message.startswith(_BY_ANYIO))
-            self.arguments = () if message is None else (message,)
+        if isinstance(message, str) and message.startswith(_BY_ANYIO):
+            self._by_anyio, self._anyio_message = self._by_anyio + 1, message
+        else:
+            self._native.append(() if message is None else (message,))
 
-    def deliver_late(self) -> None:
-        """This runs at the task's next wait. A timeout that has ended has withdrawn its request."""
+    def deliver(self) -> asyncio.CancelledError:
+        """AnyIO's scope catches only its own message. Any other request then comes late."""
+        if self._by_anyio:
+            return asyncio.CancelledError(self._anyio_message)
+        arguments, self._native = self._native[0], []
+        return asyncio.CancelledError(*arguments)
+
+    def deliver_late(self, _: object) -> None:
+        """This runs at the task's next wait. A timeout that has ended has withdrawn its request.
+
+        AnyIO asks again by itself, on each pass of the loop, and withdraws all of those at once.
+        """
         task = self._task
-        if self._native and not task.done() and task.cancelling() > self._earlier:
+        standing = task.cancelling() - self._earlier
+        only_anyio = standing == self._by_anyio > len(self._native)
+        if self._native and standing > 0 and not only_anyio and not task.done():
             task.uncancel()
-            task.cancel(*self.arguments)
+            task.cancel(*self._native[0])
 
 
 class _TaskWaiter(Sleeper):

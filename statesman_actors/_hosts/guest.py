@@ -44,7 +44,12 @@ class Guest(Host):
         self.install()
 
     def is_outside(self) -> bool:
-        return not trio.lowlevel.in_trio_task() if self.ending else super().is_outside()
+        """An eager asyncio task takes its first step inside the Trio task that makes it."""
+        if not trio.lowlevel.in_trio_task():
+            return True
+        if self.ending:
+            return False
+        return not self.shares_thread() or asyncio.current_task(self.loop) is not None
 
     async def cross(
         self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any
@@ -76,10 +81,10 @@ class Guest(Host):
         if not stages.has_started:
             return first
         task_status.started()
-        return last.after(first)
+        return last.for_this_task()
 
     def checkpoint(self) -> Callable[[], Awaitable[object]]:
-        if trio.lowlevel.in_trio_task():
+        if trio.lowlevel.in_trio_task() and asyncio.current_task(self.loop) is None:
             return super().checkpoint()
         if not self.ending and asyncio._get_running_loop() is not self.loop:
             raise RuntimeError(self._advice)

@@ -157,11 +157,9 @@ class Portal:
         except (StopAsyncIteration, trio.ClosedResourceError):
             pass
         finally:
-            if self._thread.is_current:  # the garbage collector may close it on any thread
+            # It does not wait: the garbage collector may do this on any thread, under any lock.
+            if not self._thread.is_inherited:
                 self._thread.start(subscription.__aexit__, _Reply())
-            elif not self._thread.is_inherited:
-                with contextlib.suppress(trio.ClosedResourceError):
-                    self.call(subscription.__aexit__)
 
     def __repr__(self) -> str:
         return f"<Portal to {self._root!r}>"

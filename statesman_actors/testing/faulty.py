@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
+from threading import get_ident
 from typing import Literal, TypeVar, get_args
 
 import attrs
@@ -35,14 +36,24 @@ class Pause:
 
     def __init__(self) -> None:
         self.reached = _Event()
-        self._resumed = trio.Event()
+        self._resumed, self._is_resumed = trio.Event(), False
+        self._held_by: tuple[int, trio.lowlevel.TrioToken] | None = None
 
     def resume(self) -> None:
-        self._resumed.set()
+        """From any thread."""
+        self._is_resumed = True
+        if self._held_by is not None:
+            thread, token = self._held_by
+            if thread == get_ident():
+                self._resumed.set()
+            else:
+                with contextlib.suppress(trio.RunFinishedError):
+                    token.run_sync_soon(self._resumed.set)
 
     async def _hold(self) -> None:
+        self._held_by = get_ident(), trio.lowlevel.current_trio_token()
         self.reached.set()
-        await self._resumed.wait()
+        await (trio.lowlevel.checkpoint() if self._is_resumed else self._resumed.wait())
 
 
 @attrs.define(eq=False)

@@ -1,6 +1,7 @@
 """A program that writes until Ctrl-C, and prints how many of its writes returned."""
 
 import asyncio
+import signal
 import sys
 
 import uvloop
@@ -64,6 +65,7 @@ HOSTS = {
 }
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
         HOSTS[sys.argv[1]](SharedStorage(sys.argv[2]).provider(single_writer=True))
     except KeyboardInterrupt:

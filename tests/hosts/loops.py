@@ -31,7 +31,8 @@ def run_cleanly(main, loop):
         with asyncio.Runner(loop_factory=LOOPS[loop]) as runner:
             runner.run(checked())
         gc.collect(1)
-    assert complaints == [str(warning.message) for warning in caught] == []
+    complaints += [str(warning.message) for warning in caught]
+    assert not complaints, complaints
     assert threads() <= before
 
 

@@ -22,6 +22,8 @@ _COMMANDS = {
     " --timeout-worker-healthcheck 60",
     "gunicorn": "--bind 127.0.0.1:0 --threads 4 --keep-alive 60 --no-control-socket",
 }
+# Uvicorn's parent process never closes its listening socket, which Python reports from `sys`.
+_WARNINGS = "default::ResourceWarning", "ignore:unclosed <socket:ResourceWarning:sys"
 _PATIENCE = 60
 _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # unused, and quicker to make than the default
 
@@ -77,7 +79,7 @@ class Server:
 def serving(program, app, folder, *options, **variables):
     command = [sys.executable, "-m", program, *_COMMANDS[program].split(), "--workers", "2"]
     variables["PYTHONPATH"] = os.pathsep.join(map(str, [folder, APPS, REPOSITORY]))
-    variables["PYTHONWARNINGS"] = "default::ResourceWarning"
+    variables["PYTHONWARNINGS"] = ",".join(_WARNINGS)
     with contextlib.ExitStack() as stack:
         output = stack.enter_context((log := folder / "server.log").open("w"))
         process = subprocess.Popen(

@@ -18,7 +18,10 @@ def test_ctrl_c_closes_the_root_without_a_warning(request, shared, host):
     with subprocess.Popen(command, cwd=request.config.rootpath, **pipes) as child:
         assert child.stdout.readline() == "ready\n"
         child.send_signal(signal.SIGINT)
-        out, errors = child.communicate()
+        try:
+            out, errors = child.communicate(timeout=60)
+        finally:
+            child.kill()
     errors = [line for line in errors.splitlines() if not line.startswith("Executing <")]  # slowly
     assert (child.returncode, errors) == (0, [])
     with sa.open_portal("app", [account], shared.provider()) as portal:  # the claim is released

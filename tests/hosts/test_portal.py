@@ -94,6 +94,7 @@ def test_iterating_ends_with_its_generator_or_with_the_portal(provider):
                 if portal.call(handle.dispatch, Add(1)).value == 3:
                     assert snapshot.value == 2
                     break
+            portal.call(settle, portal.root)
             assert portal.root.statistics().subscribers == 0
             changes = portal.iterate(handle.feed())
             assert [next(changes).current.value for _ in range(3)] == [1, 2, 3]

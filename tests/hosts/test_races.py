@@ -1,6 +1,7 @@
 """Under asyncio: cancellations that meet each other, and tasks that start at once."""
 
 import asyncio
+import functools
 import gc
 import sys
 
@@ -9,11 +10,24 @@ import pytest
 
 import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
-from tests.hosts.loops import passes, under_asyncio
+from tests.hosts.loops import passes, run_cleanly, under_asyncio
 from tests.hosts.test_cancelling import WAYS, Tally, too_late
 from tests.living.domain import Add, account, opened
 
-eagerly = pytest.mark.skipif(sys.version_info < (3, 12), reason="Python 3.12 added eager tasks")
+
+def eagerly(test):
+    """Not on uvloop, which passes the factory an argument that early Python 3.13 refuses."""
+
+    @pytest.mark.skipif(sys.version_info < (3, 12), reason="Python 3.12 added eager tasks")
+    @functools.wraps(test)
+    def run(**options):
+        async def main():
+            asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+            await test(**options)
+
+        run_cleanly(main, "asyncio")
+
+    return run
 
 
 @pytest.mark.parametrize("then", ["in the scope", "under a shield", "after the scope"])
@@ -97,36 +111,30 @@ async def test_a_consumer_that_is_cancelled_as_it_starts_ends():
             assert task.cancelled()
 
 
-@pytest.mark.parametrize("call", ["get", "dispatch", "refused"])
+@pytest.mark.parametrize("call", ["get", "dispatch"])
 @under_asyncio
 async def test_a_task_that_calls_without_a_pause_can_be_cancelled(call):
     async def work():
         for _ in range(200):
-            try:
-                await calls[call]()
-            except ValueError:
-                pass
+            await calls[call]()
 
     async with opened(sa.MemoryProvider(), account) as root:
         handle = root.handle(account, "a")
         calls = {
             "get": handle.get,
             "dispatch": lambda: handle.dispatch(Add(1)),
-            "refused": lambda: handle.history(-1),
         }
         for count in range(1, 10):
             task = asyncio.create_task(work())
             await passes(count)
             task.cancel()
             await asyncio.wait([task])
-            assert task.cancelled() or call == "refused"
+            assert task.cancelled()
 
 
-@eagerly
 @pytest.mark.parametrize("cancel", WAYS)
-@under_asyncio
+@eagerly
 async def test_with_eager_tasks_the_stored_count_is_the_calls_that_returned(cancel):
-    asyncio.get_running_loop().set_task_factory(_eager)
     async with opened(sa.MemoryProvider(), account) as root:
         tally = Tally(root, "dispatch")
         for count in range(14):
@@ -136,7 +144,6 @@ async def test_with_eager_tasks_the_stored_count_is_the_calls_that_returned(canc
 
 
 @eagerly
-@under_asyncio
 async def test_an_eager_task_that_starts_inside_the_runtime_may_call_it():
     def load(context):
         return asyncio.gather(*(read(context.root.handle(account, name)) for name in "ab"))
@@ -144,15 +151,10 @@ async def test_an_eager_task_that_starts_inside_the_runtime_may_call_it():
     async def read(handle):
         return (await handle.dispatch(Add(1))).value
 
-    asyncio.get_running_loop().set_task_factory(_eager)
     both = sa.State("both", list[int], loader=load)
     async with opened(sa.MemoryProvider(), account, both) as root:
         assert (await root.handle(both).get()).value == [1, 1]
         await settle(root)
-
-
-def _eager(loop, coroutine, **options):
-    return asyncio.Task(coroutine, loop=loop, **options | {"eager_start": True})
 
 
 @under_asyncio

@@ -71,7 +71,7 @@ def test_a_loader_uses_a_client_that_runs_only_on_asyncio(tmp_path):
         assert source.asked == ["/EUR"]
         assert first.get("/faults/silent").json() == "TooSlowError"
         assert "/silent" not in source.asked or source.abandoned.wait(60)
-        server.stop(expected="Loading rates:hasty")
+        server.stop(expected="the loader timed out")
 
 
 def test_flask_on_gunicorn_shares_a_portal_among_its_threads(tmp_path):
