@@ -1,4 +1,4 @@
-"""Typed, durable state for Trio applications that says how fresh it is."""
+"""Typed, durable state that says how fresh it is, for Trio, asyncio and threads."""
 
 from ._admin.backup import Backup
 from ._admin.verify import Verification
