@@ -44,13 +44,13 @@ async def test_a_handle_starts_nothing_and_its_first_use_starts_one_task(storage
         assert await actors() == ["a"]
 
 
-@pytest.mark.parametrize("use", [sa.Handle.get, sa.Handle.clear])
+@pytest.mark.parametrize("use", ["get", "clear"])
 async def test_an_actor_ends_once_it_has_been_idle_for_the_timeout(provider, autojump_clock, use):
     async with open_app(provider, idle_timeout=10) as root:
         await root.handle(counter, "a").set(1)
         await root.handle(counter, "b").set(1)
         await trio.sleep(6)
-        await use(root.handle(counter, "a"))
+        await getattr(root.handle(counter, "a"), use)()
         for seconds, left in [(3.9, ["a", "b"]), (0.2, ["a"]), (5.8, ["a"]), (0.2, [])]:
             await trio.sleep(seconds)
             assert await actors() == left
@@ -112,12 +112,12 @@ async def test_an_actor_with_work_outlives_the_timeout_and_the_limit(storage, nu
         assert root.statistics().active_partitions == root.statistics().loads_in_flight == 1
 
 
-@pytest.mark.parametrize("use", [sa.Handle.get, sa.Handle.clear])
+@pytest.mark.parametrize("use", ["get", "clear"])
 async def test_the_least_recently_used_actor_makes_room(provider, mock_clock, use):
     async with open_app(provider, max_active=3) as root:
         for partition in "abc":
             await root.handle(counter, partition).set(1)
-        await use(root.handle(counter, "a"))
+        await getattr(root.handle(counter, "a"), use)()
         await root.handle(counter, "d").set(1)
         assert await actors() == ["a", "c", "d"]
         assert (await root.handle(counter, "b").dispatch(Add())).value == 2

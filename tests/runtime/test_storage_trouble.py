@@ -181,7 +181,7 @@ LOCKED_OUT = {
 @pytest.mark.parametrize("write", LOCKED_OUT.values(), ids=LOCKED_OUT)
 @pytest.mark.parametrize("waited", [10, 600], ids=["first attempt", "later attempt"])
 async def test_cancellation_does_not_wait_for_a_held_lock(
-    shared, nursery, mock_clock, write, waited
+    shared, nursery, mock_clock, write, waited, pytestconfig
 ):
     provider = shared.provider()
     provider.takes_plans = False  # a plan that has been sent waits out one attempt at the lock
@@ -191,7 +191,7 @@ async def test_cancellation_does_not_wait_for_a_held_lock(
             call = Call(nursery, write, root)
             await passes(waited)
             call.cancel()
-            await passes(5)
+            await passes(5 if pytestconfig.getoption("host") == "trio" else 10)  # there and back
             assert call.outcome == "cancelled"
         mock_clock.autojump_threshold = 0
         await trio.sleep(1)
