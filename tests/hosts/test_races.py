@@ -137,7 +137,8 @@ async def test_a_task_that_calls_without_a_pause_can_be_cancelled(call):
 async def test_with_eager_tasks_the_stored_count_is_the_calls_that_returned(cancel):
     async with opened(sa.MemoryProvider(), account) as root:
         tally = Tally(root, "dispatch")
-        for count in [*range(14), 40]:
+        # In Python 3.12, a group whose eager task fails at once leaves a cancellation of its own.
+        for count in [*range(1, 14), 40]:
             await cancel(tally.write, lambda count=count: passes(count))
             await tally.check()
         assert tally.returned < tally.started
