@@ -8,7 +8,7 @@ from types import MappingProxyType
 
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
-from ..providers.protocol import Damaged, sound_heads
+from ..providers.protocol import Damaged, Reader, sound_heads
 from . import erasure, pins, prune, queue, receipts, removal
 from .draft import Draft
 from .guess import Guess, Unguessable
@@ -52,6 +52,12 @@ class Present(Condition):
 
     def holds(self, found: Cell | None) -> bool:
         return found is not None
+
+
+class First(Present):
+    """The cell of an item is still there, and its lane holds nothing before it."""
+
+    __slots__ = ()
 
 
 class Commit(Withdrawable):
@@ -114,8 +120,8 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     foreign, damage = draft.foreign, dict[Address, Damaged]()
     bases = [base for commit in live if commit.checked < foreign for base in commit.bases]
     newer = {head.address: head for head in sound_heads(tx, bases, damage)} if bases else {}
-    asked = {condition.key for commit in live for condition in commit.conditions}
-    cells = {cell.key: cell for cell in tx.cells(list(asked))} if asked else {}
+    asked = [condition for commit in live for condition in commit.conditions]
+    cells = _cells_for(tx, asked) if asked else {}
     if newer or asked or damage:
         live = [commit for commit in live if _judge(commit, newer, cells, damage)]
     # After a conflict, keep the lock so that the batch can be rebuilt before anyone else writes.
@@ -137,6 +143,14 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     for commit in live:
         commit.verdict = APPLIED
     return Applied(draft, start, False)
+
+
+def _cells_for(tx: Reader, conditions: Sequence[Condition]) -> dict[str, Cell]:
+    """A cell that has to be `First` is found only if it is."""
+    lanes = [queue.lane_around(c.key) for c in conditions if type(c) is First]
+    keys = {c.key for c in conditions if type(c) is not First}
+    found = tx.between(lanes, 1) if lanes else []
+    return {cell.key: cell for cell in (found + tx.cells(list(keys)) if keys else found)}
 
 
 def _tell_guesses(guess: Guess, commits: Sequence[Commit]) -> None:

@@ -107,6 +107,12 @@ def starting_with(prefix: str) -> tuple[str, str]:
     return prefix, prefix + _PAST
 
 
+def lane_around(key: str) -> tuple[str, str]:
+    """The range of the lane that has this key."""
+    lane = key[: _LANE - _ID]
+    return lane, lane + _PAST
+
+
 def waiting(root: str, item: Item) -> Cell:
     """The item in its lane."""
     return Cell(lanes_prefix(root, item.path, item.kind) + item.id, _encode(item).decode())

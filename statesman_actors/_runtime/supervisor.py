@@ -123,7 +123,7 @@ class Supervisor:
         )
 
         self.sender = Sender(outbox, committer, storage, lifetime, now, window)
-        applier = Applier(writer, new_edit, outbox, telemetry)
+        applier = Applier(writer, directory, new_edit, outbox, telemetry)
         self.mail = Mail(
             states, new_effect_context, applier, committer, storage, lifetime, telemetry
         )

@@ -292,7 +292,11 @@ async def test_a_message_waits_for_its_receivers_load_through_an_outage(autojump
 
 @pytest.mark.parametrize("trouble", ["read", "write", "lost", "lost and undone"])
 @pytest.mark.parametrize("skip", range(3))
-async def test_storage_trouble_neither_loses_nor_repeats_a_message(autojump_clock, trouble, skip):
+async def test_storage_trouble_neither_loses_nor_repeats_a_message(
+    monkeypatch, autojump_clock, trouble, skip
+):
+    if trouble == "read":  # or no lane would be read
+        monkeypatch.setattr("statesman_actors._runtime.mail.lanes._SMALL", 0)
     provider = FaultyProvider(sa.MemoryProvider())
     async with opened(provider, player) as root:
         await root.handle(player, "a").dispatch(Ball(9))

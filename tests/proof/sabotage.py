@@ -23,6 +23,7 @@ from statesman_actors._ledger import (
     receipts,
     removal,
 )
+from statesman_actors._ledger.commit import Present
 from statesman_actors._ledger.draft import Draft
 from statesman_actors._ledger.past import Past
 from statesman_actors._ledger.search import Search
@@ -181,6 +182,11 @@ def remove_a_message_in_a_second_commit(patch):
         return delivered
 
     patch.setattr(Applier, "apply", apply)
+    patch.setattr(Applier, "start", lambda *_: False)
+
+
+def presume_a_message_first_without_proof(patch):
+    patch.setattr("statesman_actors._runtime.mail.courier.First", Present)
 
 
 def run_an_effect_before_its_commit(patch):

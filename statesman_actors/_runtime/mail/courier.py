@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from ..._ledger import queue
+from collections.abc import Callable
+
+import trio
+
+from ..._ledger.commit import First, Present
 from ..._ledger.queue import Item
-from ..._model.errors import StatesmanError
-from ..._model.records import describe
+from ..._model.errors import SchemaError, StatesmanError
+from ..._model.records import Cell, describe
+from ..actors.directory import Directory
 from ..partition import Partition
 from ..states import OpenState
 from ..telemetry import Telemetry
 from ..writes.edits import NewEdit
 from ..writes.outbox import Outbox
 from ..writes.writer import Writer
-from .delivery import Delivered, Delivery, Letter
-from .lanes import Front, Served, Work
+from .delivery import Delivered, Delivery, Letter, Unattended
 from .rests import Rests
+from .work import Front, Served, Work
 
 _PARTITIONS = 1024  # of one state, that are being delivered to at once
 _IN_ONE_COMMIT = 32  # messages of one partition
@@ -24,38 +29,85 @@ class Applier:
     """Takes letters to a partition's actor."""
 
     def __init__(
-        self, writer: Writer, new_edit: NewEdit, outbox: Outbox, telemetry: Telemetry
+        self,
+        writer: Writer,
+        directory: Directory,
+        new_edit: NewEdit,
+        outbox: Outbox,
+        telemetry: Telemetry,
     ) -> None:
-        self._writer, self._new_edit = writer, new_edit
+        self._writer, self._directory, self._new_edit = writer, directory, new_edit
         self._outbox, self._telemetry = outbox, telemetry
 
     async def apply(self, partition: Partition, letters: list[Letter]) -> Delivered:
         delivery = Delivery(partition, letters, self._new_edit(partition), self._outbox)
         delivered: Delivered = await self._writer.submit(delivery)
+        self._report(partition, delivered)
+        return delivered
+
+    def start(
+        self,
+        partition: Partition,
+        letters: list[Letter],
+        then: Callable[[Delivered | BaseException], object],
+    ) -> bool:
+        """`apply` without a task. Returns false if it may have to wait for a load, or for room."""
+
+        def ended(outcome: Delivered | BaseException) -> None:
+            if isinstance(outcome, Delivered) and outcome.parked:
+                self._report(partition, outcome)
+            then(outcome)
+
+        if self._new_edit(partition) is not None:
+            return False
+        delivery = Unattended(partition, letters, self._outbox, ended)
+        return delivery.try_send(self._directory, at_once=True)
+
+    def _report(self, partition: Partition, delivered: Delivered) -> None:
         for error in delivered.parked:
             self._telemetry.failed("A message to", partition, error)
-        return delivered
 
 
 class Courier:
     def __init__(self, root: str, state: OpenState, applier: Applier, rests: Rests) -> None:
         self._root, self._state, self._applier, self._rests = root, state, applier, rests
+        places = {True: _PARTITIONS}
         self.work = Work(
-            "message", self._knows, {True: _PARTITIONS}, _IN_ONE_COMMIT, False, self._deliver
+            "message", self._knows, places, _IN_ONE_COMMIT, False, self._deliver, start=self._start
         )
 
     def _knows(self, item: Item) -> bool:
         return self._state.state._reducers.named(item.name) is not None
 
-    async def _deliver(self, front: Front) -> Served:
-        root, name = self._root, front.found[0].item.partition
-        letters = [Letter(*found, queue.ended(root, found)) for found in front.found]
+    def _start(self, front: Front, then: Callable[[Served], object]) -> bool:
         try:
-            delivered = await self._applier.apply(self._state.stored_partition(name), letters)
-            if delivered.unreadable is not None and not delivered.done:
-                raise delivered.unreadable
+            partition = self._state.stored_partition(front.found[0].item.partition)
+        except SchemaError:
+            return False
+        return self._applier.start(
+            partition, self._letters(front), lambda outcome: then(self._judge(front, outcome))
+        )
+
+    async def _deliver(self, front: Front) -> Served:
+        try:
+            partition = self._state.stored_partition(front.found[0].item.partition)
+            return self._judge(front, await self._applier.apply(partition, self._letters(front)))
         except StatesmanError as error:
-            self._rests.begin(letters[0].item.id, describe((root, self._state.path, name)), error)
-            return Served.LEFT
-        self._rests.end(front.lane)
-        return Served.DONE if delivered.done == len(letters) else Served.AGAIN
+            return self._judge(front, error)
+
+    def _letters(self, front: Front) -> list[Letter]:
+        guard = First if front.presumed else Present
+        return [Letter(item, guard(cell), [Cell(cell.key, None)]) for item, cell in front.found]
+
+    def _judge(self, front: Front, outcome: Delivered | BaseException) -> Served:
+        if isinstance(outcome, Delivered):
+            if outcome.done or outcome.unreadable is None:
+                self._rests.end(front.lane)
+                return Served.DONE if outcome.done == len(front.found) else Served.AGAIN
+            if front.presumed:  # it may not be this message that holds the lane up
+                return Served.AGAIN
+            outcome = outcome.unreadable
+        if isinstance(outcome, Exception) and not isinstance(outcome, trio.ClosedResourceError):
+            item = front.found[0].item
+            self._rests.begin(item.id, describe((self._root, item.path, item.partition)), outcome)
+        return Served.LEFT

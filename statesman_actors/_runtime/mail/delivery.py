@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..._ledger import queue
@@ -21,10 +21,10 @@ from ..writes.write import NO_TERMS, Write
 
 
 class Letter(NamedTuple):
-    """A message to apply once: while `source` is stored, in a commit that puts `remains`."""
+    """A message to apply once: while `guard` holds, in a commit that puts `remains`."""
 
     item: Item
-    source: Cell
+    guard: Present
     remains: Sequence[Cell]
 
 
@@ -50,7 +50,7 @@ class Delivery(Write):
         if self.edit is not None and not self._may_edit(self.edit, proposal):
             return self.answer(NeedsLoad(self.partition))
         done, parked = 0, list[BaseException]()
-        for item, source, remains in self._letters:
+        for item, guard, remains in self._letters:
             try:
                 self._apply(proposal, item)
             except SchemaError as error:
@@ -59,7 +59,7 @@ class Delivery(Write):
                 parked.append(error)
                 failed = item.failed(fault_text(error), proposal.now, parked=True)
                 remains = [*remains, queue.stuck(self.partition.address[0], failed)]
-            proposal.require(Present(source), self.unmet)
+            proposal.require(guard, self.unmet)
             proposal.put(*remains)
             done += 1
             if proposal.full:
@@ -67,7 +67,7 @@ class Delivery(Write):
         return Delivered(done, parked)
 
     def result_if_unmet(self, key: str, found: Cell | None) -> Any:
-        if any(key == letter.source.key for letter in self._letters):
+        if any(key == letter.guard.key for letter in self._letters):
             return Delivered(0)
         return super().result_if_unmet(key, found)
 
@@ -81,3 +81,23 @@ class Delivery(Write):
             self._propose_step(proposal, result)
         elif result is not base:
             proposal.append(partition, result)
+
+
+class Unattended(Delivery):
+    """A delivery that no task waits for. `then` gets its result or its error."""
+
+    __slots__ = ("_then",)
+
+    def __init__(
+        self,
+        partition: Partition,
+        letters: Sequence[Letter],
+        outbox: Outbox,
+        then: Callable[[Delivered | BaseException], object],
+    ) -> None:
+        Write.__init__(self, partition, writes.dispatch, None, NO_TERMS, None, outbox)
+        self._letters, self._then = letters, then
+
+    def release(self) -> None:
+        Write.release(self)
+        self._then(self._result if self._error is None else self._error)

@@ -32,8 +32,8 @@ from ..writes.lease import Holder, Renewals
 from ..writes.outbox import message
 from .courier import Applier
 from .delivery import Letter
-from .lanes import Front, Served, Work
 from .rests import MAX_BACKOFF, Rests
+from .work import Front, Served, Work
 
 NewContext = Callable[[str, int, str], object]
 """Makes a handler's second argument from the effect's id, the attempt and the partition."""
@@ -206,7 +206,7 @@ class EffectRunner:
             try:
                 if ending.result is None:
                     return await put_if(self._committer, [Present(found.cell)], *ending.cells)
-                letter = Letter(ending.result, found.cell, ending.cells)
+                letter = Letter(ending.result, Present(found.cell), ending.cells)
                 delivered = await self._applier.apply(partition, [letter])
                 if delivered.unreadable is not None:
                     raise delivered.unreadable

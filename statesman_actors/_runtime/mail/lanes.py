@@ -1,16 +1,15 @@
 """Taking work from the lanes of one state: one task for a lane at a time, and lanes in turn.
 
 Storage is the only queue. Memory holds just the names of some lanes that are worth a look. A name
-comes from a commit of this root, or from a sweep, which finds whatever else there is.
+comes from a commit of this root, or from a sweep, which finds whatever else there is. A small message
+that this root has just stored is kept with its lane's name, and presumed to be first there.
 """
 
 from __future__ import annotations
 
-import enum
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
 
 import attrs
 
@@ -20,43 +19,19 @@ from ..._model.errors import StatesmanError
 from ..._model.records import Cell, Tip
 from ..._model.times import micros
 from ...providers.brief import brief
-from ...providers.protocol import Reader
+from ...providers.protocol import Reader, may_plan
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..tasks import TaskPool
 from ..waiting import ParkingLot, Wakeup
 from .rests import Rests
 from .sweep import Sweep
+from .work import Front, Served, Work
 
 _MOST_WANTED = 4096  # lanes of one share. Those beyond are left to a sweep.
 _AT_ONCE = 256  # lanes in one read
+_SMALL = 2048  # characters of a message that is delivered from memory
 _RETRY = 0.5  # seconds after a read that failed
-
-
-class Front(NamedTuple):
-    """The first items of a lane, and its lease if it has one."""
-
-    lane: str
-    found: list[Found]
-    lease: Cell | None
-
-
-class Served(enum.Enum):
-    DONE = enum.auto()  # every item of the front has left the lane
-    AGAIN = enum.auto()  # the lane has to be read again
-    LEFT = enum.auto()  # it is resting, or another process has it
-
-
-class Work(NamedTuple):
-    """What is done with the lanes of one state's messages, or of its effects."""
-
-    kind: str
-    share_of: Callable[[Item], object]  # a key of `places`, if it is for this process
-    places: Mapping[Any, int]  # how many lanes each share may serve at once
-    batch: int  # items that `serve` gets at most
-    leased: bool
-    serve: Callable[[Front], Awaitable[Served]]
-    paused_for: Callable[[object], float] = lambda share: 0  # seconds in which it serves no lane
 
 
 @attrs.define(eq=False)
@@ -65,7 +40,7 @@ class _Share:
 
     key: object
     free: int
-    wanted: dict[str, None] = attrs.Factory(dict)
+    wanted: dict[str, Found | None] = attrs.Factory(dict)  # with the item presumed to be first
     taken: int = 0
     sweep: Sweep = attrs.field(init=False)
 
@@ -86,6 +61,8 @@ class Lanes:
         self.kind = work.kind
         self.prefix = queue.lanes_prefix(lifetime.name, path, work.kind)
         self._name = f"{lifetime.name}:{path} {work.kind}s"
+        # A plan cannot prove that an item is first, and saves more time than the read takes.
+        self._presumes = work.kind == "message" and not may_plan(storage.provider)
         self._rests = rests
         rests.ends_at.listen(self.sweep_at)
         self._shares = {key: _Share(key, places) for key, places in work.places.items()}
@@ -99,10 +76,16 @@ class Lanes:
     def quiet(self) -> bool:
         return not self._busy and not any(s.wanted or s.sweep.due for s in self._shares.values())
 
-    def expect(self, item: Item) -> None:
-        """This item has been stored in its lane."""
-        if (share := self._shares.get(self._work.share_of(item))) is not None:
-            self._want(share, item.lane)
+    def expect(self, item: Item, new: Cell | None = None) -> None:
+        """This item has been stored in its lane: just now, if its `new` cell is given."""
+        if (share := self._shares.get(self._work.share_of(item))) is None:
+            return
+        lane = item.lane
+        alone = self._presumes and lane not in share.wanted and lane not in self._busy
+        if alone and new is not None and len(new.value or "") <= _SMALL:
+            self._want(share, lane, Found(item, new))
+        else:
+            self._want(share, lane)
 
     def sweep_at(self, time: int, *, patient: bool = False) -> None:
         """A `patient` sweep leaves new messages to the process that sent them."""
@@ -120,12 +103,12 @@ class Lanes:
         while self._busy and not self._lifetime.closed:
             await self._progress.park()
 
-    def _want(self, share: _Share, lane: str) -> None:
+    def _want(self, share: _Share, lane: str, first: Found | None = None) -> None:
         # The busy lanes may all be wanted again, and must leave room for those that can start.
         if len(share.wanted) >= _MOST_WANTED + len(self._busy):
             share.sweep.expect(0)
             return
-        share.wanted[lane] = None
+        share.wanted[lane] = first
         self._changed.set()
         if not self._started and not self._lifetime.closed:
             self._started = True
@@ -155,23 +138,28 @@ class Lanes:
         try:
             while True:
                 await self._changed.wait()
-                if not self._lifetime.closing and (chosen := self._choose()):
-                    self._changed.set()
-                    await self._start(chosen)
+                if not self._lifetime.closing and (unread := self._take_turns()):
+                    await self._read(unread)
         finally:
             self._progress.unpark_all()
 
-    def _choose(self) -> dict[str, _Share]:
-        chosen = {}
+    def _take_turns(self) -> dict[str, _Share]:
+        """Start on the lanes that there are places for. Returns those that have to be read."""
+        unread = {}
         for share in self._shares.values():
             idle = (lane for lane in share.wanted if lane not in self._busy)
             for lane in list(islice(idle, min(share.free, _AT_ONCE))):
-                del share.wanted[lane]
+                first = share.wanted.pop(lane)
                 self._busy.add(lane)
-                share.free, share.taken, chosen[lane] = share.free - 1, share.taken + 1, share
-        return chosen
+                share.free, share.taken = share.free - 1, share.taken + 1
+                if first is None:
+                    unread[lane] = share
+                else:
+                    self._start(share, Front(lane, [first], None, None, True))
+                self._changed.set()
+        return unread
 
-    async def _start(self, chosen: dict[str, _Share]) -> None:
+    async def _read(self, chosen: dict[str, _Share]) -> None:
         read = partial(_read_fronts, self.prefix, list(chosen), self._work)
         try:
             fronts = await self._storage.read_at_tip(brief(read, len(chosen)))
@@ -180,13 +168,17 @@ class Lanes:
             self.sweep_at(self._now() + micros(_RETRY))
         for lane, share in chosen.items():
             cells, lease = fronts.get(lane, ([], None))
-            front = Front(lane, self._decoded(cells[: self._work.batch]), lease)
-            if self._may_serve(share, front):
-                self._tasks.start(self._name, partial(self._serve, share, front, cells))
-                continue
-            self._release(share, lane)
+            found = self._decoded(cells[: self._work.batch])
+            following = cells[len(found)] if len(cells) > len(found) else None
+            self._start(share, Front(lane, found, following, lease))
             if cells and cells[0].value is None:  # the read was full
                 self._want(share, lane)
+
+    def _start(self, share: _Share, front: Front) -> None:
+        if not self._may_serve(share, front):
+            self._release(share, front.lane)
+        elif not self._work.start(front, partial(self._served, share, front)):
+            self._tasks.start(self._name, partial(self._serve, share, front))
 
     def _decoded(self, cells: list[Cell]) -> list[Found]:
         found = []
@@ -205,25 +197,28 @@ class Lanes:
         if not front.found or self._lifetime.closing or not self._storage.ledger.writable:
             return False
         first = front.found[0].item
-        if self._shares.get(self._work.share_of(first)) is not share:
+        if not front.presumed and self._shares.get(self._work.share_of(first)) is not share:
             self.expect(first)
             return False
-        if (ready_at := self._not_before(share, front.lane, first.retry_at)) > self._now():
+        ready_at = self._not_before(share, front.lane, first.retry_at)
+        if ready_at and ready_at > self._now():
             share.sweep.expect(ready_at)
             return False
         return True
 
-    async def _serve(self, share: _Share, front: Front, cells: list[Cell], _: object) -> None:
+    async def _serve(self, share: _Share, front: Front, _: object) -> None:
+        served = Served.LEFT
         try:
             served = await self._work.serve(front)
         finally:
-            self._release(share, front.lane)
-        following = cells[len(front.found) :]
+            self._served(share, front, served)
+
+    def _served(self, share: _Share, front: Front, served: Served) -> None:
+        self._release(share, front.lane)
         if served is Served.AGAIN:
             self._want(share, front.lane)
-        elif served is Served.DONE and following:
-            found = self._decoded(following[:1])
-            if found:
+        elif front.following is not None and served is Served.DONE:
+            if found := self._decoded([front.following]):
                 self.expect(found[0].item)
             else:
                 self._want(share, front.lane)

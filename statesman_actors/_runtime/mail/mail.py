@@ -10,7 +10,7 @@ from ..._ledger import queue, stuck
 from ..._ledger.queue import Item
 from ..._ledger.stuck import Stuck
 from ..._model.events import Problem
-from ..._model.records import describe
+from ..._model.records import Cell, describe
 from ..._model.times import micros, to_datetime
 from ...providers.protocol import Reader
 from ..commits.committer import Committed, Committer
@@ -22,9 +22,10 @@ from ..telemetry import Telemetry
 from ..writes.lease import Renewals
 from .courier import Applier, Courier
 from .effects import EffectRunner, NewContext
-from .lanes import Lanes, Work
+from .lanes import Lanes
 from .lookout import Lookout
 from .rests import Rests
+from .work import Work
 
 _CLOSING = 2  # seconds in which effects may store their results and give back their leases
 _UNCLAIMED = 60  # seconds after which an item that no process knows is a problem
@@ -79,11 +80,11 @@ class Mail:
 
     def notice(self, committed: Committed) -> None:
         for proposal in committed.proposals:
-            for item, delayed, _ in proposal.queued:
+            for item, delayed, cells in proposal.queued:
                 if delayed:
                     self.lookout.expect(item.time)
                 else:
-                    self._expect(item)
+                    self._expect(item, cells[0])
 
     def look_again(self, _: None = None) -> None:
         """Work may have been stored that `notice` has not seen."""
@@ -146,9 +147,9 @@ class Mail:
                 problems.append(Problem("stuck", oldest.subject, oldest.error, since))
         return problems + [problem for runner in self._runners for problem in runner.problems()]
 
-    def _expect(self, item: Item) -> None:
+    def _expect(self, item: Item, new: Cell | None = None) -> None:
         if (lanes := self._lanes.get((item.path, item.kind))) is not None:
-            lanes.expect(item)
+            lanes.expect(item, new)
 
     def _stuck(self, tx: Reader) -> Iterator[Problem]:
         """For each state, the oldest among the first page."""

@@ -72,8 +72,11 @@ class Write(Request):
         Request.__init__(again)
         return again
 
-    def try_send(self, directory: Directory) -> bool:
-        """Send it unless its mailbox is full, or too many partitions are being written."""
+    def try_send(self, directory: Directory, *, at_once: bool = False) -> bool:
+        """Send it unless its mailbox is full, or too many partitions are being written.
+
+        With `at_once`, its rule runs in this call if the actor is idle.
+        """
         mailbox = directory.try_enter(self.partition)
         if mailbox is None:
             return False
@@ -81,7 +84,10 @@ class Write(Request):
             directory.leave(self.partition)
             return False
         self._directory, self._mailbox = directory, mailbox
-        mailbox.send(self)
+        if at_once:
+            directory.deliver(self.partition, self)
+        else:
+            mailbox.send(self)
         return True
 
     async def send_when_there_is_room(self, directory: Directory) -> None:
