@@ -9,7 +9,7 @@ from types import MappingProxyType
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, Reader, sound_heads
-from . import erasure, pins, prune, queue, receipts, removal
+from . import claims, erasure, pins, prune, queue, receipts, removal
 from .draft import Draft
 from .guess import Guess, Unguessable
 from .receipts import Receipt
@@ -58,6 +58,30 @@ class First(Present):
     """The cell of an item is still there, and its lane holds nothing before it."""
 
     __slots__ = ()
+
+
+class Onward(Present):
+    """The guard of a commit that ends an effect, and finds out whether its runner can go on.
+
+    If the commit leaves an untried effect of the same class first in the lane, that is `next`, and
+    the lane's lease is renewed. Otherwise it is released. `claim` is `None` if there are no leases.
+    """
+
+    __slots__ = ("_claim", "_ending", "next")
+
+    def __init__(self, ending: queue.Found, claim: Callable[[], Cell] | None) -> None:
+        self.key, self.likely = ending.cell.key, ending.cell
+        self._ending, self._claim = ending.item, claim
+        self.next: queue.Found | None = None
+
+    def learn(self, first: Cell | None) -> Cell | None:
+        """Returns what to store for the lease."""
+        item = first and queue.if_sound(first)
+        if first and item and item.name == self._ending.name and not item.attempts:
+            self.next = queue.Found(item, first)
+            return self._claim() if self._claim else None
+        self.next = None
+        return Cell(claims.effects_lease(self._ending.lane), None) if self._claim else None
 
 
 class Commit(Withdrawable):
@@ -140,6 +164,8 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only or c.deleted]
     if extras:
         _apply_extras(draft, extras)
+    if asked and (onward := [c for each in live for c in each.conditions if type(c) is Onward]):
+        _look_onward(draft, onward)
     for commit in live:
         commit.verdict = APPLIED
     return Applied(draft, start, False)
@@ -185,6 +211,14 @@ def _judge(
         else:
             cells[cell.key] = cell
     return True
+
+
+def _look_onward(draft: Draft, guards: Sequence[Onward]) -> None:
+    lanes = [queue.lane_around(guard.key) for guard in guards]
+    cells = [] if isinstance(draft, Guess) else draft.tx.between(lanes, 1)  # a plan cannot look
+    first = {queue.lane_around(cell.key): cell for cell in cells}
+    leases = [guard.learn(first.get(lane)) for guard, lane in zip(guards, lanes, strict=True)]
+    draft.tx.put([lease for lease in leases if lease is not None])
 
 
 def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:

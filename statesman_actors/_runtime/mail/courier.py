@@ -41,7 +41,7 @@ class Applier:
 
     async def apply(self, partition: Partition, letters: list[Letter]) -> Delivered:
         delivery = Delivery(partition, letters, self._new_edit(partition), self._outbox)
-        delivered: Delivered = await self._writer.submit(delivery)
+        delivered: Delivered = await self._writer.submit(delivery, at_once=True)
         self._report(partition, delivered)
         return delivered
 

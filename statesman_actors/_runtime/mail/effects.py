@@ -1,7 +1,12 @@
-"""Running one state's effects: take the lane's lease, call the handler, commit how it ended."""
+"""Running one state's effects: take the lane's lease, call the handler, commit how it ended.
+
+That commit keeps the lease if the next effect is of the same class, and the task goes on with it.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import inspect
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
@@ -10,7 +15,7 @@ from typing import NamedTuple
 import trio
 
 from ..._ledger import claims, queue
-from ..._ledger.commit import Condition, Present
+from ..._ledger.commit import Condition, Onward, Present
 from ..._ledger.queue import Found, Item
 from ..._model import payloads
 from ..._model.errors import SchemaError, StatesmanError, WriterChangedError
@@ -49,6 +54,28 @@ class _Ending(NamedTuple):
     served: Served = Served.DONE
 
 
+class _Stint:
+    """One task's time at a lane, for one effect or several in a row."""
+
+    def __init__(self, holder: Holder | None, declared: type | None) -> None:
+        self.holder, self.declared, self.lost = holder, declared, False
+        self._context = contextvars.copy_context()
+        self._scope: trio.CancelScope | None = None
+
+    def new_scope(self) -> trio.CancelScope:
+        self._scope = trio.CancelScope()
+        return self._scope
+
+    def lose_lease(self) -> None:
+        self.lost = True
+        if self._scope is not None:
+            self._scope.cancel()
+
+    def reset_context(self) -> None:
+        """From its next wait on, the task has none of the variables that a handler has set."""
+        trio.lowlevel.current_task().context = self._context.copy()
+
+
 class EffectRunner:
     def __init__(
         self,
@@ -72,7 +99,7 @@ class EffectRunner:
         self.work = Work(
             "effect", self._declared_for, places, 1, self._leased, self._serve, self._pauses.left
         )
-        self._renewals = renewals
+        self._renewals, self._free = renewals, dict[type | None, int](places.items())
         self._watching: dict[str, Holder] = {}
         self._calls: set[trio.CancelScope] = set()
         self._stopped = False
@@ -98,10 +125,15 @@ class EffectRunner:
         item = found.item
         try:
             partition = self._state.stored_partition(item.partition)
-            effect = payloads.recall(item.name, bytes(item.body), self._handlers, partition.state)
+            effect = self._recall(item)
             if self._leased and (holder := await self._claim(front)) is None:
                 return Served.AGAIN if front.lease is None else Served.LEFT
-            served = await self._attempt(partition, found, effect, holder)
+            with self._stint(holder, self._declared_for(item)) as stint:
+                while isinstance(end := await self._attempt(partition, found, effect, stint), Found):
+                    found, item = end, end.item
+                    effect = self._recall(item)
+            # The front says nothing of what follows a later effect.
+            served = end if found is front.found[0] else Served.AGAIN
         except StatesmanError as error:
             where = self._root, item.path, item.partition
             self._rests.begin(item.id, describe(where), error)
@@ -109,6 +141,20 @@ class EffectRunner:
         if holder is not None:
             await self._renewals.release(holder)
         return served
+
+    def _recall(self, item: Item) -> object:
+        return payloads.recall(item.name, bytes(item.body), self._handlers, self._state.state)
+
+    @contextlib.contextmanager
+    def _stint(self, holder: Holder | None, declared: type | None) -> Iterator[_Stint]:
+        stint = _Stint(holder, declared)
+        if holder is not None:
+            self._renewals.keep(holder, stint.lose_lease)
+        self._free[declared] -= 1
+        try:
+            yield stint
+        finally:
+            self._free[declared] += 1
 
     async def _claim(self, front: Front) -> Holder | None:
         """Take the lease, unless the effect has ended or failed again since it was read."""
@@ -123,24 +169,35 @@ class EffectRunner:
         return None
 
     async def _attempt(
-        self, partition: Partition, found: Found, effect: object, holder: Holder | None
-    ) -> Served:
-        if self._pauses.left(self._declared_for(found.item)):  # it began since the lane was read
+        self, partition: Partition, found: Found, effect: object, stint: _Stint
+    ) -> Served | Found:
+        """Returns the next effect, if this task is to go on with it."""
+        if self._stopped or stint.lost or self._pauses.left(stint.declared):
             return Served.AGAIN
-        scope = trio.CancelScope()
-        if holder is not None:
-            self._renewals.keep(holder, scope.cancel)
-        if self._stopped or (ending := await self._run(partition, found, effect, scope)) is None:
+        if (ending := await self._run(partition, found, effect, stint.new_scope())) is None:
             return Served.AGAIN
-        if holder is not None:
-            # It needs no guard of its own. Whoever has taken it over is at the same effect.
-            ending.cells.append(holder.lease.release())
-        if not await self._commit(partition, found, ending):
+        guard = self._guard(found, ending, stint)
+        stint.reset_context()
+        if not await self._commit(partition, found, ending, guard):
             return Served.AGAIN
-        if holder is not None:
-            holder.forget()
         self._rests.end(found.item.lane)
+        if isinstance(guard, Onward) and guard.next is not None:
+            if stint.holder is not None:
+                stint.holder.renewed_by_commit()
+            return guard.next
+        if stint.holder is not None:
+            stint.holder.forget()
         return ending.served
+
+    def _guard(self, found: Found, ending: _Ending, stint: _Stint) -> Present:
+        """The lease needs no guard of its own. Whoever has taken it over is at the same effect."""
+        holder = stint.holder
+        # With every place taken, another lane may be waiting for this one's.
+        if ending.served is Served.DONE and self._free[stint.declared] and not stint.lost:
+            return Onward(found, holder.claim if holder else None)
+        if holder is not None:
+            ending.cells.append(holder.lease.release())
+        return Present(found.cell)
 
     async def _run(
         self, partition: Partition, found: Found, effect: object, scope: trio.CancelScope
@@ -200,13 +257,15 @@ class EffectRunner:
         item = found.item.failed(fault_text(error), self._now(), parked=True)
         return _Ending([Cell(found.cell.key, None), queue.stuck(self._root, item)])
 
-    async def _commit(self, partition: Partition, found: Found, ending: _Ending) -> bool:
+    async def _commit(
+        self, partition: Partition, found: Found, ending: _Ending, guard: Present
+    ) -> bool:
         """Keep the result through an outage. Returns false if the effect had ended already."""
         for failures in itertools.count(1):
             try:
                 if ending.result is None:
-                    return await put_if(self._committer, [Present(found.cell)], *ending.cells)
-                letter = Letter(ending.result, Present(found.cell), ending.cells)
+                    return await put_if(self._committer, [guard], *ending.cells)
+                letter = Letter(ending.result, guard, ending.cells)
                 delivered = await self._applier.apply(partition, [letter])
                 if delivered.unreadable is not None:
                     raise delivered.unreadable

@@ -115,9 +115,17 @@ class Holder:
             if not self.holds or trio.current_time() >= renewed + LEASE_SECONDS:
                 on_loss()
 
-    async def _claim_if(self, *conditions: Condition) -> bool:
+    def claim(self) -> Cell:
+        """The cell that takes or renews the lease."""
         expires = self._shared and not self._strict
-        claim = self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
+        return self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
+
+    def renewed_by_commit(self) -> None:
+        """A commit of the holder's own has stored a `claim`."""
+        self.holds = True
+
+    async def _claim_if(self, *conditions: Condition) -> bool:
+        claim = self.claim()
         if stored := await put_if(self._committer, conditions, claim):
             self.held.expect(claim)
         return stored

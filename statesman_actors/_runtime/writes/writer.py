@@ -84,11 +84,11 @@ class Writer:
         assert write.terms.key is not None
         return write.terms.key.replay_reply(partition, command, result)
 
-    def try_send(self, write: Write) -> bool:
+    def try_send(self, write: Write, *, at_once: bool = False) -> bool:
         if self._lifetime.closed or self._read_only:
             self._lifetime.check_open()
             self._storage.check_writable(write.partition.address)
-        return write.try_send(self._directory)
+        return write.try_send(self._directory, at_once=at_once)
 
     def send_in_rounds(self, queues: list[deque[Write]]) -> Iterator[Round]:
         """Empty the queues, each in order. The caller finishes a round before it asks for the next.
@@ -104,10 +104,10 @@ class Writer:
             yield (sent, Write.wait) if sent else ([queues[0].popleft()], self.submit)
 
     @protected
-    async def submit(self, write: Write) -> Any:
+    async def submit(self, write: Write, *, at_once: bool = False) -> Any:
         """Send a write, again after each load that it needs. Returns a head or a receipt."""
         while True:
-            if not self.try_send(write):
+            if not self.try_send(write, at_once=at_once):
                 await write.send_when_there_is_room(self._directory)
             result = await write.wait()
             if type(result) is not NeedsLoad:

@@ -1,0 +1,107 @@
+"""Messages that are delivered from memory, and effects that follow each other under one lease."""
+
+import contextvars
+
+import attrs
+import pytest
+import trio
+
+import statesman_actors as sa
+from statesman_actors.testing import FaultyProvider, settle
+from tests.actors.domain import (
+    REDUCERS,
+    Call,
+    Note,
+    World,
+    calling,
+    doing,
+    inbox,
+    inboxes,
+    noted,
+    notes,
+    queue_cells,
+    until,
+)
+from tests.living.domain import opened
+
+
+@attrs.frozen
+class Novel:
+    text: str
+
+
+async def test_a_roots_own_message_is_delivered_without_a_read(autojump_clock):
+    provider = FaultyProvider(sa.MemoryProvider())
+    async with opened(provider, inbox) as root:
+        receiver = root.handle(inbox, "a")
+        await receiver.dispatch(Note("1"))
+        await trio.sleep(1)
+        pause = provider.pause("read")
+        await receiver.send(Note("2"))
+        await trio.sleep(1)
+        assert receiver.cached.value == ("1", "2")
+        pause.resume()
+
+
+async def test_a_roots_own_message_waits_behind_one_that_it_has_not_seen(shared):
+    newer = inboxes(reducers={**REDUCERS, Novel: noted})
+    sender = sa.State("sender", int, initial=0)
+    async with opened(shared.provider(), inbox, sender) as root:
+        await root.handle(inbox, "a").dispatch(Note("0"))
+        async with opened(shared.provider(), newer, sender) as brief:
+            await brief.handle(sender).update(doing(send=[sa.Send(newer, "a", Novel("1"))]))
+        await root.handle(sender).update(doing(send=[sa.Send(inbox, "a", Note("2"))]))
+        await settle(root)
+        assert await notes(root) in (("0",), ("0", "1", "2"))
+    async with opened(shared.provider(), newer) as root:
+        await settle(root)
+        assert await notes(root, "a", newer) == ("0", "1", "2")
+
+
+async def test_effects_in_a_row_take_one_commit_each(shared):
+    world = World()
+    async with opened(provider := shared.provider(), world.state) as root:
+        await root.handle(world.state, "a").update(calling(*map(str, range(20))))
+        before = root.statistics().batches
+        await settle(root)
+        assert await notes(root, "a", world.state) == tuple(map(str, range(20)))
+        assert provider.takes_plans or root.statistics().batches - before < 25
+        assert await queue_cells(provider) == []
+
+
+async def test_the_lease_is_held_for_a_later_effect_of_a_row(shared):
+    world = World()
+    answer = world.hang("2")
+    async with opened(provider := shared.provider(), world.state) as root:
+        await root.handle(world.state, "a").update(calling("1", "2"))
+        await until(lambda: "2" in world.texts)
+        assert sum(key.startswith("lease") for key in await queue_cells(provider)) == 1
+        answer.set()
+        await settle(root)
+        assert world.texts == ["1", "2"]
+
+
+@pytest.mark.parametrize("most", [1, 2])
+async def test_long_rows_of_effects_leave_room_for_another_partition(autojump_clock, most):
+    world = World(max_concurrent=most)
+    async with opened(sa.MemoryProvider(), world.state) as root:
+        for n in range(most):
+            await root.handle(world.state, str(n)).update(calling(*["long"] * 100))
+        await root.handle(world.state, "late").update(calling("late"))
+        await settle(root)
+        assert world.texts.index("late") < 20
+
+
+async def test_a_handler_does_not_see_the_context_variables_of_the_one_before(provider):
+    variable = contextvars.ContextVar("variable", default="unset")
+
+    async def handle(effect, ctx):
+        seen = variable.get()
+        variable.set(effect.text)
+        return Note(seen)
+
+    state = inboxes(effects={Call: handle})
+    async with opened(provider, state) as root:
+        await root.handle(state, "a").update(calling("1", "2", "3"))
+        await settle(root)
+        assert await notes(root, "a", state) == ("unset",) * 3
