@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -49,7 +49,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def lane(self) -> str:
-        return lane_in(self.id)
+        return self.id[:_LANE]
 
     @property
     def time(self) -> int:
@@ -61,14 +61,14 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
         return replace(counted, error=error, retry_at=retry_at, parked=parked)
 
 
-class Found(NamedTuple):
+class Found(msgspec.Struct, gc=False):
     """An item, and the cell that it was read from."""
 
     item: Item
     cell: Cell
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, gc=False):
     """A new item, and the cells that store it."""
 
     item: Item
@@ -87,7 +87,8 @@ def lane_of(address: Address) -> str:
 
 def new_id(address: Address, time: int, revision: int, serial: int) -> str:
     """The revision and the serial number order items of one time, so they may wrap around."""
-    return f"{lane_of(address)}{max(0, time):015x}{revision & 0xFFFFFFFF:08x}{serial:012x}"
+    number = (time if time > 0 else 0) << 80 | (revision & 0xFFFFFFFF) << 48 | serial
+    return lane_of(address) + number.to_bytes(18).hex()[1:]
 
 
 def lanes_prefix(root: str, path: str, kind: str) -> str:

@@ -38,12 +38,12 @@ class Handlers(Generic[H]):
         return next((base for base in cls.__mro__ if base in self.by_class), None)
 
     def named(self, name: str) -> type | None:
-        if name not in self._by_name:
+        if (found := self._by_name.get(name)) is None:
             classes = (*self.by_class, *(c for base in self.by_class for c in _subclasses(base)))
             if (found := next((c for c in classes if c.__name__ == name), None)) is None:
                 return None
             self._by_name[name] = found
-        return self._by_name[name]
+        return found
 
     def __str__(self) -> str:
         return ", ".join(cls.__name__ for cls in self.by_class) or "none"

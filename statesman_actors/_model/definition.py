@@ -56,6 +56,8 @@ def partition_of(state: Definition[Any], partition: str | None) -> str:
 
 def reducer_for(state: Definition[Any], command: object) -> Reducer:
     reducers = state._reducers
+    if (reducer := reducers.by_class.get(type(command))) is not None:
+        return reducer
     if (declared := reducers.declared_for(type(command))) is None:
         name = type(command).__name__
         raise TypeError(f"{state.path} has no reducer for {name}; it has: {reducers}")

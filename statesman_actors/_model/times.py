@@ -37,6 +37,8 @@ def micros(seconds: float) -> int:
 
 
 def delay_of(after: Duration) -> int:
+    if type(after) is int and not after:
+        return 0
     seconds = to_seconds(after)
     if not 0 <= seconds < math.inf:
         raise ValueError(f"after must be finite and 0 seconds or more, not {seconds}")
@@ -49,7 +51,7 @@ def or_none(time: int) -> int | None:
 
 
 def to_datetime(time: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=time)
+    return _EPOCH + _MICROSECOND * time
 
 
 def from_datetime(moment: datetime) -> int:

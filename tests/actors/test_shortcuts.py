@@ -44,15 +44,18 @@ async def test_a_roots_own_message_is_delivered_without_a_read(autojump_clock):
 
 
 async def test_a_roots_own_message_waits_behind_one_that_it_has_not_seen(shared):
-    newer = inboxes(reducers={**REDUCERS, Novel: noted})
+    def not_yet(notes, command):
+        raise sa.SchemaError("it is left in its lane")
+
+    newer, unable = (inboxes(reducers={**REDUCERS, Novel: each}) for each in (noted, not_yet))
     sender = sa.State("sender", int, initial=0)
     async with opened(shared.provider(), inbox, sender) as root:
         await root.handle(inbox, "a").dispatch(Note("0"))
-        async with opened(shared.provider(), newer, sender) as brief:
-            await brief.handle(sender).update(doing(send=[sa.Send(newer, "a", Novel("1"))]))
+        async with opened(shared.provider(), unable, sender) as brief:
+            await brief.handle(sender).update(doing(send=[sa.Send(unable, "a", Novel("1"))]))
         await root.handle(sender).update(doing(send=[sa.Send(inbox, "a", Note("2"))]))
         await settle(root)
-        assert await notes(root) in (("0",), ("0", "1", "2"))
+        assert await notes(root) == ("0",)
     async with opened(shared.provider(), newer) as root:
         await settle(root)
         assert await notes(root, "a", newer) == ("0", "1", "2")

@@ -9,6 +9,7 @@ import threading
 import types
 
 import trio
+from msgspec.structs import replace
 
 from statesman_actors._codec.evolution import Carrier
 from statesman_actors._ledger import (
@@ -27,7 +28,6 @@ from statesman_actors._ledger.commit import Present
 from statesman_actors._ledger.draft import Draft
 from statesman_actors._ledger.past import Past
 from statesman_actors._ledger.search import Search
-from statesman_actors._model import payloads
 from statesman_actors._model.flags import VACANT
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import DELETED, Floor, Record, tombstone
@@ -176,7 +176,7 @@ def remove_a_message_in_a_second_commit(patch):
     original = Applier.apply
 
     async def apply(self, partition, letters):
-        delivered = await original(self, partition, [m._replace(remains=()) for m in letters])
+        delivered = await original(self, partition, [replace(m, remains=()) for m in letters])
         if cells := [cell for letter in letters[: delivered.done] for cell in letter.remains]:
             await self._writer._storage.write(lambda draft: draft.tx.put(cells))
         return delivered
@@ -196,7 +196,7 @@ def run_an_effect_before_its_commit(patch):
         runners[runner._committer, runner._state.path] = runner
 
     def run_early(committer, attempt):
-        for item, _, (cell, *_) in attempt.queued:
+        for item, cell in ((entry.item, entry.cells[0]) for entry in attempt.queued):
             runner = runners.get((committer, item.path))
             if (
                 item.kind == "effect"
@@ -207,8 +207,8 @@ def run_an_effect_before_its_commit(patch):
 
     async def call(runner, found):
         item, partition = found.item, runner._state.stored_partition(found.item.partition)
-        effect = payloads.recall(item.name, bytes(item.body), runner._handlers, partition.state)
-        await runner._run(partition, found, effect, trio.CancelScope())
+        with runner._stint(None, runner._declared_for(item)) as stint:
+            await runner._run(partition, found, runner._recall(item), stint)
 
     _after(patch, EffectRunner, "__init__", register)
     _after(patch, Committer, "submit", run_early)

@@ -89,7 +89,9 @@ class Proposal(Commit):
         if self._put is None:
             self.cells = self._put = []
         self._put += cells
-        self.size += sum(len(cell.value or "") for cell in cells)
+        for cell in cells:
+            if cell.value:
+                self.size += len(cell.value)
         if self.size >= PAGE_BYTES:
             self.full = True
 
@@ -97,7 +99,8 @@ class Proposal(Commit):
         if self._queued is None:
             self.queued = self._queued = []
         self._queued += entries
-        self.put(*[cell for entry in entries for cell in entry.cells])
+        for entry in entries:
+            self.put(*entry.cells)
 
     def issue(self, receipt: Receipt) -> None:
         if self._issued is None:

@@ -97,7 +97,7 @@ class Courier:
 
     def _letters(self, front: Front) -> list[Letter]:
         guard = First if front.presumed else Present
-        return [Letter(item, guard(cell), [Cell(cell.key, None)]) for item, cell in front.found]
+        return [Letter(f.item, guard(f.cell), [Cell(f.cell.key, None)]) for f in front.found]
 
     def _judge(self, front: Front, outcome: Delivered | BaseException) -> Served:
         if isinstance(outcome, Delivered):

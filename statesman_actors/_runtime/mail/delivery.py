@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from ..._ledger import queue
 from ..._ledger.commit import Present
@@ -20,7 +22,7 @@ from ..writes.outbox import Outbox
 from ..writes.write import NO_TERMS, Write
 
 
-class Letter(NamedTuple):
+class Letter(msgspec.Struct, gc=False):
     """A message to apply once: while `guard` holds, in a commit that puts `remains`."""
 
     item: Item
@@ -28,7 +30,7 @@ class Letter(NamedTuple):
     remains: Sequence[Cell]
 
 
-class Delivered(NamedTuple):
+class Delivered(msgspec.Struct):
     done: int  # how many of the letters were applied or parked
     parked: Sequence[BaseException] = ()
     unreadable: Exception | None = None  # why this process must leave the next one to another
@@ -49,8 +51,10 @@ class Delivery(Write):
         proposal.base(self.partition)
         if self.edit is not None and not self._may_edit(self.edit, proposal):
             return self.answer(NeedsLoad(self.partition))
-        done, parked = 0, list[BaseException]()
-        for item, guard, remains in self._letters:
+        done = 0
+        parked: list[BaseException] = []
+        for letter in self._letters:
+            item, remains = letter.item, letter.remains
             try:
                 self._apply(proposal, item)
             except SchemaError as error:
@@ -59,7 +63,7 @@ class Delivery(Write):
                 parked.append(error)
                 failed = item.failed(fault_text(error), proposal.now, parked=True)
                 remains = [*remains, queue.stuck(self.partition.address[0], failed)]
-            proposal.require(guard, self.unmet)
+            proposal.require(letter.guard, self.unmet)
             proposal.put(*remains)
             done += 1
             if proposal.full:
@@ -77,7 +81,7 @@ class Delivery(Write):
         command = payloads.recall(item.name, bytes(item.body), state._reducers, state)
         base = proposal.heads[partition]
         result = writes.dispatch(base, (reducer_for(state, command), command), proposal.now)
-        if isinstance(result, writes.Stepped):
+        if type(result) is writes.Stepped:
             self._propose_step(proposal, result)
         elif result is not base:
             proposal.append(partition, result)

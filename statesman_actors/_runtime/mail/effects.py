@@ -10,8 +10,8 @@ import contextvars
 import inspect
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
-from typing import NamedTuple
 
+import msgspec
 import trio
 
 from ..._ledger import claims, queue
@@ -46,7 +46,7 @@ NewContext = Callable[[str, int, str], object]
 _WATCHED = 10_000  # lanes whose leases other processes hold
 
 
-class _Ending(NamedTuple):
+class _Ending(msgspec.Struct, gc=False):
     """What an attempt leaves to commit: cells, and perhaps a message to its own partition."""
 
     cells: list[Cell]
@@ -57,13 +57,13 @@ class _Ending(NamedTuple):
 class _Stint:
     """One task's time at a lane, for one effect or several in a row."""
 
-    def __init__(self, holder: Holder | None, declared: type | None) -> None:
-        self.holder, self.declared, self.lost = holder, declared, False
+    def __init__(self, holder: Holder | None, declared: type | None, how: Effect) -> None:
+        self.holder, self.declared, self.how, self.lost = holder, declared, how, False
         self._context = contextvars.copy_context()
         self._scope: trio.CancelScope | None = None
 
-    def new_scope(self) -> trio.CancelScope:
-        self._scope = trio.CancelScope()
+    def new_scope(self, timeout: float) -> trio.CancelScope:
+        self._scope = trio.CancelScope(deadline=trio.current_time() + timeout)
         return self._scope
 
     def lose_lease(self) -> None:
@@ -129,7 +129,9 @@ class EffectRunner:
             if self._leased and (holder := await self._claim(front)) is None:
                 return Served.AGAIN if front.lease is None else Served.LEFT
             with self._stint(holder, self._declared_for(item)) as stint:
-                while isinstance(end := await self._attempt(partition, found, effect, stint), Found):
+                while isinstance(
+                    end := await self._attempt(partition, found, effect, stint), Found
+                ):
                     found, item = end, end.item
                     effect = self._recall(item)
             # The front says nothing of what follows a later effect.
@@ -147,7 +149,9 @@ class EffectRunner:
 
     @contextlib.contextmanager
     def _stint(self, holder: Holder | None, declared: type | None) -> Iterator[_Stint]:
-        stint = _Stint(holder, declared)
+        how = self._handlers.by_class[declared] if declared else None
+        assert how is not None
+        stint = _Stint(holder, declared, how)
         if holder is not None:
             self._renewals.keep(holder, stint.lose_lease)
         self._free[declared] -= 1
@@ -174,7 +178,7 @@ class EffectRunner:
         """Returns the next effect, if this task is to go on with it."""
         if self._stopped or stint.lost or self._pauses.left(stint.declared):
             return Served.AGAIN
-        if (ending := await self._run(partition, found, effect, stint.new_scope())) is None:
+        if (ending := await self._run(partition, found, effect, stint)) is None:
             return Served.AGAIN
         guard = self._guard(found, ending, stint)
         stint.reset_context()
@@ -200,28 +204,24 @@ class EffectRunner:
         return Present(found.cell)
 
     async def _run(
-        self, partition: Partition, found: Found, effect: object, scope: trio.CancelScope
+        self, partition: Partition, found: Found, effect: object, stint: _Stint
     ) -> _Ending | None:
-        """Returns `None` if `scope` was cancelled before the handler had a result."""
-        item, declared = found.item, self._handlers.declared_for(type(effect))
-        how = self._handlers.by_class[declared] if declared else None
-        assert how is not None
+        """Returns `None` if it was cancelled before the handler had a result."""
+        item, how = found.item, stint.how
         context = self._new_context(item.id, item.attempts + 1, item.partition)
-        self._calls.add(scope)
-        deadline = trio.current_time() + how.timeout
-        scope.deadline = deadline
+        self._calls.add(scope := stint.new_scope(how.timeout))
         try:
             with scope:
                 try:
                     command = await _call(how, effect, context)
                 except BaseException as error:
-                    self._pauses.note(declared, error)
+                    self._pauses.note(stint.declared, error)
                     await checkpoint_if_cancelled()
                     return self._failed(partition, found, how, effect, error)
                 return self._ended(partition, found, lambda: command)  # even after its timeout
         finally:
             self._calls.remove(scope)
-        if trio.current_time() < deadline:
+        if trio.current_time() < scope.deadline:
             return None
         late = trio.TooSlowError(f"the effect timed out: its timeout is {how.timeout:g} s")
         return self._failed(partition, found, how, effect, late)

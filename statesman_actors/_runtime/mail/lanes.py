@@ -155,7 +155,7 @@ class Lanes:
                 if first is None:
                     unread[lane] = share
                 else:
-                    self._start(share, Front(lane, [first], None, None, True))
+                    self._start(share, Front(lane, [first], presumed=True))
                 self._changed.set()
         return unread
 

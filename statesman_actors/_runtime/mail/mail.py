@@ -80,11 +80,11 @@ class Mail:
 
     def notice(self, committed: Committed) -> None:
         for proposal in committed.proposals:
-            for item, delayed, cells in proposal.queued:
-                if delayed:
-                    self.lookout.expect(item.time)
+            for entry in proposal.queued:
+                if entry.delayed:
+                    self.lookout.expect(entry.item.time)
                 else:
-                    self._expect(item, cells[0])
+                    self._expect(entry.item, entry.cells[0])
 
     def look_again(self, _: None = None) -> None:
         """Work may have been stored that `notice` has not seen."""

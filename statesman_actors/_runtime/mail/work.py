@@ -6,26 +6,20 @@ import enum
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ..._ledger.queue import Found, Item
 from ..._model.records import Cell
 
 
-class Front:
-    """The first items of a lane, and its lease if it has one."""
+class Front(msgspec.Struct, gc=False):
+    """The first items of a lane, the cell after them, and its lease if it has one."""
 
-    __slots__ = ("following", "found", "lane", "lease", "presumed")
-
-    def __init__(
-        self,
-        lane: str,
-        found: list[Found],
-        following: Cell | None = None,
-        lease: Cell | None = None,
-        presumed: bool = False,
-    ) -> None:
-        self.lane, self.found, self.following, self.lease = lane, found, following, lease
-        self.presumed = presumed
-        """The lane was not read, so a commit has to prove that nothing comes before the item."""
+    lane: str
+    found: list[Found]
+    following: Cell | None = None
+    lease: Cell | None = None
+    presumed: bool = False  # the lane was not read, so a commit has to prove that nothing is before
 
 
 class Served(enum.Enum):

@@ -29,9 +29,11 @@ class Outbox:
 
     def of_step(self, sender: Partition, step: Step[Any], revision: int, now: int) -> list[Entry]:
         # Commit times never fall, so this keeps the order even if another process's clock is ahead.
-        time, sensitive = max(now, sender.head.record.time), sender.state.sensitive
-        self._latest = max(self._latest, (time, revision))
-        entries = [self._effect(sender, effect, time, revision) for effect in step.effects]
+        time, sensitive, entries = max(now, sender.head.record.time), sender.state.sensitive, []
+        if (time, revision) > self._latest:
+            self._latest = time, revision
+        for effect in step.effects:
+            entries.append(self._effect(sender, effect, time, revision))
         for send in step.send:
             if not isinstance(send, Send):
                 raise TypeError(f"Step(send=…) lists Send objects, not {type(send).__name__}")

@@ -72,8 +72,7 @@ class Writer:
         options: Options = _NO_OPTIONS,
         rule: writes.Rule = writes.dispatch,
     ) -> Write:
-        state = partition.state
-        reducer = state._reducers.by_class.get(type(command)) or reducer_for(state, command)
+        reducer = reducer_for(partition.state, command)
         return self.prepare(partition, rule, (reducer, command), options)
 
     async def ask(self, partition: Partition, command: object, options: Options) -> Any:
