@@ -9,7 +9,7 @@ from types import MappingProxyType
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, Reader, sound_heads
-from . import claims, erasure, pins, prune, queue, receipts, removal
+from . import erasure, pins, prune, queue, receipts, removal
 from .draft import Draft
 from .guess import Guess, Unguessable
 from .receipts import Receipt
@@ -63,25 +63,21 @@ class First(Present):
 class Onward(Present):
     """The guard of a commit that ends an effect, and finds out whether its runner can go on.
 
-    If the commit leaves an untried effect of the same class first in the lane, that is `next`, and
-    the lane's lease is renewed. Otherwise it is released. `claim` is `None` if there are no leases.
+    If the commit leaves an untried effect of the same class first in the lane, that is `next`.
+    Otherwise it also puts the cell from `release`, which gives the lane's lease back.
     """
 
-    __slots__ = ("_claim", "_ending", "next")
+    __slots__ = ("_name", "next", "release")
 
-    def __init__(self, ending: queue.Found, claim: Callable[[], Cell] | None) -> None:
-        self.key, self.likely = ending.cell.key, ending.cell
-        self._ending, self._claim = ending.item, claim
+    def __init__(self, ending: queue.Found, release: Callable[[], Cell] | None) -> None:
+        self.key, self.likely, self._name = ending.cell.key, ending.cell, ending.item.name
+        self.release = release
         self.next: queue.Found | None = None
 
-    def learn(self, first: Cell | None) -> Cell | None:
-        """Returns what to store for the lease."""
-        item = first and queue.if_sound(first)
-        if first and item and item.name == self._ending.name and not item.attempts:
+    def learn(self, first: Cell | None) -> None:
+        self.next, item = None, first and queue.if_sound(first)
+        if first and item and item.name == self._name and not item.attempts:
             self.next = queue.Found(item, first)
-            return self._claim() if self._claim else None
-        self.next = None
-        return Cell(claims.effects_lease(self._ending.lane), None) if self._claim else None
 
 
 class Commit(Withdrawable):
@@ -217,8 +213,10 @@ def _look_onward(draft: Draft, guards: Sequence[Onward]) -> None:
     lanes = [queue.lane_around(guard.key) for guard in guards]
     cells = [] if isinstance(draft, Guess) else draft.tx.between(lanes, 1)  # a plan cannot look
     first = {queue.lane_around(cell.key): cell for cell in cells}
-    leases = [guard.learn(first.get(lane)) for guard, lane in zip(guards, lanes, strict=True)]
-    draft.tx.put([lease for lease in leases if lease is not None])
+    for guard, lane in zip(guards, lanes, strict=True):
+        guard.learn(first.get(lane))
+    if released := [guard.release() for guard in guards if guard.release and not guard.next]:
+        draft.tx.put(released)
 
 
 def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:

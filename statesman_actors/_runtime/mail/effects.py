@@ -176,7 +176,7 @@ class EffectRunner:
         self, partition: Partition, found: Found, effect: object, stint: _Stint
     ) -> Served | Found:
         """Returns the next effect, if this task is to go on with it."""
-        if self._stopped or stint.lost or self._pauses.left(stint.declared):
+        if self._stopped or self._pauses.left(stint.declared):
             return Served.AGAIN
         if (ending := await self._run(partition, found, effect, stint)) is None:
             return Served.AGAIN
@@ -186,9 +186,7 @@ class EffectRunner:
             return Served.AGAIN
         self._rests.end(found.item.lane)
         if isinstance(guard, Onward) and guard.next is not None:
-            if stint.holder is not None:
-                stint.holder.renewed_by_commit()
-            return guard.next
+            return guard.next if stint.holder is None or stint.holder.sure else Served.AGAIN
         if stint.holder is not None:
             stint.holder.forget()
         return ending.served
@@ -198,7 +196,7 @@ class EffectRunner:
         holder = stint.holder
         # With every place taken, another lane may be waiting for this one's.
         if ending.served is Served.DONE and self._free[stint.declared] and not stint.lost:
-            return Onward(found, holder.claim if holder else None)
+            return Onward(found, holder.lease.release if holder else None)
         if holder is not None:
             ending.cells.append(holder.lease.release())
         return Present(found.cell)

@@ -1,8 +1,8 @@
 """Taking work from the lanes of one state: one task for a lane at a time, and lanes in turn.
 
 Storage is the only queue. Memory holds just the names of some lanes that are worth a look. A name
-comes from a commit of this root, or from a sweep, which finds whatever else there is. A small message
-that this root has just stored is kept with its lane's name, and presumed to be first there.
+comes from a commit of this root, or from a sweep, which finds whatever else there is. A small
+message that this root has just stored is kept with its lane's name, and presumed to be first there.
 """
 
 from __future__ import annotations

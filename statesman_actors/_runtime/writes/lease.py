@@ -12,6 +12,7 @@ from ..._ledger.commit import Condition
 from ..._model.errors import StatesmanError
 from ..._model.records import Cell
 from ..._model.times import micros
+from ..clock import steady_clock
 from ..commits.cells import put_if
 from ..commits.committer import Committer
 from ..lifetime import Lifetime
@@ -40,7 +41,8 @@ class Holder:
         self.held = Condition(key, self.lease.held)
         self.holds = self.tried = False
         self._seen: Cell | None = None
-        self._watched = self._looked_at = 0.0
+        self._watched = self._looked_at = self._claimed_at = 0.0
+        self._clock = steady_clock()
         self._storage_works = False
         self._renewing = trio.CancelScope()
 
@@ -57,6 +59,11 @@ class Holder:
     def watching(self) -> bool:
         """Whether it has been counting how long another's lease goes without renewal."""
         return self._seen is not None and not self.holds
+
+    @property
+    def sure(self) -> bool:
+        """Whether it was taken or renewed so lately that nobody can have taken it over."""
+        return self.holds and self._clock() < self._claimed_at + LEASE_SECONDS / 2
 
     async def release(self) -> None:
         """If this fails, the lease runs out by itself."""
@@ -115,19 +122,12 @@ class Holder:
             if not self.holds or trio.current_time() >= renewed + LEASE_SECONDS:
                 on_loss()
 
-    def claim(self) -> Cell:
-        """The cell that takes or renews the lease."""
-        expires = self._shared and not self._strict
-        return self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
-
-    def renewed_by_commit(self) -> None:
-        """A commit of the holder's own has stored a `claim`."""
-        self.holds = True
-
     async def _claim_if(self, *conditions: Condition) -> bool:
-        claim = self.claim()
+        expires, asked = self._shared and not self._strict, self._clock()
+        claim = self.lease.claim(self._committer.now() + micros(LEASE_SECONDS) if expires else None)
         if stored := await put_if(self._committer, conditions, claim):
             self.held.expect(claim)
+            self._claimed_at = asked
         return stored
 
 
