@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
-from ..providers.protocol import Damaged, Reader, sound_heads
+from ..providers.protocol import Damaged, sound_heads
 from . import erasure, pins, prune, queue, receipts, removal
 from .draft import Draft
 from .guess import Guess, Unguessable
@@ -67,17 +67,19 @@ class Onward(Present):
     Otherwise it also puts the cell from `release`, which gives the lane's lease back.
     """
 
-    __slots__ = ("_name", "next", "release")
+    __slots__ = ("_name", "front", "next", "release")
 
     def __init__(self, ending: queue.Found, release: Callable[[], Cell] | None) -> None:
         self.key, self.likely, self._name = ending.cell.key, ending.cell, ending.item.name
         self.release = release
+        self.front: Sequence[Cell] | None = None  # the lane's first two cells, before the commit
         self.next: queue.Found | None = None
 
-    def learn(self, first: Cell | None) -> None:
-        self.next, item = None, first and queue.if_sound(first)
-        if first and item and item.name == self._name and not item.attempts:
-            self.next = queue.Found(item, first)
+    def look(self, queued: Sequence[queue.Entry], *, lane_may_be_emptied: bool) -> None:
+        front = None if lane_may_be_emptied else self.front
+        found = queue.first_without(self.key, front, queued) if front else None
+        fits = found is not None and found.item.name == self._name and not found.item.attempts
+        self.next = found if fits else None
 
 
 class Commit(Withdrawable):
@@ -141,7 +143,7 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     bases = [base for commit in live if commit.checked < foreign for base in commit.bases]
     newer = {head.address: head for head in sound_heads(tx, bases, damage)} if bases else {}
     asked = [condition for commit in live for condition in commit.conditions]
-    cells = _cells_for(tx, asked) if asked else {}
+    cells = _cells_for(draft, asked) if asked else {}
     if newer or asked or damage:
         live = [commit for commit in live if _judge(commit, newer, cells, damage)]
     # After a conflict, keep the lock so that the batch can be rebuilt before anyone else writes.
@@ -160,19 +162,26 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
     extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only or c.deleted]
     if extras:
         _apply_extras(draft, extras)
-    if asked and (onward := [c for each in live for c in each.conditions if type(c) is Onward]):
-        _look_onward(draft, onward)
     for commit in live:
         commit.verdict = APPLIED
     return Applied(draft, start, False)
 
 
-def _cells_for(tx: Reader, conditions: Sequence[Condition]) -> dict[str, Cell]:
+def _cells_for(draft: Draft, conditions: Sequence[Condition]) -> dict[str, Cell]:
     """A cell that has to be `First` is found only if it is."""
-    lanes = [queue.lane_around(c.key) for c in conditions if type(c) is First]
+    tx, found = draft.tx, dict[str, Cell]()
+    if lanes := [queue.lane_around(c.key) for c in conditions if type(c) is First]:
+        found = {cell.key: cell for cell in tx.between(lanes, 1)}
     keys = {c.key for c in conditions if type(c) is not First}
-    found = tx.between(lanes, 1) if lanes else []
-    return {cell.key: cell for cell in (found + tx.cells(list(keys)) if keys else found)}
+    if onward := [c for c in conditions if type(c) is Onward]:
+        # A plan cannot look at a lane, so its runners do not go on.
+        fronts = {} if isinstance(draft, Guess) else queue.fronts(tx, [c.key for c in onward], 2)
+        for guard in onward:
+            guard.front = fronts.get(guard.key)
+            if guard.front and guard.front[0].key == guard.key:
+                found[guard.key] = guard.front[0]
+                keys.discard(guard.key)
+    return found | {cell.key: cell for cell in tx.cells(list(keys))} if keys else found
 
 
 def _tell_guesses(guess: Guess, commits: Sequence[Commit]) -> None:
@@ -209,14 +218,15 @@ def _judge(
     return True
 
 
-def _look_onward(draft: Draft, guards: Sequence[Onward]) -> None:
-    lanes = [queue.lane_around(guard.key) for guard in guards]
-    cells = [] if isinstance(draft, Guess) else draft.tx.between(lanes, 1)  # a plan cannot look
-    first = {queue.lane_around(cell.key): cell for cell in cells}
-    for guard, lane in zip(guards, lanes, strict=True):
-        guard.learn(first.get(lane))
-    if released := [guard.release() for guard in guards if guard.release and not guard.next]:
-        draft.tx.put(released)
+def _look_onward(commits: Sequence[Commit]) -> Iterator[Cell]:
+    """Yields what releases the leases of the runners that cannot go on."""
+    erases = any(commit.erased for commit in commits)
+    for commit in commits:
+        for guard in commit.conditions:
+            if type(guard) is Onward:
+                guard.look(commit.queued, lane_may_be_emptied=erases)
+                if guard.release and not guard.next:
+                    yield guard.release()
 
 
 def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
@@ -226,6 +236,7 @@ def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
     issued = [receipt for commit in commits for receipt in commit.receipts]
     cells |= {receipt.key: to_cell(receipt) for receipt in issued}
     cells |= {pin.key: pin for receipt in issued for pin in pins.cells_for(receipt)}
+    cells |= {cell.key: cell for cell in _look_onward(commits)}
     tx.put(list(cells.values()))
     head_only = {address for commit in commits for address in commit.head_only}
     if head_only:

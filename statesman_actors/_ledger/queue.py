@@ -178,6 +178,30 @@ def read_lanes(tx: Reader, prefix: str, lanes: Iterable[str], each: int) -> dict
     return by_lane
 
 
+def fronts(tx: Reader, keys: Sequence[str], each: int) -> dict[str, list[Cell]]:
+    """For each key, the first cells of its lane. Large values are left out."""
+    ranges = [lane_around(key) for key in keys]
+    by_lane: dict[str, list[Cell]] = {lane: [] for lane, _ in ranges}
+    for cell in tx.between(ranges, each):
+        by_lane[cell.key[: _LANE - _ID]].append(cell)
+    return {key: by_lane[key[: _LANE - _ID]] for key in keys}
+
+
+def first_without(key: str, front: Sequence[Cell], added: Sequence[Entry]) -> Found | None:
+    """A lane's first item once `key` has left it, given two cells of its front and what is new."""
+    lane, first, item = key[: _LANE - _ID], None, None
+    for cell in front:
+        if first is None and cell.key != key:
+            first = cell
+    for each in added:
+        cell = each.cells[0]
+        if cell.key.startswith(lane) and (first is None or cell.key < first.key):
+            first, item = cell, each.item
+    if first is None or (item := item or if_sound(first)) is None:
+        return None
+    return Found(item, first)
+
+
 def first_of_lanes(tx: Reader, prefix: str, after: str, limit: int) -> tuple[dict[str, Cell], bool]:
     """The first cell of some lanes past the lane `after`, and whether more may follow."""
     cells = tx.between([(prefix + (after and after + _PAST), prefix + _PAST)], limit)

@@ -33,6 +33,11 @@ def own_copy(error: Exception, subject: str | None = None) -> Exception:
     return error._about(subject) if isinstance(error, StatesmanError) else type(error)(*error.args)
 
 
+def switch_context(context: contextvars.Context) -> None:
+    """From its next wait on, the calling task runs in this context."""
+    current_task().context = context
+
+
 class Sleeper:
     """A base for whatever one task waits on. It costs less than an event or a channel."""
 

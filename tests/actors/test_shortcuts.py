@@ -5,6 +5,7 @@ import contextvars
 import attrs
 import pytest
 import trio
+from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
@@ -95,7 +96,7 @@ async def test_long_rows_of_effects_leave_room_for_another_partition(autojump_cl
         assert world.texts.index("late") < 20
 
 
-async def test_a_handler_does_not_see_the_context_variables_of_the_one_before(provider):
+async def test_a_handlers_context_variables_reach_no_reducer_and_no_later_handler(provider):
     variable = contextvars.ContextVar("variable", default="unset")
 
     async def handle(effect, ctx):
@@ -103,8 +104,62 @@ async def test_a_handler_does_not_see_the_context_variables_of_the_one_before(pr
         variable.set(effect.text)
         return Note(seen)
 
-    state = inboxes(effects={Call: handle})
+    reducers = {Note: lambda notes, note: (*notes, note.text, variable.get())}
+    state = inboxes(reducers=reducers, effects={Call: handle})
     async with opened(provider, state) as root:
         await root.handle(state, "a").update(calling("1", "2", "3"))
         await settle(root)
-        assert await notes(root, "a", state) == ("unset",) * 3
+        assert await notes(root, "a", state) == ("unset",) * 6
+
+
+async def test_each_effect_of_a_row_has_its_whole_timeout(autojump_clock):
+    async def handle(effect, ctx):
+        await trio.sleep(float(effect.text))
+        return Note(effect.text)
+
+    how = sa.Effect(handle, timeout=3, attempts=1, on_failure=lambda *_: Note("late"))
+    state = inboxes(effects={Call: how})
+    async with opened(sa.MemoryProvider(), state) as root:
+        await root.handle(state, "a").update(calling("2", "2", "9", "2"))
+        await settle(root)
+        assert await notes(root, "a", state) == ("2", "2", "late", "2")
+        assert trio.current_time() == pytest.approx(9)
+
+
+async def test_a_row_stops_at_an_erasure_in_the_commit_that_ends_an_effect():
+    world, provider = World(), FaultyProvider(sa.MemoryProvider())
+    answer = world.hang("1")
+    async with opened(provider, world.state) as root:
+        handle = root.handle(world.state, "a")
+        await handle.update(calling("1", "2"))
+        await wait_all_tasks_blocked()
+        pause = provider.pause("write")
+        async with trio.open_nursery() as nursery:
+            # The result and the erasure wait in the mailbox behind this write, and share a commit.
+            nursery.start_soon(handle.dispatch, Note("x"))
+            await wait_all_tasks_blocked()
+            answer.set()
+            await wait_all_tasks_blocked()
+            nursery.start_soon(handle.erase)
+            await wait_all_tasks_blocked()
+            pause.resume()
+        await settle(root)
+        assert world.texts == ["1"]
+
+
+async def test_a_row_does_not_go_on_under_a_lease_that_was_taken_over(tmp_path, autojump_clock):
+    autojump_clock.autojump_threshold = 0.01
+    slow, heir = World(timeout=600), World(timeout=600)
+    provider = FaultyProvider(sa.SQLiteProvider(tmp_path / "ledger.db"))
+    answer, _ = slow.hang("1"), heir.hang("1")
+    async with opened(provider, slow.state) as one:
+        await one.handle(slow.state, "a").update(calling("1", "2"))
+        await until(lambda: slow.running)
+        pause = provider.pause("write")
+        answer.set()
+        async with opened(sa.SQLiteProvider(tmp_path / "ledger.db"), heir.state):
+            await until(lambda: heir.running, 60)
+            pause.resume()
+            await one.handle(slow.state, "a").wait_for(lambda seen: seen.value == ("1",))
+            await trio.sleep(0.1)
+            assert slow.texts == ["1"]

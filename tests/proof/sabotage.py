@@ -189,6 +189,15 @@ def presume_a_message_first_without_proof(patch):
     patch.setattr("statesman_actors._runtime.mail.courier.First", Present)
 
 
+def go_on_with_the_newest_effect(patch):
+    original = queue.first_without
+
+    def first_without(key, front, added):
+        return original(key, [], added) or original(key, front[::-1], added)
+
+    patch.setattr(queue, "first_without", first_without)
+
+
 def run_an_effect_before_its_commit(patch):
     runners = {}  # by the committer and the state's path
 
@@ -207,8 +216,7 @@ def run_an_effect_before_its_commit(patch):
 
     async def call(runner, found):
         item, partition = found.item, runner._state.stored_partition(found.item.partition)
-        with runner._stint(None, runner._declared_for(item)) as stint:
-            await runner._run(partition, found, runner._recall(item), stint)
+        await runner._run(runner._new_stint(partition, found, None), runner._recall(item))
 
     _after(patch, EffectRunner, "__init__", register)
     _after(patch, Committer, "submit", run_early)

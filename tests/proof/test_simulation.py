@@ -133,6 +133,7 @@ def test_a_seed_of_actors_replays_exactly():
     [
         (sabotage.remove_a_message_in_a_second_commit, "failures", "applied twice"),
         (sabotage.presume_a_message_first_without_proof, "slowness", "out of order"),
+        (sabotage.go_on_with_the_newest_effect, "slowness", "out of order"),
         (sabotage.run_an_effect_before_its_commit, "slowness", "ran before its commit"),
         (sabotage.give_each_attempt_its_own_id, "loader_faults", "id changed"),
         (sabotage.order_messages_by_the_senders_clock, "skewed", "out of order"),

@@ -86,7 +86,8 @@ class Directory:
 
     def deliver(self, partition: Partition, request: Request) -> None:
         """Send a request to a partition that has been entered. See `Actor.deliver`."""
-        self._actors[partition].deliver(request)
+        # Reducers may run at once, and must not see the sender's context variables.
+        self._lifetime.context.copy().run(self._actors[partition].deliver, request)
 
     def try_enter(self, partition: Partition) -> Mailbox | None:
         """`enter` for a caller's write, unless too many partitions are being written."""

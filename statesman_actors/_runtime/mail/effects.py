@@ -5,8 +5,6 @@ That commit keeps the lease if the next effect is of the same class, and the tas
 
 from __future__ import annotations
 
-import contextlib
-import contextvars
 import inspect
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
@@ -27,6 +25,7 @@ from ..._model.times import backoff, micros
 from ..commits.cells import put_if
 from ..commits.committer import Committer
 from ..host import current_host
+from ..lifetime import Lifetime
 from ..partition import Partition
 from ..pauses import Pauses
 from ..states import OpenState
@@ -38,6 +37,7 @@ from ..writes.outbox import message
 from .courier import Applier
 from .delivery import Letter
 from .rests import MAX_BACKOFF, Rests
+from .stints import Calls, Stint
 from .work import Front, Served, Work
 
 NewContext = Callable[[str, int, str], object]
@@ -54,28 +54,6 @@ class _Ending(msgspec.Struct, gc=False):
     served: Served = Served.DONE
 
 
-class _Stint:
-    """One task's time at a lane, for one effect or several in a row."""
-
-    def __init__(self, holder: Holder | None, declared: type | None, how: Effect) -> None:
-        self.holder, self.declared, self.how, self.lost = holder, declared, how, False
-        self._context = contextvars.copy_context()
-        self._scope: trio.CancelScope | None = None
-
-    def new_scope(self, timeout: float) -> trio.CancelScope:
-        self._scope = trio.CancelScope(deadline=trio.current_time() + timeout)
-        return self._scope
-
-    def lose_lease(self) -> None:
-        self.lost = True
-        if self._scope is not None:
-            self._scope.cancel()
-
-    def reset_context(self) -> None:
-        """From its next wait on, the task has none of the variables that a handler has set."""
-        trio.lowlevel.current_task().context = self._context.copy()
-
-
 class EffectRunner:
     def __init__(
         self,
@@ -87,6 +65,7 @@ class EffectRunner:
         renewals: Renewals,
         committer: Committer,
         storage: Storage,
+        lifetime: Lifetime,
         telemetry: Telemetry,
     ) -> None:
         self._root, self._state, self._new_context = root, state, new_context
@@ -99,16 +78,16 @@ class EffectRunner:
         self.work = Work(
             "effect", self._declared_for, places, 1, self._leased, self._serve, self._pauses.left
         )
-        self._renewals, self._free = renewals, dict[type | None, int](places.items())
+        self._renewals = renewals
         self._watching: dict[str, Holder] = {}
-        self._calls: set[trio.CancelScope] = set()
+        self._calls = {cls: Calls(how, lifetime) for cls, how in handlers.by_class.items() if how}
         self._stopped = False
 
     def stop(self) -> None:
         """Cancel the handlers. That is no failure, so their effects just stay in their lanes."""
         self._stopped = True
-        for scope in self._calls:
-            scope.cancel()
+        for calls in self._calls.values():
+            calls.cancel()
 
     def problems(self) -> Iterator[Problem]:
         subject = f"{self._root}:{self._state.path}"
@@ -121,24 +100,19 @@ class EffectRunner:
         return cls and self._handlers.declared_for(cls)
 
     async def _serve(self, front: Front) -> Served:
-        found, holder = front.found[0], None
-        item = found.item
+        found, holder, stint = front.found[0], None, None
         try:
-            partition = self._state.stored_partition(item.partition)
-            effect = self._recall(item)
+            partition = self._state.stored_partition(found.item.partition)
+            effect = self._recall(found.item)
             if self._leased and (holder := await self._claim(front)) is None:
                 return Served.AGAIN if front.lease is None else Served.LEFT
-            with self._stint(holder, self._declared_for(item)) as stint:
-                while isinstance(
-                    end := await self._attempt(partition, found, effect, stint), Found
-                ):
-                    found, item = end, end.item
-                    effect = self._recall(item)
-            # The front says nothing of what follows a later effect.
-            served = end if found is front.found[0] else Served.AGAIN
+            with self._new_stint(partition, found, holder) as stint:
+                served = await self._run_row(stint, effect)
+            if stint.found is not found:  # the front says nothing of what follows that one
+                served = Served.AGAIN
         except StatesmanError as error:
-            where = self._root, item.path, item.partition
-            self._rests.begin(item.id, describe(where), error)
+            item = (stint.found if stint else found).item
+            self._rests.begin(item.id, describe((self._root, item.path, item.partition)), error)
             served = Served.LEFT
         if holder is not None:
             await self._renewals.release(holder)
@@ -147,18 +121,13 @@ class EffectRunner:
     def _recall(self, item: Item) -> object:
         return payloads.recall(item.name, bytes(item.body), self._handlers, self._state.state)
 
-    @contextlib.contextmanager
-    def _stint(self, holder: Holder | None, declared: type | None) -> Iterator[_Stint]:
-        how = self._handlers.by_class[declared] if declared else None
-        assert how is not None
-        stint = _Stint(holder, declared, how)
+    def _new_stint(self, partition: Partition, found: Found, holder: Holder | None) -> Stint:
+        declared = self._declared_for(found.item)
+        assert declared is not None
+        stint = Stint(partition, found, holder, declared, self._calls[declared])
         if holder is not None:
-            self._renewals.keep(holder, stint.lose_lease)
-        self._free[declared] -= 1
-        try:
-            yield stint
-        finally:
-            self._free[declared] += 1
+            self._renewals.keep(holder, stint.cancel_handler)
+        return stint
 
     async def _claim(self, front: Front) -> Holder | None:
         """Take the lease, unless the effect has ended or failed again since it was read."""
@@ -172,57 +141,51 @@ class EffectRunner:
                 del self._watching[next(iter(self._watching))]
         return None
 
-    async def _attempt(
-        self, partition: Partition, found: Found, effect: object, stint: _Stint
-    ) -> Served | Found:
-        """Returns the next effect, if this task is to go on with it."""
-        if self._stopped or self._pauses.left(stint.declared):
-            return Served.AGAIN
-        if (ending := await self._run(partition, found, effect, stint)) is None:
-            return Served.AGAIN
-        guard = self._guard(found, ending, stint)
+    async def _run_row(self, stint: Stint, effect: object) -> Served:
+        with stint.scope:
+            while not (self._stopped or self._pauses.left(stint.declared)):
+                ending = None
+                ending = await self._run(stint, effect)
+                if stint.scope.cancel_called:  # it has a result all the same
+                    break
+                if (served := await self._end(stint, ending)) is not None:
+                    return served
+                effect = self._recall(stint.found.item)
+            else:
+                return Served.AGAIN
+        if ending is None and stint.timed_out:
+            how = stint.calls.how
+            late = trio.TooSlowError(f"the effect timed out: its timeout is {how.timeout:g} s")
+            ending = self._failed(stint.partition, stint.found, how, effect, late)
+        return (ending and await self._end(stint, ending)) or Served.AGAIN
+
+    async def _run(self, stint: Stint, effect: object) -> _Ending:
+        partition, found, calls = stint.partition, stint.found, stint.calls
+        context = self._new_context(found.item.id, found.item.attempts + 1, found.item.partition)
+        calls.begin(stint)
+        try:
+            command = await _call(calls.how, effect, context)
+        except BaseException as error:
+            self._pauses.note(stint.declared, error)
+            await checkpoint_if_cancelled()
+            return self._failed(partition, found, calls.how, effect, error)
+        finally:
+            calls.end(stint)
+        return self._ended(partition, found, lambda: command)
+
+    async def _end(self, stint: Stint, ending: _Ending) -> Served | None:
+        """Returns `None` if the stint has gone on to the next effect."""
+        found, holder, guard = stint.found, stint.holder, _guard(stint, ending)
         stint.reset_context()
-        if not await self._commit(partition, found, ending, guard):
+        if not await self._commit(stint.partition, found, ending, guard):
             return Served.AGAIN
         self._rests.end(found.item.lane)
         if isinstance(guard, Onward) and guard.next is not None:
-            return guard.next if stint.holder is None or stint.holder.sure else Served.AGAIN
-        if stint.holder is not None:
-            stint.holder.forget()
-        return ending.served
-
-    def _guard(self, found: Found, ending: _Ending, stint: _Stint) -> Present:
-        """The lease needs no guard of its own. Whoever has taken it over is at the same effect."""
-        holder = stint.holder
-        # With every place taken, another lane may be waiting for this one's.
-        if ending.served is Served.DONE and self._free[stint.declared] and not stint.lost:
-            return Onward(found, holder.lease.release if holder else None)
+            stint.go_on(guard.next)
+            return None if holder is None or holder.sure else Served.AGAIN
         if holder is not None:
-            ending.cells.append(holder.lease.release())
-        return Present(found.cell)
-
-    async def _run(
-        self, partition: Partition, found: Found, effect: object, stint: _Stint
-    ) -> _Ending | None:
-        """Returns `None` if it was cancelled before the handler had a result."""
-        item, how = found.item, stint.how
-        context = self._new_context(item.id, item.attempts + 1, item.partition)
-        self._calls.add(scope := stint.new_scope(how.timeout))
-        try:
-            with scope:
-                try:
-                    command = await _call(how, effect, context)
-                except BaseException as error:
-                    self._pauses.note(stint.declared, error)
-                    await checkpoint_if_cancelled()
-                    return self._failed(partition, found, how, effect, error)
-                return self._ended(partition, found, lambda: command)  # even after its timeout
-        finally:
-            self._calls.remove(scope)
-        if trio.current_time() < scope.deadline:
-            return None
-        late = trio.TooSlowError(f"the effect timed out: its timeout is {how.timeout:g} s")
-        return self._failed(partition, found, how, effect, late)
+            holder.forget()
+        return ending.served
 
     def _failed(
         self, partition: Partition, found: Found, how: Effect, effect: object, error: BaseException
@@ -276,6 +239,16 @@ class EffectRunner:
                 self._rests.begin(found.item.id, describe(partition.address), error)
                 await trio.sleep(backoff(failures, 0.1, 5))
         raise AssertionError
+
+
+def _guard(stint: Stint, ending: _Ending) -> Present:
+    """The lease needs no guard of its own. Whoever has taken it over is at the same effect."""
+    holder = stint.holder
+    if ending.served is Served.DONE and stint.may_go_on:
+        return Onward(stint.found, holder.lease.release if holder else None)
+    if holder is not None:
+        ending.cells.append(holder.lease.release())
+    return Present(stint.found.cell)
 
 
 def _call(how: Effect, effect: object, context: object) -> Awaitable[object]:

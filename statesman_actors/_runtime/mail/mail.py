@@ -63,8 +63,8 @@ class Mail:
                 add(state, Courier(root, state, applier, rests).work, rests)
             if any(state.state.effects.values()):
                 rests = new_rests(state, "effects")
-                parts = new_context, applier, rests, renewals, committer, storage, telemetry
-                self._runners.append(runner := EffectRunner(root, state, *parts))
+                parts = new_context, applier, rests, renewals, committer, storage, lifetime
+                self._runners.append(runner := EffectRunner(root, state, *parts, telemetry))
                 add(state, runner.work, rests)
         self.lookout = Lookout(list(self._lanes.values()), storage, lifetime, self._now)
         self.lookout.released.listen(self._expect)
