@@ -35,7 +35,8 @@ def own_copy(error: Exception, subject: str | None = None) -> Exception:
 
 def switch_context(context: contextvars.Context) -> None:
     """From its next wait on, the calling task runs in this context."""
-    current_task().context = context
+    task = current_task()
+    task.context = context
 
 
 class Sleeper:
