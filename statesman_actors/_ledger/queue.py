@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from .._model import keys
 from .._model.records import Address, Cell
 from .._model.snapshots import fault_text
+from .._model.tracing import CAUSE
 from ..providers.paging import first_page
 from ..providers.protocol import Damaged, Reader, Writer
 
@@ -46,6 +47,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
     since: int = 0  # the first failure
     retry_at: int = 0
     parked: bool = False
+    trace: str | None = None  # the span that caused it, if its sender was being traced
 
     @property
     def lane(self) -> str:
@@ -163,6 +165,8 @@ def flaw(cell: Cell) -> str | None:
         return "its content has the wrong form"
     if item.lane != lane_of((root, item.path, item.partition)):
         return "its id is not that of its partition"
+    if item.trace is not None and not CAUSE.fullmatch(item.trace):
+        return "its trace context has the wrong form"
     home = stuck(root, item) if kind == keys.STUCK else waiting(root, item)
     if cell.key != (_delayed_keys(root, item.id)[0] if kind == keys.DELAYED else home.key):
         return "its key does not go with its content"
@@ -239,6 +243,11 @@ def lane_in(item_id: str) -> str:
 
 def prefix_of(cell: Cell) -> str:
     return cell.key[:-_ID]
+
+
+def sent_at(cell: Cell) -> int:
+    """Of a cell in a lane. For a message that was delayed, it is when that fell due."""
+    return int(cell.key[_LANE - _ID : _LANE + _TIME - _ID], 16)
 
 
 def due_at(cell: Cell) -> int:

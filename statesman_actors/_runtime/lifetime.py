@@ -13,18 +13,21 @@ from .._ledger.ledger import inherited
 from .._model.errors import ProviderError, StatesmanError
 from .clock import steady_clock
 from .host import current_host
+from .tracing import Tracing
 from .waiting import Wakeup, protected
 
 
 class Lifetime:
     _nursery: trio.Nursery
 
-    def __init__(self, name: str) -> None:
-        self.name, self.host = name, current_host()
+    def __init__(self, name: str, tracing: Tracing | None) -> None:
+        self.name, self.host, self.tracing = name, current_host(), tracing
         self.clock = steady_clock()  # any thread may read it
         self.closing = self.closed = False  # it is closing while its last loads finish
         self.stopped_by: StatesmanError | None = None  # if it closed before the end of its block
         self.context = contextvars.copy_context()  # of `open_root`'s caller
+        if tracing is not None:  # or all that the root ever does would join that caller's trace
+            self.context.run(tracing.leave_trace)
         self._scope = trio.CancelScope(shield=True)
         self._guests: set[trio.CancelScope] = set()
         self._guest_left = Wakeup()

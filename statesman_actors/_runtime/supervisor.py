@@ -44,6 +44,7 @@ from .loads.scheduler import LoadScheduler
 from .loads.unrepeatable import UnrepeatableRunner
 from .loads.waiters import Waiters
 from .mail import effects
+from .mail.census import Census
 from .mail.courier import Applier
 from .mail.mail import Mail
 from .mail.sending import Sender
@@ -53,6 +54,7 @@ from .rewrites import Rewrites
 from .states import States
 from .storage import Storage
 from .telemetry import Telemetry
+from .tracing import Tracing
 from .upkeep.expiry import Expiry
 from .upkeep.indexes import Indexes, StateIndexes
 from .upkeep.periodic import PeriodicLoads
@@ -86,7 +88,8 @@ class Supervisor:
     ) -> None:
         name, window = manifest.name, settings.idempotency_window
         self.manifest, self.now = manifest, now
-        self.lifetime = lifetime = Lifetime(name)
+        tracing = Tracing.of(name, settings.instruments)
+        self.lifetime = lifetime = Lifetime(name, tracing)
         self.host = lifetime.host
         self.states = states = States(
             manifest, ledger.sensitive[name], ledger.unrepeatable[name], ledger.declared[name], now
@@ -105,7 +108,7 @@ class Supervisor:
         )
 
         outages, watched = Outages(telemetry), audiences.watched
-        self._fetcher = fetcher = Fetcher(new_context, telemetry, now)
+        self._fetcher = fetcher = Fetcher(new_context, telemetry, tracing, now)
         for_runners = checker, directory, storage, fetcher, outages, watched, now, lifetime
         self._unrepeatable = UnrepeatableRunner(*for_runners, telemetry)
         for_loads = fetcher, directory, committer, checker, storage, lifetime, telemetry
@@ -115,7 +118,7 @@ class Supervisor:
         self.waiters = waiters = Waiters(scheduler, checker, storage, outages, now)
 
         new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new
-        outbox = Outbox(name, states)
+        outbox = Outbox(name, states, tracing)
         self.writer = writer = Writer(directory, storage, lifetime, new_edit, outbox, window)
         self._groups = groups = Groups(directory, committer, checker, lifetime)
         self.transactor = Transactor(
@@ -127,6 +130,8 @@ class Supervisor:
         self.mail = Mail(
             states, new_effect_context, applier, committer, storage, lifetime, telemetry
         )
+
+        self._census = Census(name, states, storage, tracing, now) if tracing else None
 
         values = {state.path: state.values for state in states}
         self.tail = tail = Tail(checker, storage, lifetime, values, audiences)
@@ -220,10 +225,14 @@ class Supervisor:
         }
         if self.nodes.declared:
             services["derived"] = self.nodes.run
+        if self._census is not None:
+            services["census"] = self._census.run
+        tracing = self.lifetime.tracing
         on_rewind = self.storage.ledger.on_rewind
         on_rewind.add(self.lifetime.close)
         try:
-            await self.lifetime.run(services, task_status)
+            with tracing.running() if tracing else contextlib.nullcontext():
+                await self.lifetime.run(services, task_status)
         finally:
             on_rewind.remove(self.lifetime.close)
             self.telemetry.failures.flush()
@@ -254,8 +263,10 @@ class Supervisor:
             await tail.catch_up()
             busy = self._scheduler.queues or not all(consumer.quiet for consumer in consumers)
             if position == tail.position and self.mail.quiet and self.followers.quiet and not busy:
-                return
+                break
             await checkpoint()
+        if self._census is not None:
+            await self._census.take()
 
     def statistics(self) -> Statistics:
         counted = self.telemetry

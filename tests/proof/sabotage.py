@@ -233,10 +233,10 @@ def give_each_attempt_its_own_id(patch):
 def order_messages_by_the_senders_clock(patch):
     original = Outbox.of_step
 
-    def of_step(self, sender, step, revision, now):
+    def of_step(self, sender, step, revision, now, cause):
         head = types.SimpleNamespace(record=types.SimpleNamespace(time=0))
         timeless = types.SimpleNamespace(head=head, state=sender.state, address=sender.address)
-        return original(self, timeless, step, revision, now)
+        return original(self, timeless, step, revision, now, cause)
 
     patch.setattr(Outbox, "of_step", of_step)
 

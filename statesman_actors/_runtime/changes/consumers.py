@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
 import trio
@@ -61,8 +62,11 @@ class Consumers:
         )
         alone = not storage.provider.shared and all(other.name != name for other in self.running)
         self.running.append(consumer)
+        tracing = self._lifetime.tracing
         try:
-            await consumer.run(start, alone, task_status)
+            # It runs for as long as the root, so its handlers must not all join one trace.
+            with tracing.within(None) if tracing else contextlib.nullcontext():
+                await consumer.run(start, alone, task_status)
         finally:
             self.running.remove(consumer)
 

@@ -6,35 +6,45 @@ as `fan_in` may, and those that cannot be repeated. `fetch.py` calls the functio
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
 
 import trio
 
 from ..lifetime import Lifetime
+from ..tracing import Tracing
 from ..waiting import Sleeper, checkpoint, checkpoint_if_cancelled
 from .calling import Failure, Function, call_batch, current_loads
 from .load import Load
+from .spans import end_span, start_span
 
 
 class _Member(Sleeper):
     """One loader's wait for its share of a batch."""
 
-    __slots__ = ("_on_cancel", "context", "loads", "partition")
+    __slots__ = ("_on_cancel", "cause", "context", "loads", "partition")
 
     until_woken, wake = Sleeper._sleep, Sleeper._wake
 
-    def __init__(self, partition: str, context: object, on_cancel: Callable[[_Member], bool]):
+    def __init__(
+        self,
+        partition: str,
+        context: object,
+        cause: str | None,
+        on_cancel: Callable[[_Member], bool],
+    ):
         super().__init__()
         self.partition, self.context, self._on_cancel = partition, context, on_cancel
         self.loads: tuple[Load, ...] = current_loads.get()
+        self.cause = cause  # its loader's span
 
     def _may_stop(self, raise_cancel: Callable[[], object]) -> bool:
         return self._on_cancel(self)
 
 
 class _Batch:
-    def __init__(self, function: Function) -> None:
-        self._function = function
+    def __init__(self, function: Function, tracing: Tracing | None) -> None:
+        self._function, self._tracing = function, tracing
         self.members: dict[_Member, None] = {}
         self._wanted = 0  # by so many members, which have not been cancelled
         self._called = False
@@ -42,7 +52,9 @@ class _Batch:
         self._results: dict[str, object] = {}
 
     async def join(self, partition: str, context: object) -> object:
-        member = _Member(partition, context, self._cancel)
+        member = _Member(
+            partition, context, self._tracing.cause() if self._tracing else None, self._cancel
+        )
         self.members[member] = None
         self._wanted += 1
         await member.until_woken()
@@ -54,14 +66,27 @@ class _Batch:
     async def call(self) -> None:
         self._called = True
         contexts = {member.partition: member.context for member in self.members}
-        current_loads.set(tuple({load: None for m in self.members for load in m.loads}))
+        current_loads.set(loads := tuple({load: None for m in self.members for load in m.loads}))
         if contexts:
-            with self._scope:
+            with self._scope, self._span(loads):
                 self._results = await _results_of(self._function, contexts)
 
     def end(self) -> None:
         while self.members:
             self.members.popitem()[0].wake()
+
+    @contextlib.contextmanager
+    def _span(self, loads: tuple[Load, ...]) -> Iterator[None]:
+        if self._tracing is None:
+            yield
+            return
+        span = start_span(self._tracing, "batch", loads, [m.cause for m in self.members if m.cause])
+        try:
+            with span.current():
+                yield
+            end_span(span, (r.error for r in self._results.values() if isinstance(r, Failure)))
+        finally:
+            span.end("cancelled")
 
     def _cancel(self, member: _Member) -> bool:
         """Returns whether the member may leave. The call is cancelled once nobody wants it.
@@ -96,7 +121,7 @@ class Batches:
         path = loads[0].partition.state.path
         batch = self._open.get(key := (lifetime, path))
         if batch is None or len(batch.members) >= self._max_size:
-            batch = self._open[key] = _Batch(self._function)
+            batch = self._open[key] = _Batch(self._function, lifetime.tracing)
             lifetime.spawn(f"{lifetime.name}:{path} batch", self._run, key, batch)
         return await batch.join(partition, context)
 

@@ -19,9 +19,11 @@ from ..clock import steady_clock
 from ..partition import Partition
 from ..pauses import Pauses
 from ..telemetry import Telemetry
+from ..tracing import Span, Tracing
 from ..waiting import Wakeup, checkpoint, checkpoint_if_cancelled
 from .calling import BatchedLoader, Failure, PartlyFailed, call_batch, call_loader, current_loads
 from .load import Load
+from .spans import end_span, start_span
 
 _PASSES = 16  # of the event loop: enough for an answer, or a cancellation, to reach a loader's end
 
@@ -35,7 +37,16 @@ OnOverdue = Callable[[Load, Fetched], object]
 class _Call:
     """One call of a loader. When its time is up it is cancelled, which it may not heed."""
 
-    __slots__ = ("deadline", "loads", "on_overdue", "scope", "started", "stopped", "timeout")
+    __slots__ = (
+        "deadline",
+        "loads",
+        "on_overdue",
+        "scope",
+        "span",
+        "started",
+        "stopped",
+        "timeout",
+    )
 
     def __init__(
         self,
@@ -45,6 +56,7 @@ class _Call:
         on_overdue: OnOverdue,
     ) -> None:
         self.loads, self.scope, self.started = loads, scope, started
+        self.span: Span | None = None
         self.deadline = started + loads[0].partition.state.refresh.timeout
         self.on_overdue: OnOverdue | None = on_overdue  # until it has been called, or never will be
         self.timeout: Fetched | None = None  # the fault, once it has timed out
@@ -53,9 +65,13 @@ class _Call:
 
 class Fetcher:
     def __init__(
-        self, new_context: NewContext, telemetry: Telemetry, now: Callable[[], int]
+        self,
+        new_context: NewContext,
+        telemetry: Telemetry,
+        tracing: Tracing | None,
+        now: Callable[[], int],
     ) -> None:
-        self._new_context = new_context
+        self._new_context, self._tracing = new_context, tracing
         self._telemetry, self._now, self._clock = telemetry, now, steady_clock()
         self._timed: dict[str, OrderedDict[_Call, None]] = defaultdict(OrderedDict)  # by path
         self._calls: dict[Partition, _Call] = {}
@@ -91,13 +107,18 @@ class Fetcher:
         if len(timed) == 1 and call.deadline < self._watching_until:
             self._sooner.set()
         current_loads.set(loads)
+        if self._tracing is not None:
+            call.span = start_span(self._tracing, "load", loads)
         try:
             while (earlier := self._calls.get(first)) is not None:
                 assert earlier.stopped is not None  # it is overdue
                 await earlier.stopped.wait()
                 if left := self.pauses.left(first.state.path):
                     return [Fetched(None, self._now(), error=RetryAfter(left))]
-            found = await self._fetch(call, contexts)
+            if call.span is None:
+                found = await self._fetch(call, contexts)
+            else:
+                found = await self._fetch_in(call.span, call, contexts)
         except trio.Cancelled:
             if call.timeout is None:  # the root is closing
                 raise
@@ -106,6 +127,8 @@ class Fetcher:
             call.on_overdue = None
             if call.stopped is not None:
                 call.stopped.set()
+            if call.span is not None:
+                call.span.end("cancelled")
         if call.timeout is None and found is not None:
             seconds = self._clock() - call.started
             for load, fetched in zip(loads, found, strict=True):
@@ -138,6 +161,8 @@ class Fetcher:
             for load in call.loads:
                 load.mark_timed_out()
                 self._telemetry.loaded(load.partition, now - call.started, error)
+            if call.span is not None:  # the loader may never stop
+                call.span.end("failed", error)
             call.scope.cancel()
         await _let_others_run()
         for call in expired:
@@ -154,6 +179,14 @@ class Fetcher:
         if not shown.has_value and head.record.value is not None:
             previous = head.stored()  # a loader sees a value that is too old for readers
         return self._new_context(partition.address[2], previous, shown is previous)
+
+    async def _fetch_in(
+        self, span: Span, call: _Call, contexts: dict[str, object]
+    ) -> list[Fetched]:
+        with span.current():
+            found = await self._fetch(call, contexts)
+        end_span(span, (fetched.error for fetched in found))
+        return found
 
     async def _fetch(self, call: _Call, contexts: dict[str, object]) -> list[Fetched]:
         loads, state = call.loads, call.loads[0].partition.state

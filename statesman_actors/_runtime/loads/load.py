@@ -12,6 +12,7 @@ from ..._model.heads import Head
 from ..._model.records import DELETED, Cell, Record
 from ..._model.status import Status
 from ..partition import Partition
+from ..tracing import Causes
 from ..waiting import Sleeper
 from ..writes.lease import Holder
 from ..writes.write import Terms
@@ -85,7 +86,7 @@ class Load:
     __slots__ = (
         *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "metadata"),
         *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
-        *("paused", "prepared_on", "timed_out"),
+        *("causes", "paused", "prepared_on", "timed_out"),
     )
 
     def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
@@ -102,6 +103,7 @@ class Load:
         self.timed_out = False
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
+        self.causes: Causes | None = None  # only in a root that is traced
         self._asked_at = -1  # the head's revision when a caller last asked for it
 
     @property
@@ -147,6 +149,11 @@ class Load:
         if reason not in self.reasons:
             self.reasons += (reason,)
         self.metadata = self.metadata or metadata
+
+    def note_cause(self, cause: str | None) -> None:
+        if self.causes is None:
+            self.causes = Causes()
+        self.causes.add(cause)
 
     def is_needed(self, now: int, is_watched: Callable[[Partition], bool]) -> bool:
         """Decide on the true head, before the loader starts."""

@@ -51,6 +51,7 @@ class LoadScheduler:
     ) -> None:
         self._directory, self._committer, self._storage = directory, committer, storage
         self._lifetime, self._telemetry, self._is_watched = lifetime, telemetry, is_watched
+        self._tracing = lifetime.tracing
         self.queues: Queues = {}
         self._admissions: dict[str, Admission] = {}
         self._starts_left = _STARTS_PER_PASS
@@ -80,6 +81,8 @@ class LoadScheduler:
             return self.add(partition, None, reason, epoch)
         if reason is not None and not (reason is Reason.PERIOD and load.first_seen is not None):
             load.want(reason)
+        if self._tracing is not None:
+            load.note_cause(self._tracing.cause())
         return load
 
     def add(
@@ -94,6 +97,8 @@ class LoadScheduler:
         load, queue = Load(partition, self.contender(partition), terms), self.queues.get(partition)
         if reason is not None:
             load.want(reason)
+        if self._tracing is not None:
+            load.note_cause(self._tracing.cause())
         if queue is None:
             queue = self.queues[partition] = LoadQueue()
             partition.add_observer(queue.notice)

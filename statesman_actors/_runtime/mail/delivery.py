@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ from ..partition import Partition
 from ..writes.edits import Edit, NeedsLoad
 from ..writes.outbox import Outbox
 from ..writes.write import NO_TERMS, Write
+from .spans import MessageSpans
 
 
 class Letter(msgspec.Struct, gc=False):
@@ -39,13 +41,14 @@ class Delivered(msgspec.Struct):
 class Delivery(Write):
     """It applies its letters in order. If another process took one first, it applies none."""
 
-    __slots__ = ("_letters",)
+    __slots__ = ("_letters", "_spans")
 
     def __init__(
         self, partition: Partition, letters: Sequence[Letter], edit: Edit | None, outbox: Outbox
     ) -> None:
         Write.__init__(self, partition, writes.dispatch, None, NO_TERMS, edit, outbox)
         self._letters = letters
+        self._spans = MessageSpans(outbox.tracing) if outbox.tracing else None
 
     def propose(self, proposal: Proposal) -> Any:
         proposal.base(self.partition)
@@ -56,7 +59,10 @@ class Delivery(Write):
         for letter in self._letters:
             item, remains = letter.item, letter.remains
             try:
-                self._apply(proposal, item)
+                if self._spans is None:
+                    self._apply(proposal, item, None)
+                else:
+                    self._spans.apply(item, partial(self._apply, proposal, item))
             except SchemaError as error:
                 return Delivered(done, parked, error)
             except BaseException as error:  # even `SystemExit`, or it would end every root in turn
@@ -75,14 +81,24 @@ class Delivery(Write):
             return Delivered(0)
         return super().result_if_unmet(key, found)
 
-    def _apply(self, proposal: Proposal, item: Item) -> None:
+    def release(self) -> None:
+        Write.release(self)
+        if self._spans is not None:
+            delivered = self._error is None and isinstance(self._result, Delivered)
+            self._spans.end(self._result.done if delivered else 0, self._error)
+
+    def _stopped(self) -> None:
+        self._result = None  # it was withdrawn, so nothing that it proposed is stored
+        super()._stopped()
+
+    def _apply(self, proposal: Proposal, item: Item, cause: str | None) -> None:
         """The command is decoded for each try, since a reducer may change it."""
         partition, state = self.partition, self.partition.state
         command = payloads.recall(item.name, bytes(item.body), state._reducers, state)
         base = proposal.heads[partition]
         result = writes.dispatch(base, (reducer_for(state, command), command), proposal.now)
         if type(result) is writes.Stepped:
-            self._propose_step(proposal, result)
+            self._propose_step(proposal, result, cause)
         elif result is not base:
             proposal.append(partition, result)
 
@@ -101,7 +117,8 @@ class Unattended(Delivery):
     ) -> None:
         Write.__init__(self, partition, writes.dispatch, None, NO_TERMS, None, outbox)
         self._letters, self._then = letters, then
+        self._spans = MessageSpans(outbox.tracing) if outbox.tracing else None
 
     def release(self) -> None:
-        Write.release(self)
+        Delivery.release(self)
         self._then(self._result if self._error is None else self._error)

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import math
 from collections.abc import Awaitable, Callable, Iterator
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from ..._ledger import claims, queue
 from ..._ledger.commit import Condition, Onward, Present
@@ -31,6 +33,7 @@ from ..pauses import Pauses
 from ..states import OpenState
 from ..storage import Storage
 from ..telemetry import Telemetry
+from ..tracing import Span
 from ..waiting import checkpoint_if_cancelled
 from ..writes.lease import Holder, Renewals
 from ..writes.outbox import message
@@ -78,7 +81,7 @@ class EffectRunner:
         self.work = Work(
             "effect", self._declared_for, places, 1, self._leased, self._serve, self._pauses.left
         )
-        self._renewals = renewals
+        self._renewals, self._tracing = renewals, lifetime.tracing
         self._watching: dict[str, Holder] = {}
         self._calls = {cls: Calls(how, lifetime) for cls, how in handlers.by_class.items() if how}
         self._stopped = False
@@ -164,7 +167,12 @@ class EffectRunner:
         context = self._new_context(found.item.id, found.item.attempts + 1, found.item.partition)
         calls.begin(stint)
         try:
-            command = await _call(calls.how, effect, context)
+            if self._tracing is None:
+                command = await _call(calls.how, effect, context)
+            else:
+                command = await _call_in(
+                    stint.start_span(self._tracing), calls.how, effect, context
+                )
         except BaseException as error:
             self._pauses.note(stint.declared, error)
             await checkpoint_if_cancelled()
@@ -177,6 +185,8 @@ class EffectRunner:
         """Returns `None` if the stint has gone on to the next effect."""
         found, holder, guard = stint.found, stint.holder, _guard(stint, ending)
         stint.reset_context()
+        if stint.span is not None and ending.result is not None:
+            ending.result = replace(ending.result, trace=stint.span.cause)
         if not await self._commit(stint.partition, found, ending, guard):
             return Served.AGAIN
         self._rests.end(found.item.lane)
@@ -256,3 +266,17 @@ def _call(how: Effect, effect: object, context: object) -> Awaitable[object]:
     if not inspect.isawaitable(pending):
         raise TypeError("an effect's handler must be an async function")
     return current_host().application(pending)
+
+
+async def _call_in(span: Span, how: Effect, effect: object, context: object) -> object:
+    try:
+        with span.current():
+            command = await _call(how, effect, context)
+    except BaseException as error:
+        if trio.current_effective_deadline() == -math.inf:
+            span.end("cancelled")
+        else:
+            span.end("failed", error)
+        raise
+    span.end("done")
+    return command

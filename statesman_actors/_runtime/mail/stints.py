@@ -12,6 +12,7 @@ from ..._model.policies import Effect
 from ..clock import steady_clock
 from ..lifetime import Lifetime
 from ..partition import Partition
+from ..tracing import Span, Tracing
 from ..waiting import switch_context
 from ..writes.lease import Holder
 
@@ -34,6 +35,7 @@ class Stint:
         self.declared, self.calls = declared, calls
         self.scope = trio.CancelScope()
         self.timed_out = False
+        self.span: Span | None = None  # of its latest attempt, if the root is traced
         self._context = contextvars.copy_context()
 
     def __enter__(self) -> Stint:
@@ -52,8 +54,14 @@ class Stint:
     def go_on(self, found: Found) -> None:
         self.found = found
 
+    def start_span(self, tracing: Tracing) -> Span:
+        self.span = tracing.start_for(self.found.item)
+        return self.span
+
     def time_out(self) -> None:
         self.timed_out = True
+        if self.span is not None:  # the handler may never stop
+            self.span.end("failed", trio.TooSlowError())
         self.scope.cancel()
 
     def cancel_handler(self) -> None:

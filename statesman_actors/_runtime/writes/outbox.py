@@ -17,23 +17,27 @@ from ..._model.steps import Send, Step
 from ..._model.times import FOREVER, delay_of
 from ..partition import Partition
 from ..states import States
+from ..tracing import Tracing
 
 
 class Outbox:
     """Whatever cannot be stored or would have no handler raises here, and so refuses the write."""
 
-    def __init__(self, root: str, states: States) -> None:
-        self._root, self._states = root, states
+    def __init__(self, root: str, states: States, tracing: Tracing | None) -> None:
+        self._root, self._states, self.tracing = root, states, tracing
         self._serials = itertools.count(new_id())
         self._latest = 0, 0  # the highest time and revision that it has put in an id
 
-    def of_step(self, sender: Partition, step: Step[Any], revision: int, now: int) -> list[Entry]:
+    def of_step(
+        self, sender: Partition, step: Step[Any], revision: int, now: int, cause: str | None
+    ) -> list[Entry]:
+        """`cause` is the span of the write that the step belongs to."""
         # Commit times never fall, so this keeps the order even if another process's clock is ahead.
         time, sensitive, entries = max(now, sender.head.record.time), sender.state.sensitive, []
         if (time, revision) > self._latest:
             self._latest = time, revision
         for effect in step.effects:
-            entries.append(self._effect(sender, effect, time, revision))
+            entries.append(self._effect(sender, effect, time, revision, cause))
         for send in step.send:
             if not isinstance(send, Send):
                 raise TypeError(f"Step(send=…) lists Send objects, not {type(send).__name__}")
@@ -42,7 +46,7 @@ class Outbox:
             delay = delay_of(send.after)
             when = min(now + delay, FOREVER) if delay else time
             item_id = queue.new_id(address, when, revision, next(self._serials))
-            item = message(item_id, state, address, send.command, sensitive)
+            item = message(item_id, state, address, send.command, cause, sensitive)
             entries.append(queue.entry(self._root, item, delayed=delay > 0))
         return entries
 
@@ -51,10 +55,13 @@ class Outbox:
         time, revision = self._latest = max(self._latest, (now, 0))
         when = min(now + delay, FOREVER) if delay else time
         item_id = queue.new_id(receiver.address, when, revision, next(self._serials))
-        item = message(item_id, receiver.state, receiver.address, command)
+        cause = self.tracing.cause() if self.tracing else None
+        item = message(item_id, receiver.state, receiver.address, command, cause)
         return queue.entry(self._root, item, delayed=delay > 0)
 
-    def _effect(self, sender: Partition, effect: object, time: int, revision: int) -> Entry:
+    def _effect(
+        self, sender: Partition, effect: object, time: int, revision: int, cause: str | None
+    ) -> Entry:
         state, address, name = sender.state, sender.address, type(effect).__name__
         # A state that lists no effects leaves them all to other processes.
         if state.effects and state._effects.declared_for(type(effect)) is None:
@@ -70,12 +77,17 @@ class Outbox:
         )
         payloads.check_name(effect, state._effects, state.path)
         item_id = queue.new_id(address, time, revision, next(self._serials))
-        item = Item(item_id, "effect", state.path, address[2], name, msgspec.Raw(body))
+        item = Item(item_id, "effect", state.path, address[2], name, msgspec.Raw(body), trace=cause)
         return queue.entry(self._root, item)
 
 
 def message(
-    item_id: str, state: Definition[Any], address: Address, command: object, sensitive: bool = False
+    item_id: str,
+    state: Definition[Any],
+    address: Address,
+    command: object,
+    cause: str | None = None,
+    sensitive: bool = False,
 ) -> Item:
     reducer_for(state, command)
     payloads.check_name(command, state._reducers, state.path)
@@ -86,4 +98,4 @@ def message(
         lambda: f"The message {name} to {describe(address)}",
         sensitive=sensitive or state.sensitive,
     )
-    return Item(item_id, "message", state.path, address[2], name, msgspec.Raw(body))
+    return Item(item_id, "message", state.path, address[2], name, msgspec.Raw(body), trace=cause)

@@ -38,6 +38,7 @@ class _Call(NamedTuple):
     key: IdempotencyKey | None
     edits: dict[Partition, Edit]  # for the partitions whose loads it may have to wait for
     taken: dict[Partition, Receipt]  # where another write has used the key
+    cause: str | None  # the caller's span
 
 
 class _Outcome(NamedTuple):
@@ -68,7 +69,7 @@ class _TransactionRequest(Spanning):
         return None
 
     def propose(self, proposal: Proposal) -> Any:
-        function, metadata, key, edits, taken = self._call
+        function, metadata, key, edits, taken, cause = self._call
         if key:
             for partition in self.partitions:
                 if partition not in taken and key.claim(proposal, partition, self.unmet):
@@ -91,7 +92,7 @@ class _TransactionRequest(Spanning):
         entries = [
             entry
             for p, step in tx._steps
-            for entry in self._outbox.of_step(p, step, written[p].revision, now)
+            for entry in self._outbox.of_step(p, step, written[p].revision, now, cause)
         ]
         if entries:
             proposal.enqueue(entries)
@@ -143,7 +144,8 @@ class Transactor:
         if key_text is not None:
             key = IdempotencyKey.for_transaction(key_text, self._window, partitions)
         edits = {p: edit for p in partitions if (edit := self._new_edit(p)) is not None}
-        call, loaded = _Call(function, metadata, key, edits, {}), set[Partition]()
+        cause = self._lifetime.tracing.cause() if self._lifetime.tracing else None
+        call, loaded = _Call(function, metadata, key, edits, {}, cause), set[Partition]()
         while True:
             self._lifetime.check_open()
             if self._storage.provider.read_only:

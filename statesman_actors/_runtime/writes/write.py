@@ -39,6 +39,7 @@ class Write(Request):
 
     __slots__ = (
         "_argument",
+        "_cause",
         "_directory",
         "_mailbox",
         "_outbox",
@@ -59,10 +60,12 @@ class Write(Request):
         terms: Terms = NO_TERMS,
         edit: Edit | None = None,
         outbox: Outbox | None = None,
+        cause: str | None = None,
     ) -> None:
         Request.__init__(self)
         self.partition, self._rule, self._argument = partition, rule, argument
         self.terms, self.edit, self._outbox = terms, edit, outbox
+        self._cause = cause  # the caller's span
 
     async def again_after_load(self, needed: NeedsLoad) -> Write:
         """Wait for the load that it was refused for, and return a copy to send in its place."""
@@ -124,7 +127,7 @@ class Write(Request):
             return NeedsLoad(partition) if key else self.answer(NeedsLoad(partition))
         head = self._rule(base, self._argument, proposal.now)
         if type(head) is writes.Stepped:
-            return self._propose_step(proposal, head)
+            return self._propose_step(proposal, head, self._cause)
         if head.revision != base.revision:
             if metadata is not None:
                 head.record.label(metadata)
@@ -144,11 +147,11 @@ class Write(Request):
             proposal.require(guard, self.unmet)
         return True
 
-    def _propose_step(self, proposal: Proposal, stepped: writes.Stepped) -> Any:
+    def _propose_step(self, proposal: Proposal, stepped: writes.Stepped, cause: str | None) -> Any:
         """Whatever may refuse the step comes first, so that a refusal adds nothing."""
         partition, (_, metadata, key), (head, step) = self.partition, self.terms, stepped
         assert self._outbox is not None
-        entries = self._outbox.of_step(partition, step, head.revision, proposal.now)
+        entries = self._outbox.of_step(partition, step, head.revision, proposal.now, cause)
         asked, changed = self._rule is writes.ask, head is not proposal.heads[partition]
         if not changed:
             head = head.at(proposal.now)

@@ -43,6 +43,7 @@ class Writer:
         self._directory, self._storage = directory, storage
         self._lifetime, self._new_edit, self._outbox = lifetime, new_edit, outbox
         self._window, self._read_only = idempotency_window, storage.provider.read_only
+        self._tracing = lifetime.tracing
 
     def terms(self, options: Options, rule: writes.Rule, argument: object) -> Terms:
         expected, metadata, key = options
@@ -63,7 +64,8 @@ class Writer:
     ) -> Write:
         terms = NO_TERMS if options == _NO_OPTIONS else self.terms(options, rule, argument)
         edit = self._new_edit(partition) if rule in _EDITS else None
-        return Write(partition, rule, argument, terms, edit, self._outbox)
+        cause = self._tracing.cause() if self._tracing else None
+        return Write(partition, rule, argument, terms, edit, self._outbox, cause)
 
     def prepare_dispatch(
         self,
