@@ -116,7 +116,7 @@ async def found(root: sa.Root) -> None:
     assert_type(await root.scan(state, after=page[-1]), list[sa.Snapshot[Account]])
     assert_type(await root.find(state, {"balance": 1}, after=page[-1]), list[sa.Snapshot[Account]])
     assert_type(await root.count(state, {"balance": 1}), int)
-    await root.find(state, {"balance": 1}, after="ada")  # type: ignore[arg-type]
+    await root.find(state, {"balance": 1}, after=7)  # type: ignore[arg-type]
 
 
 async def rejected(root: sa.Root, tx: sa.Transaction) -> None:

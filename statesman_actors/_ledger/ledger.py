@@ -93,7 +93,7 @@ class Ledger(Session):
         ledger = next((own for own in ledgers if own.provider is provider), None) or cls(provider)
         if ledger._process != os.getpid():
             raise inherited(repr(provider))
-        if any(other._run is not trio.lowlevel.current_trio_token() for other in ledgers):
+        if ledger._run is not trio.lowlevel.current_trio_token():
             raise RuntimeError(
                 f"{provider!r} is in use by another thread or event loop. Make another provider "
                 "for this one, or for a portal's provider use portal.call."

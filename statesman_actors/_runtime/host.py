@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Awaitable, Callable
 from threading import get_ident
@@ -30,7 +31,7 @@ class Host:
     """This one is Trio itself. There is one for each Trio run."""
 
     def __init__(self, advice: str = _FROM_TRIO) -> None:
-        self._advice, self._ident = advice, get_ident()
+        self._advice, self._ident, self._process = advice, get_ident(), os.getpid()
         asyncio = sys.modules.get("asyncio")
         is_guest = asyncio is not None and asyncio._get_running_loop() is not None
         self.thread = 0 if is_guest else self._ident
@@ -41,7 +42,8 @@ class Host:
         return not self.shares_thread() or not trio.lowlevel.in_trio_task()
 
     def shares_thread(self) -> bool:
-        return get_ident() == self._ident
+        """In a forked child every thread does, so that the root itself says why it refuses."""
+        return get_ident() == self._ident or os.getpid() != self._process
 
     async def cross(
         self, function: Callable[..., Awaitable[T]], /, *args: Any, **options: Any

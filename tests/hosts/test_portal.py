@@ -116,6 +116,11 @@ def test_closing_ends_the_calls_that_wait():
         assert isinstance(call.exception(), trio.ClosedResourceError)
 
 
+def test_another_loop_may_back_up_its_database(shared):
+    with opened(provider := shared.provider(), account):
+        assert trio.run(sa.verify, provider).ok
+
+
 def test_its_provider_is_refused_to_another_loop():
     with opened(provider := sa.MemoryProvider(), account) as portal:
         with pytest.raises(RuntimeError, match="in use by another thread"):

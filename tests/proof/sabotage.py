@@ -85,7 +85,7 @@ def answer_before_the_commit(patch):
 def skip_the_head_check(patch):
     original = HeadChecker.make_current
 
-    async def make_current(self, partition):
+    async def make_current(self, partition, *_):
         await (original(self, partition) if partition.checked < 0 else trio.lowlevel.checkpoint())
 
     patch.setattr(HeadChecker, "make_current", make_current)
