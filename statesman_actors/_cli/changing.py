@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import sys
-from functools import partial
 
 import click
 
-from .._admin import backup
-from .._admin.stored import StoredState
-from .._ledger import catalog, rewrite
-from .._ledger.draft import Draft
+from .._admin import actions, backup
+from .._ledger import catalog
 from .._ledger.ledger import Ledger
-from .._ledger.session import system_time
-from .._model import checks
-from .._model.records import Address, describe
-from ..providers.protocol import head_of
+from .._model.records import describe
 from ..providers.sql.connection import FORMAT
 from . import output
 from .store import Store, choose, command, find_state, root_option
@@ -34,40 +28,9 @@ async def invalidate(
         raise click.UsageError("PARTITION and --prefix exclude each other.")
     async with store.open(read_only=False) as ledger:
         state = await ledger.read(lambda tx: find_state(tx, root, path))
-        if partition is not None or state.partitioned is False:
-            address = state.address(partition if prefix is None else prefix)
-            count = await ledger.write(partial(_invalidate_one, state, address))
-            subject = describe(address)
-        else:
-            page = partial(
-                _invalidate_page, state, checks.text(prefix or "", "--prefix", shortest=0)
-            )
-            after, count = await ledger.write(partial(page, None))
-            while after is not None:
-                after, more = await ledger.write(partial(page, after))
-                count += more
-            subject = describe((state.root, path, ""))
+        count = await actions.invalidate(ledger, state, partition, prefix)
+    subject = describe((state.root, path, partition or ""))
     output.lines(f"{subject}: invalidated {count:,} partition{'s' * (count != 1)}.")
-
-
-def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
-    head = state.seen(head_of(draft.tx, address), system_time())
-    if not head.revision:  # stop its first load, but leave no record of a mistyped name
-        rewrite.start_invalidation(draft, *address)
-        return 0
-    return len(rewrite.invalidate(draft, [head], system_time(), state.sensitive))
-
-
-def _invalidate_page(
-    state: StoredState, prefix: str, after: str | None, draft: Draft
-) -> tuple[str | None, int]:
-    where = state.root, state.path, prefix
-    if after is None:
-        rewrite.start_invalidation(draft, *where)
-    after = rewrite.invalidate_page(
-        draft, where, after, system_time(), state.kept_for, state.sensitive
-    )
-    return after, draft.tip.position - draft.start.position
 
 
 @command("restore")

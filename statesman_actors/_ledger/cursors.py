@@ -6,7 +6,7 @@ consumer on different states. Each moves only the positions of its own.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -17,13 +17,15 @@ from .._model.events import ConsumerLag
 from .._model.records import Cell
 from .._model.times import micros, to_datetime
 from ..providers.protocol import Reader, Writer, walk_cells
-from .catalog import cell
-from .claims import LEASE_SECONDS
+from .catalog import cell, get
+from .claims import LEASE_SECONDS, consumer_lease
 
 
 class Failure(msgspec.Struct, frozen=True):
     error: str  # the exception's class name, a colon and its message
     since: int
+    path: str = ""  # of the change that it fails on
+    position: int = 0
 
 
 class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,6 +54,14 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
         if wanted == self.paths:
             return self
         return replace(self, paths=wanted, spared_until=now + micros(LEASE_SECONDS))
+
+    def past(self, handled: Mapping[str, int]) -> Cursor:
+        """No position moves back, so a save does not undo an operator's skip."""
+        moved = {path: max(at, self.positions.get(path, 0)) for path, at in handled.items()}
+        return replace(self, positions=self.positions | moved)
+
+    def has_passed(self, failure: Failure) -> bool:
+        return 0 < failure.position <= self.positions.get(failure.path, 0)
 
     def protects(self, path: str, now: int) -> bool:
         """Whether pruning has to stay behind its position in that state."""
@@ -83,8 +93,30 @@ def blank_failures(tx: Writer, root: str) -> None:
     """A handler's error may quote a value, so an erasure leaves only its class name."""
     for name, cursor in of_root(tx, root).items():
         if (failure := cursor.failure) is not None:
-            blanked = Failure(failure.error.partition(":")[0], failure.since)
+            blanked = replace(failure, error=failure.error.partition(":")[0])
             tx.put([cell(key_for(root, name), replace(cursor, failure=blanked))])
+
+
+def failure_of(tx: Reader, root: str, name: str) -> Failure:
+    if (found := get(tx, key_for(root, name))) is None:
+        raise ValueError(f"Root {root!r} has no consumer {name!r}.")
+    if (failure := from_cell(found).failure) is None or not failure.position:
+        raise ValueError(f"Consumer {name!r} is not failing on a change, so none can be skipped.")
+    return failure
+
+
+def skip(tx: Writer, root: str, name: str) -> None:
+    """Pass the change that it fails on. It has handled all earlier ones of that state."""
+    failure, key = failure_of(tx, root, name), key_for(root, name)
+    cursor = from_cell(tx.cells([key])[0]).past({failure.path: failure.position})
+    tx.put([cell(key, replace(cursor, failure=None))])
+
+
+def forget(tx: Writer, root: str, name: str) -> bool:
+    """Remove the name's cursor and lease. Returns whether it had either."""
+    found = tx.cells([key_for(root, name), consumer_lease(root, name)])
+    tx.put([Cell(each.key, None) for each in found])
+    return bool(found)
 
 
 class Lag(NamedTuple):

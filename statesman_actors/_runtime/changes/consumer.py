@@ -28,6 +28,7 @@ from .page import Change
 from .tail import Tail
 
 _STANDBY_POLL = 0.25
+_SKIP_POLL = 1
 _SAVE_EVERY = 1  # seconds, while a page is being handled or only other states are written
 _PARTING = 2  # seconds that stopping may spend on saving the cursor
 _HUNG = 60  # seconds after which a handler that has not returned is reported
@@ -62,7 +63,7 @@ class Consumer:
         self._changed = ParkingLot()
         self._term = trio.CancelScope()  # cancelled to end its time as the lease's holder
         self._handling: tuple[Change[Any], float] | None = None  # and since when
-        self._began = Wakeup()
+        self._began, self._failed = Wakeup(), Wakeup()
 
     @protected
     async def run(self, start: Start, alone: bool, task_status: trio.TaskStatus[None]) -> None:
@@ -126,6 +127,7 @@ class Consumer:
                     return False
                 if holder.holds:  # the previous holder can no longer move the cursor
                     progress.resume(cursor)
+                    self._failed.set()  # the cursor may hold a failure
                     return True
                 await progress.insist(cursor)
                 if await holder.take(found.cells.get(holder.lease.key)):
@@ -137,6 +139,7 @@ class Consumer:
         try:
             async with open_plain_nursery() as nursery:
                 nursery.start_soon(self._report_hangs)
+                nursery.start_soon(self._heed_operator)
                 while self._holder.holds:
                     await self._follow()
         except ProviderError:
@@ -190,21 +193,21 @@ class Consumer:
                     self._saved_at = -math.inf  # so that the next save is not put off
                 return True
             failures += 1
-            await self._note_error(error, feed)
+            await self._note_error(change, error, feed)
             await self._stall(backoff(failures, 0.1, 30))
         return False
 
-    async def _note_error(self, error: Exception, feed: Feed[Any]) -> None:
+    async def _note_error(self, change: Change[Any], error: Exception, feed: Feed[Any]) -> None:
         """Store a handler's error, whose message may quote a value.
 
         An erasure blanks stored messages. If one came before this was stored, it is blanked here.
         """
         if not feed._outdated:
-            await self._note_failure(describe_error(error, sensitive=False), 0)
+            await self._note_failure(change, describe_error(error, sensitive=False), 0)
             with contextlib.suppress(ProviderError):
                 await self._tail.catch_up()
         if feed._outdated:
-            await self._note_failure(type(error).__name__, 0)
+            await self._note_failure(change, type(error).__name__, 0)
 
     async def _report_hangs(self) -> None:
         while True:
@@ -215,10 +218,22 @@ class Consumer:
                     hung = f"the handler has not returned from change {handling[0].id} in {_HUNG} s"
                     logger.warning("Consumer %r: %s. Give consume a timeout.", self.name, hung)
                     with contextlib.suppress(StatesmanError, trio.ClosedResourceError):
-                        await self._note_failure(f"TooSlowError: {hung}", _HUNG)
+                        await self._note_failure(handling[0], f"TooSlowError: {hung}", _HUNG)
 
-    async def _note_failure(self, error: str, seconds_ago: float) -> None:
-        self._progress.note_failure(error, self._now() - micros(seconds_ago))
+    async def _heed_operator(self) -> None:
+        """While it fails on a change, look whether that has been skipped."""
+        while True:
+            await self._failed.wait()
+            while self._progress.failure is not None:
+                await trio.sleep(_SKIP_POLL)
+                with contextlib.suppress(StatesmanError, trio.ClosedResourceError):
+                    if await self._progress.overruled():
+                        self.interrupt()
+
+    async def _note_failure(self, change: Change[Any], error: str, seconds_ago: float) -> None:
+        record, since = change.current._record, self._now() - micros(seconds_ago)
+        self._progress.note_failure(error, since, record.address[1], record.position)
+        self._failed.set()
         await self._save(at_once=True)
 
     async def _stall(self, seconds: float) -> None:

@@ -8,8 +8,6 @@ from collections.abc import Callable
 import trio
 
 from ..._ledger import claims, cursors
-from ..._ledger.draft import Draft
-from ..._model.records import Cell
 from ..commits.committer import Committer
 from ..heads import HeadChecker
 from ..lifetime import Lifetime
@@ -73,13 +71,7 @@ class Consumers:
     async def forget(self, name: str) -> bool:
         """Remove the name's cursor and lease. Returns whether it had either."""
         root = self._lifetime.name
-
-        def remove(draft: Draft) -> bool:
-            found = draft.tx.cells([cursors.key_for(root, name), claims.consumer_lease(root, name)])
-            draft.tx.put([Cell(cell.key, None) for cell in found])
-            return bool(found)
-
-        found = await self._storage.write(remove)
+        found = await self._storage.write(lambda draft: cursors.forget(draft.tx, root, name))
         for consumer in self.running:
             if consumer.name == name:
                 consumer.interrupt()

@@ -79,8 +79,17 @@ class Progress:
     def advance(self, paths: frozenset[str], position: int) -> None:
         self.handled = self.handled | dict.fromkeys(paths, position)
 
-    def note_failure(self, error: str, since: int) -> None:
-        self.failure = Failure(error, since if self.failure is None else self.failure.since)
+    def note_failure(self, error: str, since: int, path: str, position: int) -> None:
+        since = since if self.failure is None else self.failure.since
+        self.failure = Failure(error, since, path, position)
+
+    async def overruled(self) -> bool:
+        """Whether an operator has skipped the change that it fails on, or has forgotten it."""
+        failure = self.failure
+        found = (await self._checker.check((), keys=[self.key])).cells.get(self.key)
+        if failure is None or failure != self.failure:
+            return False
+        return found is None or cursors.from_cell(found).has_passed(failure)
 
     def end_failure(self) -> None:
         self.failure = None
@@ -104,8 +113,8 @@ class Progress:
         cursor = cursors.from_cell(found).wanting(self._paths)
         if not self._saved[0]:  # the first save
             cursor = cursor.without(self._left_out, self._committer.now())
-        positions = cursor.positions | self.handled
-        return catalog.cell(self.key, replace(cursor, positions=positions, failure=self.failure))
+        failure = None if self.failure and cursor.has_passed(self.failure) else self.failure
+        return catalog.cell(self.key, replace(cursor.past(self.handled), failure=failure))
 
     def _origin(self, draft: Draft, start: Start) -> int:
         if isinstance(start, str):
