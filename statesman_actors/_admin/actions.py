@@ -10,11 +10,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._ledger import catalog, cursors, rewrite, stuck
+from .._ledger import catalog, cursors, queue, rewrite, stuck
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
 from .._model import checks
-from .._model.records import Address
+from .._model.records import Address, describe
 from ..providers.protocol import Reader, head_of
 from . import stored
 from .stored import StoredState
@@ -105,6 +105,16 @@ async def discard(ledger: Ledger, root: str, item_id: str) -> bool:
     return await ledger.write(lambda draft: stuck.discard(draft, root, paths, item_id))
 
 
+def waiting(tx: Reader, root: str, item_id: str) -> str | None:
+    """In words, what `discard` would remove."""
+    paths = [state["path"] for state in _states(tx, root)]
+    cells = stuck.cells_of(tx, root, paths, stuck.check_id(item_id))
+    for item in filter(None, map(queue.if_sound, cells)):
+        if item.path:
+            return f"the {item.kind} {item.name} for {describe((root, item.path, item.partition))}"
+    return "a damaged message or effect" if cells else None
+
+
 class Failing(NamedTuple):
     """The change that a consumer fails on."""
 
@@ -114,9 +124,15 @@ class Failing(NamedTuple):
     error: str  # it may quote a value
 
 
-def failing_change(tx: Reader, root: str, consumer: str) -> Failing:
+def failing_change(tx: Reader, root: str, consumer: str, position: int | None = None) -> Failing:
+    """With `position`, it has to be the change there."""
     failure = cursors.failure_of(tx, root, checks.name(consumer, "a consumer's name"))
     at, path = failure.position, failure.path
+    if position not in (None, at):
+        raise ValueError(
+            f"Consumer {consumer!r} fails on the change at position {at}, not {position}. "
+            "Nothing was skipped."
+        )
     partition = next((r.address[2] for r in tx.log(at - 1, at, 1, root, [path])), "")
     hidden = catalog.is_sensitive(tx, root, path)
     error = failure.error.partition(":")[0] if hidden else failure.error
@@ -132,12 +148,7 @@ async def skip_change(
     """
 
     def skip(draft: Draft) -> Failing:
-        failing = failing_change(draft.tx, root, consumer)
-        if position not in (None, failing.position):
-            raise ValueError(
-                f"Consumer {consumer!r} fails on the change at position {failing.position}, "
-                f"not {position}. Nothing was skipped."
-            )
+        failing = failing_change(draft.tx, root, consumer, position)
         cursors.skip(draft.tx, root, consumer)
         draft.mark()
         return failing

@@ -83,11 +83,11 @@ def history_page(
     if diff:
         for shown, record in zip(page, found, strict=False):
             earlier = 0 if record.flags & FIRST else record.revision - 1
-            shown["changes"] = _changes(state, by_revision.get(earlier), record)
+            shown["changes"] = changes(state, by_revision.get(earlier), record)
     return page, more
 
 
-def _changes(state: StoredState, before: Record | None, after: Record) -> list[Shown] | None:
+def changes(state: StoredState, before: Record | None, after: Record) -> list[Shown] | None:
     """The fields that differ. `None` if the state is sensitive, or `before` has been pruned."""
     if state.sensitive or before is None:
         return None

@@ -10,13 +10,16 @@ import click
 import msgspec
 
 from .._model.errors import StatesmanError
-from . import changing, output, reading
+from . import finding, output, reading, upkeep, values, work
 from .store import without_passwords
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
-@click.group(commands=[*reading.COMMANDS, *changing.COMMANDS], no_args_is_help=False)
+_GROUPS = reading, finding, values, work, upkeep
+
+
+@click.group(commands=[each for group in _GROUPS for each in group.COMMANDS], no_args_is_help=False)
 @click.version_option(package_name="statesman-actors")
 def cli() -> None:
     """Look at, back up and repair a ledger. STORE is a SQLite path or a PostgreSQL URL."""

@@ -51,6 +51,15 @@ def note(text: str) -> None:
             discard(sys.stderr)
 
 
+def prompt(question: str) -> str:
+    print(question, end="", file=sys.stderr, flush=True)
+    return sys.stdin.buffer.readline().decode(errors="replace")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def compact(document: object) -> str:
     return msgspec.json.encode(document).decode()
 

@@ -22,14 +22,23 @@ from .._model.times import from_datetime
 from ..providers.inspection import Inspector
 from ..providers.protocol import Reader, head_of
 from . import mermaid, output, overview, records
-from .store import Store, choose, command, find_state, json_option, root_option, roots
+from .store import (
+    LARGEST,
+    Store,
+    choose,
+    command,
+    find_state,
+    json_option,
+    limit_option,
+    root_option,
+    roots,
+)
 
 _POLL = 0.1
-_LARGEST = 10**15
 
 
 def _number(least: int) -> click.IntRange:
-    return click.IntRange(least, _LARGEST)
+    return click.IntRange(least, LARGEST)
 
 
 @command("info")
@@ -50,7 +59,7 @@ async def info(store: Store, root: str | None, as_json: bool) -> None:
 @root_option
 @click.option("--status", type=click.Choice(summary.STATUSES, case_sensitive=False))
 @click.option("--after", metavar="PARTITION", help="Start after this partition.")
-@click.option("--limit", type=_number(1), default=100, show_default=True)
+@limit_option
 @json_option
 async def ls(
     store: Store,
@@ -133,7 +142,7 @@ async def get(
 @root_option
 @click.option("--diff", is_flag=True, help="Show the fields that each revision changed.")
 @click.option("--before", type=_number(1), metavar="REVISION", help="Start below this revision.")
-@click.option("--limit", type=_number(1), default=100, show_default=True)
+@limit_option
 @json_option
 async def history(
     store: Store,
@@ -180,11 +189,7 @@ def _diff(shown: Shown) -> list[str]:
         return [*lines, f"  = {records.brief(shown)}"]
     if shown["error"]:
         lines.append(f"  ! {records.fault(shown)}")
-    for change in shown["changes"]:
-        for side, sign in (("before", "-"), ("after", "+")):
-            if side in change:
-                lines.append(f"  {sign} {change['field']}: {output.compact(change[side])}")
-    return lines
+    return lines + records.changes(shown["changes"])
 
 
 @command("tail")

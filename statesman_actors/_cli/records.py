@@ -20,8 +20,17 @@ def value(shown: Shown) -> str | None:
 def brief(shown: Shown) -> str:
     """The value, the fault and the metadata, each cut to fit a row."""
     metadata = f"metadata={output.compact(shown['metadata'])}" if shown["metadata"] else None
-    return "  ".join(_cut(part) for part in (value(shown) or "-", fault(shown), metadata) if part)
+    return "  ".join(cut(part) for part in (value(shown) or "-", fault(shown), metadata) if part)
 
 
-def _cut(text: str) -> str:
+def changes(fields: list[Shown]) -> list[str]:
+    return [
+        f"  {sign} {change['field']}: {output.compact(change[side])}"
+        for change in fields
+        for side, sign in (("before", "-"), ("after", "+"))
+        if side in change
+    ]
+
+
+def cut(text: str) -> str:
     return text if len(text) <= _BRIEF else f"{text[: _BRIEF - 1]}…"

@@ -25,9 +25,13 @@ _URL = re.compile(r"([a-zA-Z][\w+.-]*)://(.*)", re.DOTALL)
 _PASSWORD = re.compile(r"//[^:/]*:(.+)@|password\s*=\s*('[^']*'|[^&\s]+)", re.DOTALL)
 _CONNINFO = re.compile(r"\s*(host|hostaddr|port|dbname|user|password|service)\s*=")
 _LISTED = 20
+LARGEST = 10**15
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 root_option = click.option("--root", metavar="NAME", help="The root, if there are several.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(1, LARGEST), default=100, show_default=True
+)
 _namespace_option = click.option(
     "--namespace", metavar="NAME", help="The namespace, if there are several."
 )
@@ -102,6 +106,10 @@ def roots(tx: Reader, wanted: str | None) -> dict[str, Any]:
     """The manifest of the root that is wanted, or of every root."""
     manifests = stored.usable_manifests(tx)
     return manifests if wanted is None else {wanted: manifests[choose("root", wanted, manifests)]}
+
+
+def find_root(tx: Reader, wanted: str | None) -> str:
+    return choose("root", wanted, roots(tx, wanted))
 
 
 def find_state(tx: Reader, root: str | None, path: str) -> StoredState:

@@ -12,6 +12,7 @@ from .describe import has_field_codecs, is_immutable, shape
 from .hashing import digest
 from .hooks import CodecError
 from .meaning import meaning
+from .outline import outline
 from .parse import parse
 from .zones import without_zones, zoned_moments
 
@@ -26,6 +27,7 @@ __all__ = [
     "has_field_codecs",
     "is_immutable",
     "meaning",
+    "outline",
     "parse",
     "shape",
     "without_zones",

@@ -95,6 +95,9 @@ class Record:
     frozen: bool
     fields: tuple[Field, ...] = ()
 
+    def specialise(self, arguments: Iterable[Node]) -> None:
+        self.arguments = tuple(arguments)
+
     def define(self, fields: Iterable[Field]) -> None:
         """The fields come last, because they may refer to the record itself."""
         self.fields = tuple(fields)

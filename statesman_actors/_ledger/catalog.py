@@ -6,7 +6,6 @@ from typing import Any
 import attrs
 import msgspec
 
-from .._codec import shape
 from .._model import keys
 from .._model.earlier import Declaration, Declarations
 from .._model.errors import DeclarationError
@@ -135,10 +134,18 @@ def declarations(tx: Reader, manifest: Manifest) -> dict[str, Declarations]:
         for key in unrecorded:
             stored[key] = Declarations(position, _declaration(last.get(paths[key].path)))
     return {
-        state.path: seen.including(Declaration(state.version, shape(state.type)))
+        state.path: seen.including(Declaration.of(state))
         for key, state in paths.items()
         if (seen := stored[key]) is not None
     }
+
+
+def declared(tx: Reader, root: str, path: str) -> tuple[Sequence[Declaration], Declaration | None]:
+    """A state's declarations, and which of them its last opener had."""
+    found = get(tx, _declared(root, path))
+    known = stored.declarations if found and (stored := _declarations(found)) else ()
+    last = _declaration(_stored_states(tx, root).get(path))
+    return known, next((each for each in known if any(map(each.same_as, last))), None)
 
 
 def _declared(root: str, path: str) -> str:

@@ -25,7 +25,7 @@ _IN_QUEUE = "\0"  # starts a place to go on from that is a cell's key, as no par
 
 def delete(draft: Draft, heads: Sequence[Record]) -> None:
     """One that is deleted already may have expired, and so still has its content to lose."""
-    _append(draft, [deletion(head, draft.now) for head in heads if head.operation != DELETED])
+    append(draft, [deletion(head, draft.now) for head in heads if head.operation != DELETED])
     erasure.erase(draft, [head.address for head in heads])
 
 
@@ -80,7 +80,7 @@ def expire_step(draft: Draft, root: str, path: str, kept_for: int, now: int) -> 
     unsure = _records(tx, [head for head, _ in touched if head.address not in old])
     expired: list[Record | Extent] = [*old.values()]
     expired += (h for h in unsure if h.operation != DELETED and is_gone(h, kept_for, now))
-    _append(draft, [deletion(head, draft.now, expired=True) for head in expired])
+    append(draft, [deletion(head, draft.now, expired=True) for head in expired])
     tx.put([catalog.cell(key, upto)])
     return Progress(True, FOREVER)
 
@@ -113,7 +113,8 @@ def _records(tx: Reader, heads: Sequence[Extent]) -> Iterator[Record]:
         yield from sound_heads(tx, [(head.address, 0) for head in page], {})
 
 
-def _append(draft: Draft, deletions: list[Record]) -> None:
-    if deletions:
-        draft.append_unseen(deletions)
+def append(draft: Draft, records: list[Record]) -> None:
+    """Append them past the actors, with a note of the deletions among them."""
+    draft.append_unseen(records)
+    if deletions := [record for record in records if record.operation == DELETED]:
         removal.note(draft.tx, deletions)

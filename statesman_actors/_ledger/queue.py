@@ -278,6 +278,10 @@ def release(tx: Writer, root: str, now: int) -> list[Item]:
     return items
 
 
+def waits_for(tx: Reader, address: Address) -> bool:
+    return bool(tx.between([starting_with(prefix) for prefix in _prefixes(address)], 1))
+
+
 def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
     """Remove whatever waits for these partitions."""
     ranges = [starting_with(prefix) for address in addresses for prefix in _prefixes(address)]

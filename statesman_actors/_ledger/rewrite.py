@@ -60,7 +60,7 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
             record = successor(base, REVERTED, now, then)
             records.append(replace(record, error=then.error, rest=rest, fresh_until=or_none(until)))
         draft.append_unseen(records)
-        _keep_heads_only(draft, [r for r in records if declared[r.address[1]].sensitive])
+        keep_heads_only(draft, [r for r in records if declared[r.address[1]].sensitive])
     return len(changed)
 
 
@@ -99,10 +99,10 @@ def invalidate(draft: Draft, heads: Sequence[Record], now: int, head_only: bool)
     records = [invalidation(head, now) for head in sorted(heads, key=lambda head: head.address)]
     draft.append_unseen(records)
     if head_only:
-        _keep_heads_only(draft, records)
+        keep_heads_only(draft, records)
     return records
 
 
-def _keep_heads_only(draft: Draft, heads: Sequence[Record]) -> None:
+def keep_heads_only(draft: Draft, heads: Sequence[Record]) -> None:
     if heads:
         prune.trim(draft.tx, [(head.address, head.revision) for head in heads])

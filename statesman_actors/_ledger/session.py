@@ -128,6 +128,13 @@ class Session:
         self._learn(marks, tip)
         return result
 
+    async def read_as_writer(self, work: Callable[[Reader], T]) -> T:
+        """Read for a write that is to follow. Raises now if that would be refused."""
+        result = await self.read_at_tip(lambda tx, _: work(tx))
+        if not self.writable:
+            raise self.refusal()
+        return result
+
     async def write(self, work: Callable[[Draft], T]) -> T:
         """Run `work` in one commit, waiting out a held lock. `Cancelled` means it did not run."""
         await trio.lowlevel.checkpoint()

@@ -96,12 +96,16 @@ def retry(draft: Draft, root: str, item_id: str) -> Item | None:
     return item
 
 
-def discard(draft: Draft, root: str, paths: Iterable[str], item_id: str) -> bool:
-    """Remove an item, stuck or not. `paths` are the states whose lanes it may be in."""
-    tx = draft.tx
+def cells_of(tx: Reader, root: str, paths: Iterable[str], item_id: str) -> list[Cell]:
+    """Those that store an item, stuck or not. `paths` are the states whose lanes it may be in."""
     if (cell := catalog.get(tx, queue.stuck_prefix(root) + item_id)) is not None:
         paths = [queue.from_cell(cell).path]
-    found = tx.cells(queue.keys_of(root, paths, item_id))
+    return tx.cells(queue.keys_of(root, paths, item_id))
+
+
+def discard(draft: Draft, root: str, paths: Iterable[str], item_id: str) -> bool:
+    tx = draft.tx
+    found = cells_of(tx, root, paths, item_id)
     if found:
         tx.put([Cell(cell.key, None) for cell in found])
         draft.mark()

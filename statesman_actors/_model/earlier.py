@@ -4,12 +4,28 @@ from typing import Any
 
 import msgspec
 
+from .._codec import outline, shape
 from .._codec.evolution import is_shape
+from .definition import Definition
 
 
-class Declaration(msgspec.Struct, frozen=True):
+class Declaration(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It is known by its version and shape. The rest is for checking a value without the code."""
+
     version: int
     shape: Any
+    outline: Any = None
+    has_codec: bool = False
+    validates: bool = False
+
+    @classmethod
+    def of(cls, state: Definition[Any]) -> "Declaration":
+        has_codec, validates = state.codec is not None, state.validate is not None
+        exact = None if has_codec else outline(state.type)
+        return cls(state.version, shape(state.type), exact, has_codec, validates)
+
+    def same_as(self, other: "Declaration") -> bool:
+        return (self.version, self.shape) == (other.version, other.shape)
 
     def __post_init__(self) -> None:
         if not is_shape(self.shape):
@@ -24,8 +40,10 @@ class Declarations(msgspec.Struct, frozen=True):
     declarations: tuple[Declaration, ...]
 
     def including(self, declaration: Declaration) -> "Declarations":
-        known = declaration in self.declarations
-        return self if known else Declarations(self.since, (*self.declarations, declaration))
+        """One that is known already keeps its place."""
+        updated = [declaration if each.same_as(declaration) else each for each in self.declarations]
+        added = [] if declaration in updated else [declaration]
+        return Declarations(self.since, (*updated, *added))
 
     def shapes(self, version: int) -> list[Any]:
         """Between versions there is a migration, so only those of one are compared."""

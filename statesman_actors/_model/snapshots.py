@@ -33,8 +33,12 @@ class Fault:
     message: str
     _sensitive: bool = attrs.field(default=False, eq=False)
 
+    @property
+    def _shown(self) -> str:
+        return HIDDEN if self._sensitive else self.message
+
     def __str__(self) -> str:
-        return f"{self.type}: {HIDDEN if self._sensitive else self.message}"
+        return f"{self.type}: {self._shown}"
 
     def __repr__(self) -> str:
         message = HIDDEN if self._sensitive else repr(self.message)

@@ -224,13 +224,17 @@ def round_trip(
 ) -> tuple[bytes, str, Any]:
     """The value as bytes, as text and decoded again. Raises unless it fits and reads back equal."""
     data = encode(value)
-    if len(data) > MAX_VALUE_BYTES:
-        raise _too_large(len(data))
+    check_size(len(data))
     text = data.decode()
     decoded = decode(text)
     if (field := differs(value, decoded)) is not None:
         raise _unequal(field)
     return data, text, decoded
+
+
+def check_size(size: int) -> None:
+    if size > MAX_VALUE_BYTES:
+        raise _too_large(size)
 
 
 def _unequal(field: str) -> CodecError:

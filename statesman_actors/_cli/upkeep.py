@@ -1,4 +1,4 @@
-"""The commands that write. None registers a root, changes the retention or takes the claim."""
+"""The commands that change a store as a whole. None registers a root or takes the claim."""
 
 from __future__ import annotations
 
@@ -6,31 +6,13 @@ import sys
 
 import click
 
-from .._admin import actions, backup
+from .._admin import backup
 from .._ledger import catalog
 from .._ledger.ledger import Ledger
 from .._model.records import describe
 from ..providers.sql.connection import FORMAT
 from . import output
 from .store import Store, choose, command, find_state, root_option
-
-
-@command("invalidate")
-@click.argument("path")
-@click.argument("partition", required=False)
-@root_option
-@click.option("--prefix", help="Without PARTITION: only the partitions that start with this.")
-async def invalidate(
-    store: Store, path: str, partition: str | None, root: str | None, prefix: str | None
-) -> None:
-    """End the freshness of one partition, or of all."""
-    if prefix is not None and partition is not None:
-        raise click.UsageError("PARTITION and --prefix exclude each other.")
-    async with store.open(read_only=False) as ledger:
-        state = await ledger.read(lambda tx: find_state(tx, root, path))
-        count = await actions.invalidate(ledger, state, partition, prefix)
-    subject = describe((state.root, path, partition or ""))
-    output.lines(f"{subject}: invalidated {count:,} partition{'s' * (count != 1)}.")
 
 
 @command("restore")
@@ -99,4 +81,4 @@ async def migrate(store: Store) -> None:
     )
 
 
-COMMANDS = invalidate, restore, release, lift_sensitive, migrate
+COMMANDS = restore, release, lift_sensitive, migrate
