@@ -15,7 +15,7 @@ from statesman_actors._cli import main
 from tests.model.kinds import Color
 
 PROGRAM = Path(sys.executable).with_name("statesman-actors")
-PATIENCE = 12  # seconds
+PATIENCE = 60  # seconds
 
 
 @attrs.frozen

@@ -93,7 +93,9 @@ class Mail:
     n: int
 
 
-async def test_an_idle_root_takes_up_a_retried_message_and_not_a_discarded_one(shared, capsys):
+async def test_an_idle_root_takes_up_a_retried_message(shared, capsys, monkeypatch):
+    # Its housekeeping would count as use, and make it look by chance.
+    monkeypatch.setattr("statesman_actors._runtime.mail.lookout.Lookout.notice_use", lambda *_: 0)
     broken, applied = True, trio.Event()
 
     def add(total, command):

@@ -14,6 +14,7 @@ from ..actors.directory import Directory
 from ..partition import Partition
 from ..states import OpenState
 from ..telemetry import Telemetry
+from ..waiting import Announcer
 from ..writes.edits import NewEdit
 from ..writes.outbox import Outbox
 from ..writes.writer import Writer
@@ -38,6 +39,7 @@ class Applier:
     ) -> None:
         self._writer, self._directory, self._new_edit = writer, directory, new_edit
         self._outbox, self._telemetry = outbox, telemetry
+        self.parked = Announcer[None]()
 
     async def apply(self, partition: Partition, letters: list[Letter]) -> Delivered:
         delivery = Delivery(partition, letters, self._new_edit(partition), self._outbox)
@@ -66,6 +68,7 @@ class Applier:
     def _report(self, partition: Partition, delivered: Delivered) -> None:
         for error in delivered.parked:
             self._telemetry.failed("A message to", partition, error)
+            self.parked.announce(None)
 
 
 class Courier:

@@ -68,6 +68,8 @@ class Mail:
                 add(state, runner.work, rests)
         self.lookout = Lookout(list(self._lanes.values()), storage, lifetime, self._now)
         self.lookout.released.listen(self._expect)
+        if not storage.alone:  # once it has seen a parked message, it looks out for a retry
+            applier.parked.listen(self.look_again)
 
     @property
     def has_lanes(self) -> bool:
