@@ -72,9 +72,17 @@ def _standard_input() -> str:
 def _doubts(tx: Reader, planned: Outcome) -> list[str]:
     """Why a `set` should be looked at first."""
     before, after = planned.before, planned.after
-    if before.value is None or after is None:
-        return []
-    doubts = _lost_for_good(tx, planned)
+    assert after is not None
+    doubts = []
+    _, opened = catalog.declared(tx, planned.state.root, planned.state.path)
+    if opened is not None and opened.version < after.version:
+        doubts.append(
+            f"The code that opened it last declares version {opened.version}, and could not read "
+            f"this value, which is written as version {after.version}."
+        )
+    if before.value is None:
+        return doubts
+    doubts += _lost_for_good(tx, planned)
     if before.version != after.version:
         doubts.append(
             f"The stored value has version {before.version}. Yours is written as version "

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from .._codec import outline, shape
 from .._codec.evolution import is_shape
@@ -40,10 +41,12 @@ class Declarations(msgspec.Struct, frozen=True):
     declarations: tuple[Declaration, ...]
 
     def including(self, declaration: Declaration) -> "Declarations":
-        """One that is known already keeps its place."""
-        updated = [declaration if each.same_as(declaration) else each for each in self.declarations]
-        added = [] if declaration in updated else [declaration]
-        return Declarations(self.since, (*updated, *added))
+        """One that is known keeps its place, and its `validate`, which a script may leave out."""
+        known = list(self.declarations)
+        place = next((i for i, each in enumerate(known) if each.same_as(declaration)), len(known))
+        validates = any(each.validates for each in (declaration, *known[place : place + 1]))
+        known[place : place + 1] = [replace(declaration, validates=validates)]
+        return Declarations(self.since, tuple(known))
 
     def shapes(self, version: int) -> list[Any]:
         """Between versions there is a migration, so only those of one are compared."""

@@ -98,6 +98,7 @@ async def test_set_writes_the_newest_version_although_an_old_script_opened_last(
     await declare(shared, cents, dollars)
     warned = await run("set", "price", "--value", "500", status=1)
     assert "has version 1. Yours is written as version 2" in warned
+    assert "opened it last declares version 1" in warned
     await run("set", "price", "--value", "500", "--yes")
     assert (await read(shared, cents)).value == 500
 
@@ -128,6 +129,8 @@ async def test_an_added_field_is_wanted_and_old_code_still_reads_the_value(run, 
 )
 async def test_what_only_the_application_can_check_needs_unchecked(run, shared, tp, options, named):
     await declare(shared, state := sa.State("own", tp, **options))
+    if "validate" in options:
+        await declare(shared, sa.State("own", tp))  # a script that leaves it out
     assert named in await run("set", "own", "--value", '{"n": 1}', "--yes", status=1)
     assert "Not checked" in await run("set", "own", "--value", '{"n": 1}', "--unchecked")
     assert (await read(shared, state)).value in (Positive(1), {"n": 1})
