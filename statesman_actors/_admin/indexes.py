@@ -17,6 +17,7 @@ from .._model.records import Address, Record, describe
 from .._model.status import is_gone
 from ..providers.paging import pages
 from ..providers.protocol import Reader
+from .scans import finish
 from .stored import StoredState
 from .survey import PAGE, Check
 
@@ -36,26 +37,47 @@ def find(
     now: int,
 ) -> Found:
     """`Root.find`, from one snapshot. A value in `where` may also be in its stored JSON form."""
-    if state.sensitive:
-        raise ValueError(f"{state.path} is sensitive, so only its application can search it")
-    lists = _lists(tx, state.root, state.path)
-    query = plan(state.path, lists, {name: _typed(lists, name, where[name]) for name in where})
-    search = Search[tuple[str, Record]]((state.root, state.path), query, after, limit)
-    tip, unsure, done = tx.tip(), set[Address](), not limit
-    while not done:
-        page = search.read(tx, tip)
-        there = [head for head in page.heads if not is_gone(head, state.kept_for, now)]
+    finding = Finding(tx, state, where, after, limit, now)
+    return (finish(finding, tx) if limit else finding).found()
+
+
+class Finding:
+    """`find` as a `Scan`. Its answer is exact as of the last step's snapshot."""
+
+    def __init__(
+        self,
+        tx: Reader,
+        state: StoredState,
+        where: Mapping[str, object],
+        after: str | None,
+        limit: int,
+        now: int,
+    ) -> None:
+        if state.sensitive:
+            raise ValueError(f"{state.path} is sensitive, so only its application can search it")
+        lists = _lists(tx, state.root, state.path)
+        typed = {name: _typed(lists, name, where[name]) for name in where}
+        self._query = query = plan(state.path, lists, typed)
+        self._search = Search[tuple[str, Record]]((state.root, state.path), query, after, limit)
+        self._index, self._state, self._limit, self._now = lists[query.list_name], state, limit, now
+        self._unsure = set[Address]()
+
+    def step(self, tx: Reader, rows: int = 0) -> bool:
+        page = self._search.read(tx, tx.tip())
+        there = [head for head in page.heads if not is_gone(head, self._state.kept_for, self._now)]
         matches = []
-        for head, rank in _judged(tx, lists[query.list_name], query, page._replace(heads=there)):
+        for head, rank in _judged(tx, self._index, self._query, page._replace(heads=there)):
             if rank == UNKNOWN:
-                unsure.add(head.address)
+                self._unsure.add(head.address)
             elif rank is not None:
                 matches.append((head, rank, (place_of(rank, head.address), head)))
-        unsure.update(page.damaged)
-        done = search.note(page, matches)
-    found = search.results()
-    last = found[-1][0] if found and len(found) == limit else None
-    return Found([head for _, head in found], last, len(unsure))
+        self._unsure.update(page.damaged)
+        return self._search.note(page, matches)
+
+    def found(self) -> Found:
+        found = self._search.results()
+        last = found[-1][0] if found and len(found) == self._limit else None
+        return Found([head for _, head in found], last, len(self._unsure))
 
 
 def _lists(tx: Reader, root: str, path: str) -> dict[str, Described]:

@@ -7,13 +7,15 @@ from typing import Any
 
 import msgspec
 
-from .._ledger import past
+from .._ledger import entries, past
 from .._ledger.session import system_time
 from .._model.flags import FIRST
+from .._model.policies import SINGLE
 from .._model.records import OPERATIONS, Address, Record, absent
 from .._model.snapshots import HIDDEN
 from .._model.status import fresh_until, status_at
 from .._model.times import FOREVER, to_datetime
+from ..providers.inspection import Glance
 from ..providers.protocol import Reader, head_of
 from .stored import StoredState, states
 
@@ -33,9 +35,6 @@ def moment(time: int | None) -> str | None:
 def show(state: StoredState, record: Record, now: int | None = None) -> Shown:
     """With `now`, the status is what a reader gets then; without, what was committed."""
     stored = record.revision > 0
-    error = None if record.error is None else msgspec.json.decode(record.error)
-    if error is not None and state.sensitive:
-        error = {"type": error["type"], "message": HIDDEN}
     return {
         "root": state.root,
         "path": state.path,
@@ -47,12 +46,46 @@ def show(state: StoredState, record: Record, now: int | None = None) -> Shown:
         "committed_at": moment(record.time) if stored else None,
         "fresh_until": moment(fresh_until(record, state.fresh_for)),
         "timer_due": None if state.sensitive else moment(record.pending_due),
-        "error": error,
+        "error": fault(state, record.error),
         "metadata": msgspec.json.decode(record.metadata or "{}"),
         "sensitive": state.sensitive,
         "has_value": record.value is not None,
         "value": None if state.sensitive or record.value is None else _raw(record.value),
     }
+
+
+def fault(state: StoredState, stored: str | None) -> Shown | None:
+    error: Shown | None = None if stored is None else msgspec.json.decode(stored)
+    return {"type": error["type"], "message": HIDDEN} if error and state.sensitive else error
+
+
+def row(state: StoredState, glance: Glance) -> Shown:
+    """A record as a line of a list. `preview` is how the JSON of its value starts."""
+    return {
+        "partition": glance.partition or None,
+        "status": glance.status,
+        "revision": glance.revision,
+        "committed_at": moment(glance.time),
+        "error": fault(state, glance.error),
+        "has_value": glance.size > 0,
+        "bytes": None if state.sensitive else glance.size,
+        "preview": None if state.sensitive else glance.start,
+    }
+
+
+def timers(tx: Reader, state: StoredState, head: Record) -> list[Shown]:
+    """The deadlines that are pending. Named ones are as a running process last listed them."""
+    if state.sensitive or not head.revision:
+        return []
+    lists = entries.ranks_of(tx, [head.address]).get(head.address, {})
+    dues = {
+        name.removeprefix(entries.TIMER): entries.due_in(ranks[0])
+        for name, ranks in lists.items()
+        if name.startswith(entries.TIMER) and ranks
+    }
+    if head.pending_due is not None:
+        dues[SINGLE] = head.pending_due
+    return [{"name": name or None, "due": moment(dues[name])} for name in sorted(dues)]
 
 
 def _raw(text: str) -> msgspec.Raw:
@@ -71,19 +104,32 @@ def log_page(tx: Reader, after: int, upto: int) -> list[Shown]:
 
 
 def history_page(
-    tx: Reader, state: StoredState, address: Address, before: int | None, limit: int, *, diff: bool
+    tx: Reader,
+    state: StoredState,
+    address: Address,
+    before: int | None,
+    limit: int,
+    *,
+    diff: bool,
+    now: int | None = None,
+    most_bytes: int | None = None,
 ) -> tuple[list[Shown], bool]:
-    """Revisions below `before`, newest first, and whether there are older ones."""
-    if not state.seen(head_of(tx, address), system_time()).revision:
+    """Revisions below `before`, newest first, and whether there are older ones.
+
+    With `most_bytes` the page holds about that much, and a larger value is compared with none.
+    """
+    if not state.seen(head_of(tx, address), system_time() if now is None else now).revision:
         return [], False
-    found = past.preceding(tx, address, before, min(limit, _PAGE))
+    found = past.preceding(tx, address, before, min(limit, _PAGE), most_bytes)
     by_revision = {record.revision: record for record in (*found, absent(address))}
     more = len(found) > 1  # the oldest then belongs to the next page
     page = [show(state, record) for record in (found[:-1] if more else found)]
     if diff:
         for shown, record in zip(page, found, strict=False):
             earlier = 0 if record.flags & FIRST else record.revision - 1
-            shown["changes"] = changes(state, by_revision.get(earlier), record)
+            old = by_revision.get(earlier)
+            large = most_bytes and old and max(old.size, record.size) > most_bytes
+            shown["changes"] = None if large else changes(state, old, record)
     return page, more
 
 

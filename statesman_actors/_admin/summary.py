@@ -1,14 +1,17 @@
 """A namespace at a glance: its size, its states with their counts, and its consumers."""
 
+from collections.abc import Collection
 from typing import Any
 
 import attrs
 
 from .._ledger import catalog, cursors
+from .._model.snapshots import HIDDEN
 from .._model.status import Status
-from ..providers.inspection import Inspector
+from ..providers.inspection import Inspector, Usage
 from ..providers.protocol import Reader
 from . import stored
+from .scans import Census, finish
 from .shown import Shown, moment
 from .stored import StoredState
 
@@ -17,39 +20,62 @@ STATUSES = [status.value for status in Status if status is not Status.ABSENT]
 
 def gather(tx: Reader, namespace: str, manifests: dict[str, Any], now: int) -> Shown:
     """`manifests` are those of the roots to include."""
-    tip, inspector, states = tx.tip(), Inspector(tx), stored.states(tx)
+    states = [state for state in stored.states(tx) if state.root in manifests]
+    census = finish(Census(states, tx.tip().position, now), tx)
+
+    def root(name: str) -> Shown:
+        own = [state for state in states if state.root == name]
+        return {
+            "name": name,
+            "fingerprint": manifests[name]["fingerprint"],
+            "states": [declared(state) | counted(state, census) for state in own],
+            "consumers": consumers(tx, name, {s.path for s in own if s.sensitive}, now),
+        }
+
+    records = sum(usage.records for usage in census.usage.values())
+    whole = {"namespace": namespace, **storage(tx), "records": records}
+    return whole | {"roots": list(map(root, manifests))}
+
+
+def storage(tx: Reader) -> Shown:
+    """What is known of the namespace without counting."""
+    tip, inspector = tx.tip(), Inspector.of(tx)
     return {
-        "namespace": namespace,
         "position": tip.position,
         "last_commit_at": moment(tip.time) if tip.position else None,
-        "records": inspector.records(),
-        "size_bytes": inspector.size(),
+        "size_bytes": inspector and inspector.size(),
         "retention": attrs.asdict(catalog.stored_retention(tx)),
         "writer_claim": tip.token if tip.claimed else None,
-        "roots": [
-            {
-                "name": name,
-                "fingerprint": manifest["fingerprint"],
-                "states": [_state(inspector, s, now) for s in states if s.root == name],
-                "consumers": [_consumer(*item, now) for item in cursors.lags(tx, name).items()],
-            }
-            for name, manifest in manifests.items()
-        ],
     }
 
 
-def _state(inspector: Inspector, state: StoredState, now: int) -> Shown:
-    counts = inspector.counts(state.root, state.path, state.at(now))
+def declared(state: StoredState) -> Shown:
     return {
         "path": state.path,
         "declared": state.partitioned is not None,
+        "partitioned": state.partitioned,
         "sensitive": state.sensitive,
         "retention": attrs.asdict(state.retention),
-        "partitions": sum(counts.values()),
-        "counts": {status: counts.get(status, 0) for status in STATUSES},
     }
 
 
-def _consumer(name: str, lag: cursors.Lag, now: int) -> Shown:
-    since = None if lag.failure is None else moment(lag.failure.since)
-    return attrs.asdict(lag.report(name, now)) | {"failing_since": since}
+def counted(state: StoredState, census: Census) -> Shown:
+    counts = census.counts.get((state.root, state.path)) or dict[str, int]()
+    return {
+        "partitions": sum(counts.values()),
+        "counts": {status: counts.get(status, 0) for status in STATUSES},
+        **census.usage.get((state.root, state.path), Usage())._asdict(),
+    }
+
+
+def consumers(tx: Reader, root: str, sensitive: Collection[str], now: int) -> list[Shown]:
+    """An error may quote a value, so it has no message if one of the states became `sensitive`."""
+    stored_cursors, found = cursors.of_root(tx, root), []
+    for name, lag in cursors.lags(tx, root).items():
+        cursor, failure = stored_cursors[name], lag.failure
+        shown = attrs.asdict(lag.report(name, now))
+        if failure is not None and any(path in sensitive for path in cursor.positions):
+            shown["error"] = f"{failure.error.partition(':')[0]}: {HIDDEN}"
+        since = None if failure is None else moment(failure.since)
+        found.append(shown | {"failing_since": since, "paths": cursor.paths})
+    return found

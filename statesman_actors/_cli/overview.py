@@ -23,7 +23,7 @@ def print_summary(info: Shown) -> None:
         ]
     )
     states = [
-        (root["name"], state["path"], *state["counts"].values(), _notes(state))
+        (root["name"], *_state_row(state))
         for root in info["roots"]
         for state in root["states"]
     ]
@@ -31,12 +31,17 @@ def print_summary(info: Shown) -> None:
         (root["name"], *_consumer_row(each)) for root in info["roots"] for each in root["consumers"]
     ]
     for columns, rows in (
-        (["root", "state", *STATUSES, "notes"], states),
+        (["root", "state", *STATUSES, "records", "bytes", "notes"], states),
         (["root", "consumer", "position", "lag", "seconds", "failing_since", "error"], consumers),
     ):
         if rows:
             output.lines("")
             output.table(columns, rows)
+
+
+def _state_row(state: Shown) -> tuple[object, ...]:
+    stored = state["records"], decimal(state["bytes"])
+    return state["path"], *state["counts"].values(), *stored, _notes(state)
 
 
 def _consumer_row(consumer: Shown) -> tuple[object, ...]:

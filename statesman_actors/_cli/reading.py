@@ -11,6 +11,7 @@ import click
 import trio
 
 from .._admin import backup, summary
+from .._admin.scans import Listing, finish
 from .._admin.shown import Shown, history_page, log_page, moment, show
 from .._admin.verify import verify as verify_ledger
 from .._ledger import past
@@ -19,7 +20,6 @@ from .._ledger.session import system_time
 from .._model import checks
 from .._model.records import Tip, describe
 from .._model.times import from_datetime
-from ..providers.inspection import Inspector
 from ..providers.protocol import Reader, head_of
 from . import mermaid, output, overview, records
 from .store import (
@@ -74,16 +74,14 @@ async def ls(
     if after is not None:
         checks.text(after, "--after", shortest=0)
 
-    def read(tx: Reader) -> list[tuple[str, str, int, int]]:
+    def read(tx: Reader) -> Listing:
         state = find_state(tx, root, path)
-        wanted = status, after, limit + 1
-        return Inspector(tx).heads(state.root, path, state.at(system_time()), *wanted)
+        return finish(Listing(state, system_time(), status=status, after=after, limit=limit), tx)
 
     async with store.open() as ledger:
-        heads = await ledger.read(read)
-    columns = "partition", "status", "revision", "committed_at"
-    rows = [(name or None, *middle, moment(time)) for name, *middle, time in heads[:limit]]
-    following = heads[limit - 1][0] if len(heads) > limit else None
+        page = await ledger.read(read)
+    columns, following = ("partition", "status", "revision", "committed_at"), page.after
+    rows = [(h.partition or None, h.status, h.revision, moment(h.time)) for h in page.found]
     if as_json:
         partitions = [dict(zip(columns, row, strict=True)) for row in rows]
         output.json({"partitions": partitions, "next_after": following})

@@ -25,6 +25,10 @@ from .queue import with_large_values
 PAGE = 512
 """The most partitions whose entries one commit changes."""
 
+TIMER = "timer:"
+"""How the name of a timer's list starts."""
+
+_ZERO = 1 << 60  # added to a time, so that one before 1970 has a rank too
 _PAST = "\x7f"  # sorts after every rank
 
 Ranks = dict[str, list[str]]
@@ -83,6 +87,14 @@ def read(tx: Reader, root: str, path: str, name: str, after: str | None, limit: 
 def prefix(root: str, path: str, name: str) -> str:
     """How the keys of a list's entries start."""
     return keys.key(keys.ENTRY, root, path, name, "")
+
+
+def rank_of_due(due: int) -> str:
+    return f"{due + _ZERO:016x}"
+
+
+def due_in(rank: str) -> int:
+    return int(rank, 16) - _ZERO
 
 
 def position(stored: Cursor, known: Cursor | None) -> int:

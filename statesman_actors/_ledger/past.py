@@ -83,13 +83,16 @@ def removed_deletion(tx: Reader, address: Address) -> Record | None:
     return vacancy(address, Floor(first.revision - 1, time=first.time))
 
 
-def preceding(tx: Reader, address: Address, before: int | None, most: int) -> list[Record]:
+def preceding(
+    tx: Reader, address: Address, before: int | None, most: int, most_bytes: int | None = None
+) -> list[Record]:
     """A page of the records below revision `before`, newest first, and one more to compare with.
 
     If there are two or more such records, at least two are returned, however large they are.
     """
     for newest in history(tx, address, 1, before):
-        oldest = tx.locate("offset", [(address, newest.offset - PAGE_BYTES)])[address]
+        start = newest.offset - (most_bytes or PAGE_BYTES)
+        oldest = tx.locate("offset", [(address, start)])[address]
         count = max(1, min(most, newest.revision - oldest))
         return [newest, *history(tx, address, count, newest.revision)]
     return []

@@ -14,11 +14,15 @@ from .sql.connection import NAMESPACE_SPAN, Dialect
 from .sql.damage import typed
 from .sql.format_1 import stored_format
 from .sql.provider import SqlProvider
-from .sql.queries import revisions
-from .sql.reader import SqlReader
+from .sql.queries import INLINE_BYTES, revisions
+from .sql.reader import SqlReader, bounds
 from .sqlite.connection import SQLiteConnection
 
+GLANCE = 200
+"""The characters of a value in a `Glance`."""
+
 _STATUS = status_at_sql("given.fresh_for", "given.now")
+_IN_SPAN = "h.namespace = ? AND h.root = ? AND h.path = ? AND h.partition >= ? AND h.partition < ?"
 
 
 class Ages(NamedTuple):
@@ -27,6 +31,34 @@ class Ages(NamedTuple):
     now: int
     fresh_for: int
     kept_for: int
+
+
+class Span(NamedTuple):
+    """The partitions of a state with `low <= name < high`."""
+
+    root: str
+    path: str
+    low: str
+    high: str
+
+
+class Glance(NamedTuple):
+    """A record as a row of a list. `start` is how its value begins, unless that is large."""
+
+    partition: str
+    status: str
+    revision: int
+    time: int
+    size: int
+    error: str | None
+    start: str | None
+
+
+class Usage(NamedTuple):
+    """Stored records, and the bytes of their values, faults and metadata."""
+
+    records: int = 0
+    bytes: int = 0
 
 
 class Contents(NamedTuple):
@@ -68,7 +100,7 @@ class Inspector:
             raise TypeError(f"{type(tx).__name__} does not read a SQL database")
         self._rows, self._namespace = tx.rows, tx.namespace
         self._sqlite = issubclass(tx.dialect, SQLiteConnection)
-        self._ids = tx.ids(0, NAMESPACE_SPAN)
+        self._ids = tx.ids
 
     @classmethod
     def of(cls, tx: Reader) -> Inspector | None:
@@ -78,9 +110,6 @@ class Inspector:
         """Bytes that all namespaces take, indexes included."""
         return int(self._rows(_sqlite_size if self._sqlite else _postgres_size)[0][0])
 
-    def records(self) -> int:
-        return int(self._rows(_record_count, *self._ids)[0][0])
-
     def paths(self, root: str) -> list[str]:
         """The states of a root that have records, whether or not it still declares them."""
         found = [""]
@@ -88,24 +117,31 @@ class Inspector:
             found.append(typed(path, str))
         return found[1:]
 
-    def counts(self, root: str, path: str, ages: Ages) -> dict[str, int]:
-        """How many of a state's partitions have each status."""
-        return dict(self._rows(_status_counts, *ages, self._namespace, root, path))
+    def span(
+        self, root: str, path: str, prefix: str, after: str | None, rows: int
+    ) -> tuple[Span, str | None]:
+        """The next `rows` partitions with a prefix, and the last of them if more may follow."""
+        span = Span(root, path, *bounds(prefix, after))
+        found = typed(self._rows(_nth_name, self._namespace, *span, rows - 1), list[tuple[str]])
+        for (last,) in found:
+            return span._replace(high=bounds("", last)[0]), last
+        return span, None
 
-    def heads(
-        self,
-        root: str,
-        path: str,
-        ages: Ages,
-        status: str | None,
-        after: str | None,
-        limit: int,
-    ) -> list[tuple[str, str, int, int]]:
-        """Partition, status, revision and commit time of the next heads with a status."""
-        filters = [given for given in (after, status) if given is not None]
-        parameters = *ages, self._namespace, root, path, *filters, limit
-        rows = self._rows(_head_page, *parameters, variant=(after is not None, status is not None))
-        return typed(rows, list[tuple[str, str, int, int]])
+    def counts(self, span: Span, ages: Ages) -> dict[str, int]:
+        """How many of the partitions have each status."""
+        return dict(self._rows(_status_counts, *ages, self._namespace, *span))
+
+    def heads(self, span: Span, ages: Ages, status: str | None, limit: int) -> list[Glance]:
+        """The first heads with a status."""
+        wanted = () if status is None else (status,)
+        parameters = *ages, self._namespace, *span, *wanted, limit
+        return typed(self._rows(_head_page, *parameters, variant=(bool(wanted),)), list[Glance])
+
+    def usage(self, after: int, upto: int, rows: int) -> tuple[dict[tuple[str, str], Usage], int]:
+        """What the next `rows` records take by root and path, and the position of the last."""
+        found = self._rows(_usage, *self._ids(after, upto), rows, variant=(self._sqlite,))
+        by_state = {(root, path): Usage(int(n), int(size)) for root, path, n, size, _ in found}
+        return by_state, max((row[-1] % NAMESPACE_SPAN for row in found), default=upto)
 
     def damage(self) -> Iterator[str]:
         """What is wrong with the file, and the rows that no method of `Reader` would return."""
@@ -114,7 +150,8 @@ class Inspector:
             yield from (f"SQLite reports: {line}" for (line,) in found if line != "ok")
         for root, path, partition, revision in self._rows(_heads_without_record, self._namespace):
             yield f"{describe((root, path, partition))}: its head, revision {revision}, is missing"
-        for (number,) in self._rows(_records_without_head, *self._ids, self._namespace):
+        every = self._ids(0, NAMESPACE_SPAN)
+        for (number,) in self._rows(_records_without_head, *every, self._namespace):
             yield f"position {number % NAMESPACE_SPAN}: the record belongs to no partition"
 
 
@@ -134,22 +171,24 @@ def _postgres_size(d: Dialect) -> str:
     return "SELECT " + " + ".join(f"pg_total_relation_size('statesman_{t}')" for t in tables)
 
 
-def _record_count(d: Dialect) -> str:
-    return "SELECT COUNT(*) FROM statesman_records WHERE id > ? AND id <= ?"
-
-
 def _next_path(d: Dialect) -> str:
     return "SELECT MIN(path) FROM statesman_heads WHERE namespace = ? AND root = ? AND path > ?"
 
 
+def _nth_name(d: Dialect) -> str:
+    return (
+        f"SELECT h.partition FROM statesman_heads h WHERE {_IN_SPAN} "
+        "ORDER BY h.partition LIMIT 1 OFFSET ?"
+    )
+
+
 def _heads_of_state(d: Dialect) -> str:
-    """Those that are not gone. It takes `Ages`, and the namespace, root and path."""
+    """Those that are not gone. It takes `Ages`, the namespace and a `Span`."""
     return (
         f"FROM statesman_heads h {revisions(d)} "
         "CROSS JOIN (SELECT CAST(? AS bigint) AS now, CAST(? AS bigint) AS fresh_for, "
         "CAST(? AS bigint) AS kept_for) AS given "
-        "WHERE h.namespace = ? AND h.root = ? AND h.path = ? "
-        f"AND {is_there_sql('given.kept_for', 'given.now')}"
+        f"WHERE {_IN_SPAN} AND {is_there_sql('given.kept_for', 'given.now')}"
     )
 
 
@@ -157,13 +196,22 @@ def _status_counts(d: Dialect) -> str:
     return f"SELECT {_STATUS}, COUNT(*) {_heads_of_state(d)} GROUP BY 1"
 
 
-def _head_page(d: Dialect, resumes: bool, one_status: bool) -> str:
-    sql = f"SELECT h.partition, {_STATUS}, h.revision, r.committed_at {_heads_of_state(d)}"
-    if resumes:
-        sql += " AND h.partition > ?"
-    if one_status:
-        sql += f" AND {_STATUS} = ?"
-    return f"{sql} ORDER BY h.partition LIMIT ?"
+def _head_page(d: Dialect, one_status: bool) -> str:
+    start = f"CASE WHEN r.size <= {INLINE_BYTES} THEN substr(r.value, 1, {GLANCE}) END"
+    columns = f"h.partition, {_STATUS}, h.revision, r.committed_at, r.size, r.error, {start}"
+    wanted = f" AND {_STATUS} = ?" if one_status else ""
+    return f"SELECT {columns} {_heads_of_state(d)}{wanted} ORDER BY h.partition LIMIT ?"
+
+
+def _usage(d: Dialect, sqlite: bool) -> str:
+    length = "length(CAST({} AS BLOB))" if sqlite else "octet_length({})"
+    notes = " + ".join(f"COALESCE({length.format(name)}, 0)" for name in ("error", "metadata"))
+    return (
+        "SELECT h.root, h.path, COUNT(*), SUM(r.bytes), MAX(r.id) FROM "
+        f"(SELECT id, head, size + {notes} AS bytes FROM statesman_records "
+        "WHERE id > ? AND id <= ? ORDER BY id LIMIT ?) AS r "
+        f"{d.look_up('statesman_heads', 'h', 'h.id = r.head')} GROUP BY h.root, h.path"
+    )
 
 
 def _integrity_check(d: Dialect) -> str:

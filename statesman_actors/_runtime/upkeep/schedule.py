@@ -19,7 +19,6 @@ from ..._model.values import Values
 from ...providers.protocol import Reader, sound_heads
 
 _LOOK_BACK = 32  # revisions
-_ZERO = 1 << 60  # added to a time, so that one before 1970 has a rank too
 
 _AT_ONCE = 0
 """Stands in for a deadline that cannot be worked out. Firing then reports why, and is retried."""
@@ -44,13 +43,13 @@ def passing(place: Place, page: list[Deadline]) -> Place:
 class Schedule:
     def __init__(self, root: str, values: Values) -> None:
         self._values, self._state = values, (root, values.state.path)
-        self.lists = {f"timer:{name}": name for name in values.state._timers}
+        self.lists = {entries.TIMER + name: name for name in values.state._timers}
         self.single = SINGLE in values.state._timers
 
     def ranks(self, record: Record | None, lists: Collection[str]) -> Ranks:
         """The entries that a head should have."""
         if record is None:
-            return {name: [_rank(_AT_ONCE)] for name in lists}
+            return {name: [entries.rank_of_due(_AT_ONCE)] for name in lists}
         if record.value is None or (self.single and deadlines.is_stored(record)):
             return {}
         try:
@@ -58,7 +57,7 @@ class Schedule:
         except Exception:
             return self.ranks(None, lists)
         dues = {name: self._pending(record, value, self.lists[name]) for name in lists}
-        return {name: [_rank(due)] for name, due in dues.items() if due is not None}
+        return {name: [entries.rank_of_due(due)] for name, due in dues.items() if due is not None}
 
     def _pending(self, record: Record, value: Any, timer: str) -> int | None:
         try:
@@ -76,7 +75,7 @@ class Schedule:
         for order, (name, timer) in enumerate(self.lists.items()):
             last = place.get((timer, True))
             for entry in entries.read(tx, *self._state, name, last.key if last else None, limit):
-                due = int(entry.rank, 16) - _ZERO
+                due = entries.due_in(entry.rank)
                 found.append(Deadline(due, entry.partition, order, timer, entry.key))
         # The sort is stable, so each source keeps its own order and `place` skips nothing.
         return sorted(found, key=lambda deadline: (deadline.due, deadline.order))[:limit]
@@ -101,7 +100,3 @@ def _may_have_forgotten(record: Record) -> bool:
     if deadlines.is_stored(record) or record.fired is not None:
         return False
     return record.value is not None and record.operation != REVERTED and record.revision > 1
-
-
-def _rank(due: int) -> str:
-    return f"{due + _ZERO:016x}"

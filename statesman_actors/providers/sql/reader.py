@@ -83,8 +83,8 @@ class SqlReader(Reader):
     def partitions(
         self, root: str, path: str, prefix: str, after: str | None, limit: int
     ) -> list[Extent]:
-        state, bounds = (self.namespace, root, path), _bounds(prefix, after)
-        return sorted(_extents(self._json(queries.partitions, *state, *bounds, limit)))
+        state, names = (self.namespace, root, path), bounds(prefix, after)
+        return sorted(_extents(self._json(queries.partitions, *state, *names, limit)))
 
     def due(
         self, root: str, path: str, after: tuple[int, str], limit: int
@@ -97,8 +97,8 @@ class SqlReader(Reader):
         return [self._whole(cell) for (text,) in rows for cell in decode_cells(text)]
 
     def scan(self, prefix: str, after: str | None, limit: int) -> list[Cell]:
-        bounds = _bounds(prefix, after)
-        found = decode_cells(self._json(queries.scan, self.namespace, *bounds, limit))
+        keys = bounds(prefix, after)
+        found = decode_cells(self._json(queries.scan, self.namespace, *keys, limit))
         return sorted(map(self._whole, found))
 
     def between(self, ranges: Ranges, limit: int) -> list[Cell]:
@@ -149,6 +149,6 @@ class SqlReader(Reader):
         return [replace(r, value=values.get(base + r.position, r.value)) for r in records]
 
 
-def _bounds(prefix: str, after: str | None) -> tuple[str, str]:
+def bounds(prefix: str, after: str | None) -> tuple[str, str]:
     """The range of text that starts with `prefix` and sorts after `after`. No text holds a NUL."""
     return prefix if after is None else max(prefix, after + "\x01"), prefix + _PAST_ALL
