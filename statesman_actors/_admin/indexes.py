@@ -59,12 +59,12 @@ class Finding:
         typed = {name: _typed(lists, name, where[name]) for name in where}
         self._query = query = plan(state.path, lists, typed)
         self._search = Search[tuple[str, Record]]((state.root, state.path), query, after, limit)
-        self._index, self._state, self._limit, self._now = lists[query.list_name], state, limit, now
+        self._index, self.state, self._limit, self._now = lists[query.list_name], state, limit, now
         self._unsure = set[Address]()
 
     def step(self, tx: Reader, rows: int = 0) -> bool:
         page = self._search.read(tx, tx.tip())
-        there = [head for head in page.heads if not is_gone(head, self._state.kept_for, self._now)]
+        there = [head for head in page.heads if not is_gone(head, self.state.kept_for, self._now)]
         matches = []
         for head, rank in _judged(tx, self._index, self._query, page._replace(heads=there)):
             if rank == UNKNOWN:

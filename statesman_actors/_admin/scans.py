@@ -94,7 +94,7 @@ class Listing:
         after: str | None = None,
         limit: int,
     ) -> None:
-        self._state, self._now, self._prefix = state, now, prefix
+        self.state, self._now, self._prefix = state, now, prefix
         self._status, self._limit = status, limit
         self.found: list[Glance] = []
         self.after = after
@@ -109,7 +109,7 @@ class Listing:
         return full or last is None
 
     def _next(self, tx: Reader, rows: int, wanted: int) -> tuple[list[Glance], str | None]:
-        state, now = self._state, self._now
+        state, now = self.state, self._now
         if inspector := Inspector.of(tx):
             span, last = inspector.span(state.root, state.path, self._prefix, self.after, rows)
             return inspector.heads(span, state.at(now), self._status, wanted), last

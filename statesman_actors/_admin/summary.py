@@ -69,13 +69,24 @@ def counted(state: StoredState, census: Census) -> Shown:
 
 
 def consumers(tx: Reader, root: str, sensitive: Collection[str], now: int) -> list[Shown]:
-    """An error may quote a value, so it has no message if one of the states became `sensitive`."""
-    stored_cursors, found = cursors.of_root(tx, root), []
+    """`sensitive` are the paths of the root's sensitive states."""
+    stored_cursors, quoting = cursors.of_root(tx, root), quoting_consumers(tx, root, sensitive)
+    found = []
     for name, lag in cursors.lags(tx, root).items():
-        cursor, failure = stored_cursors[name], lag.failure
-        shown = attrs.asdict(lag.report(name, now))
-        if failure is not None and any(path in sensitive for path in cursor.positions):
-            shown["error"] = f"{failure.error.partition(':')[0]}: {HIDDEN}"
-        since = None if failure is None else moment(failure.since)
-        found.append(shown | {"failing_since": since, "paths": cursor.paths})
+        shown = attrs.asdict(lag.report(name, now)) | {"paths": stored_cursors[name].paths}
+        if lag.failure is not None:
+            shown["failing_since"] = moment(lag.failure.since)
+            if name in quoting:
+                shown["error"] = f"{lag.failure.error.partition(':')[0]}: {HIDDEN}"
+        found.append(shown)
     return found
+
+
+def quoting_consumers(tx: Reader, root: str, paths: Collection[str]) -> set[str]:
+    """Those whose error may quote a value of one of these states."""
+    return {
+        name
+        for name, cursor in cursors.of_root(tx, root).items()
+        if (failure := cursor.failure) is not None
+        and any(path in paths for path in ([failure.path] if failure.path else cursor.positions))
+    }

@@ -10,13 +10,13 @@ import click
 import msgspec
 
 from .._model.errors import StatesmanError
-from . import finding, output, reading, upkeep, values, work
+from . import finding, output, reading, serving, upkeep, values, work
 from .store import without_passwords
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 
 
-_GROUPS = reading, finding, values, work, upkeep
+_GROUPS = reading, finding, values, work, upkeep, serving
 
 
 @click.group(commands=[each for group in _GROUPS for each in group.COMMANDS], no_args_is_help=False)

@@ -23,9 +23,7 @@ def print_summary(info: Shown) -> None:
         ]
     )
     states = [
-        (root["name"], *_state_row(state))
-        for root in info["roots"]
-        for state in root["states"]
+        (root["name"], *_state_row(state)) for root in info["roots"] for state in root["states"]
     ]
     consumers = [
         (root["name"], *_consumer_row(each)) for root in info["roots"] for each in root["consumers"]

@@ -10,7 +10,8 @@ import attrs
 from msgspec.structs import replace
 
 from .._model import keys
-from .._model.records import Cell
+from .._model.events import Problem
+from .._model.records import Cell, describe
 from .._model.snapshots import Fault, fault_from
 from .._model.times import to_datetime
 from ..providers.protocol import Reader
@@ -59,6 +60,17 @@ def _shown(item: Item, *, sensitive: bool) -> Stuck:
     error = fault_from(item.error or "", sensitive=sensitive)
     where = item.id, item.kind, item.name, item.path, item.partition or None
     return Stuck(*where, item.attempts, item.parked, error, to_datetime(item.since))
+
+
+def problems(tx: Reader, root: str) -> list[Problem]:
+    """For each state, the oldest among the first page."""
+    found, items = [], sorted(page(tx, root, None, 100), key=lambda each: each.since)
+    for each in {each.path: each for each in reversed(items)}.values():
+        how = "is parked" if each.parked else "is failing"
+        text = f"The {each.kind} {each.name} ({each.id}) {how}: {each.error}"
+        where = describe((root, each.path, each.partition or ""))
+        found.append(Problem("stuck", where, text, each.since))
+    return found
 
 
 def unclaimed(

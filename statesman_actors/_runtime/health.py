@@ -52,7 +52,7 @@ class HealthChecker:
         self._tail, self._mail, self._indexes, self._pauses = tail, mail, indexes, pauses
         self._evaluator = evaluator
 
-    async def check(self) -> Health:
+    async def check(self, *, may_write: bool = True) -> Health:
         storage, root = self._storage, self._lifetime.name
         lags: dict[str, cursors.Lag] = {}
         work: list[Problem] = []
@@ -64,13 +64,14 @@ class HealthChecker:
                 await self._forget_mended()
                 await self._forget_repaired()
                 trouble = None
-                if storage.ledger.write_trouble is not None:
+                if may_write and storage.ledger.write_trouble is not None:
                     await self._try_a_write()
             except StatesmanError as error:
                 trouble = str(error)
         now = self._now()
         consumers = tuple(lag.report(name, now) for name, lag in lags.items())
-        problems = *self._storage_problems(), *self._state_problems(), *_stuck(consumers), *work
+        work = [*failing_consumers(consumers), *work]
+        problems = *self._storage_problems(), *self._state_problems(), *work
         writer_ok = storage.ledger.writable or storage.provider.read_only
         return Health(trouble, writer_ok, tuple(self._failing_loads()), consumers, problems)
 
@@ -156,7 +157,7 @@ class HealthChecker:
             yield FailingLoads(path, len(outages), to_datetime(first.since), first.error_type)
 
 
-def _stuck(consumers: Iterable[ConsumerLag]) -> Iterator[Problem]:
+def failing_consumers(consumers: Iterable[ConsumerLag]) -> Iterator[Problem]:
     for consumer in consumers:
         if consumer.error is not None and consumer.failing_since is not None:
             yield Problem("consumer", consumer.name, consumer.error, consumer.failing_since)

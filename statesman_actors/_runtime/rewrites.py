@@ -135,13 +135,25 @@ class Rewrites:
                     wanted = [named[state]]
                 else:
                     await self.invalidate(state, "")
-                    active = [
-                        partition for partition in state.live() if partition in self._directory
-                    ]
-                    wanted = active if name is None else [state.partition(None)]
+                    wanted = self._signalled(state, name)
                 scope.shield = True  # part of it has happened, so the rest must
                 for partition in wanted:
                     self._scheduler.in_background(partition, Reason.INVALIDATION)
+
+    @protected
+    async def notice_invalidation(
+        self, states: list[OpenState], name: str | None, *, load: bool
+    ) -> None:
+        """An operator has made it on this root's ledger. With `load`, it was a signal."""
+        for state in states:
+            await self._publish(state.live() if name is None else self._signalled(state, name))
+            for partition in self._signalled(state, name) if load else ():
+                self._scheduler.in_background(partition, Reason.INVALIDATION)
+
+    def _signalled(self, state: OpenState, name: str | None) -> list[Partition]:
+        if name is None:
+            return [partition for partition in state.live() if partition in self._directory]
+        return [state.partition(name if state.state.partitioned else None)]
 
     async def _commit(self, work: Callable[[Draft], T]) -> T:
         """It goes ahead even while the root is closing."""

@@ -72,7 +72,11 @@ class Consumers:
         """Remove the name's cursor and lease. Returns whether it had either."""
         root = self._lifetime.name
         found = await self._storage.write(lambda draft: cursors.forget(draft.tx, root, name))
+        self.interrupt(name)
+        return found
+
+    def interrupt(self, name: str) -> None:
+        """Its cursor has been removed."""
         for consumer in self.running:
             if consumer.name == name:
                 consumer.interrupt()
-        return found

@@ -136,7 +136,7 @@ class Mail:
                 lanes: set(queue.read_lanes(tx, lanes.prefix, rests, 1))
                 for lanes, rests in resting.items()
             }
-            return [*self._stuck(tx), *self._unclaimed(tx)], still
+            return [*stuck.problems(tx, self._root), *self._unclaimed(tx)], still
 
         problems, still = await self._storage.read(read)
         for lanes, rests in resting.items():
@@ -152,15 +152,6 @@ class Mail:
     def _expect(self, item: Item, new: Cell | None = None) -> None:
         if (lanes := self._lanes.get((item.path, item.kind))) is not None:
             lanes.expect(item, new)
-
-    def _stuck(self, tx: Reader) -> Iterator[Problem]:
-        """For each state, the oldest among the first page."""
-        page = sorted(stuck.page(tx, self._root, None, 100), key=lambda each: each.since)
-        for each in {each.path: each for each in reversed(page)}.values():
-            how = "is parked" if each.parked else "is failing"
-            text = f"The {each.kind} {each.name} ({each.id}) {how}: {each.error}"
-            where = describe((self._root, each.path, each.partition or ""))
-            yield Problem("stuck", where, text, each.since)
 
     def _unclaimed(self, tx: Reader) -> Iterator[Problem]:
         before = self._now() - micros(_UNCLAIMED)

@@ -1,0 +1,136 @@
+"""The answers about a whole root. None runs a loader or writes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import attrs
+
+from .._admin import actions, stored, summary
+from .._admin.scans import Census
+from .._admin.shown import Shown, moment
+from .._ledger import stuck as stuck_work
+from .._model.events import Problem
+from .._model.snapshots import HIDDEN
+from ..providers.protocol import Reader
+from .access import CONSUMER, PROBLEM, STUCK, Access, allowed
+from .asking import Ask
+from .source import Source
+
+
+async def session(ask: Ask) -> Shown:
+    """It asks storage nothing, so the page can start in an outage."""
+    ledger = ask.source.ledger
+    return {
+        "root": ask.source.root,
+        "namespace": getattr(ledger.provider, "namespace", None),
+        "access": ask.access.name,
+        "read_only": ledger.provider.read_only,
+        "now": moment(ledger.now()),
+    }
+
+
+async def manifest(ask: Ask) -> Shown:
+    root, manifests = ask.source.root, await ask.source.read(stored.usable_manifests)
+    return manifests.get(root) or {"root": root, "fingerprint": None, "states": []}
+
+
+async def states(ask: Ask) -> Shown:
+    source = ask.source
+
+    def start(tx: Reader) -> Census:
+        return Census(list(source.states(tx).values()), tx.tip().position, source.ledger.now())
+
+    census = None
+    if ask.number("counts", 0, 1) != 0:
+        census = await source.long_reads.run("census", start, keep=True)
+    storage, known = await source.read(lambda tx: (summary.storage(tx), source.states(tx)))
+    found = [
+        summary.declared(state) | (summary.counted(state, census) if census else {})
+        for state in known.values()
+    ]
+    return storage | {"counted_at": moment(census.now) if census else None, "states": found}
+
+
+async def health(ask: Ask) -> Shown:
+    source, access = ask.source, ask.access
+    report, statistics = await source.health(), source.statistics()
+    problems = [attrs.asdict(problem) for problem in report.problems]
+    if problems and access >= Access.VALUES:
+        hidden = (
+            await source.read(lambda tx: _secret_subjects(source, tx))
+            if report.storage_ok
+            else None
+        )
+        for problem, shown in zip(report.problems, problems, strict=True):
+            if _may_be_secret(problem, hidden):
+                shown["error"] = HIDDEN
+    return {
+        "ok": report.ok,
+        "storage_ok": report.storage_ok,
+        "storage_error": report.storage_error if access >= Access.VALUES else None,
+        "writer_ok": report.writer_ok,
+        "failing_loads": [attrs.asdict(loads) for loads in report.failing_loads],
+        "problems": [allowed(access, problem, PROBLEM) for problem in problems],
+        "statistics": statistics and attrs.asdict(statistics),
+    }
+
+
+def _secret_subjects(source: Source, tx: Reader) -> set[str]:
+    """A root that opened before a state was marked sensitive does not hide its errors itself."""
+    paths, root = _sensitive(source, tx), source.root
+    names = summary.quoting_consumers(tx, root, paths)
+    return {*names, *(f"{root}:{path}" for path in paths)}
+
+
+def _may_be_secret(problem: Problem, subjects: Collection[str] | None) -> bool:
+    """`subjects` is `None` if storage cannot say which are sensitive."""
+    if problem.kind in ("rewound", "writes", "upkeep"):
+        return False
+    starts = tuple(f"{subject}{mark}" for subject in subjects or () for mark in "[ ")
+    return subjects is None or f"{problem.subject} ".startswith(starts)
+
+
+def _sensitive(source: Source, tx: Reader) -> set[str]:
+    return {path for path, state in source.states(tx).items() if state.sensitive}
+
+
+async def stuck(ask: Ask) -> Shown:
+    source, limit, after = ask.source, ask.limit(), ask.optional("after")
+    if after is not None:
+        stuck_work.check_id(after)
+    page, sensitive = await source.read(
+        lambda tx: (stuck_work.page(tx, source.root, after, limit + 1), _sensitive(source, tx))
+    )
+
+    def show(item: stuck_work.Stuck) -> Shown:
+        hidden = item.path in sensitive or item.error._sensitive
+        error = {"type": item.error.type, "message": HIDDEN if hidden else item.error.message}
+        return allowed(ask.access, attrs.asdict(item, recurse=False) | {"error": error}, STUCK)
+
+    following = page[limit - 1].id if len(page) > limit else None
+    return {"stuck": list(map(show, page[:limit])), "next_after": following}
+
+
+async def consumers(ask: Ask) -> Shown:
+    source = ask.source
+
+    def show(tx: Reader, consumer: Shown) -> Shown:
+        if consumer["error"] is None:
+            return consumer | {"failing_on": None}
+        kind, _, message = consumer["error"].partition(":")
+        error = {"type": kind, "message": message.strip()}
+        return consumer | {"error": error, "failing_on": failing_on(tx, consumer["name"])}
+
+    def failing_on(tx: Reader, name: str) -> Shown | None:
+        try:
+            change = actions.failing_change(tx, source.root, name)
+        except ValueError:
+            return None
+        return {"position": change.position, "path": change.path, "partition": change.partition}
+
+    def read(tx: Reader) -> list[Shown]:
+        found = summary.consumers(tx, source.root, _sensitive(source, tx), source.ledger.now())
+        return [allowed(ask.access, show(tx, consumer), CONSUMER) for consumer in found]
+
+    return {"consumers": await source.read(read)}
