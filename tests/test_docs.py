@@ -13,14 +13,14 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors import otel, providers, testing
+from statesman_actors import otel, providers, testing, web
 from statesman_actors.testing import FaultyProvider
 from tests.pages import PAGES, README, REPOSITORY, anchors, code_spans, links, programs, row_heads
 
 PROGRAMS = [program for page in PAGES for program in programs(page)]
 
 API = REPOSITORY / "docs" / "api.md"
-MODULES = sa, otel, providers, testing
+MODULES = sa, otel, providers, testing, web
 PUBLIC = {name: getattr(module, name) for module in MODULES for name in module.__all__}
 OWNERS = {
     "root": sa.Root,

@@ -35,8 +35,9 @@ def run_from(site, program, folder):
     return program.run(sys.executable, folder, os.environ | {"PYTHONPATH": str(site)})
 
 
-def test_the_wheel_holds_every_module_and_the_typing_marker_and_nothing_else(wheel):
-    modules = (REPOSITORY / "statesman_actors").rglob("*.py")
+def test_the_wheel_holds_the_modules_the_page_and_the_typing_marker_and_nothing_else(wheel):
+    package = REPOSITORY / "statesman_actors"
+    modules = *package.rglob("*.py"), *(package / "web" / "page").iterdir()
     wanted = {module.relative_to(REPOSITORY).as_posix() for module in modules}
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}

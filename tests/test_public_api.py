@@ -26,7 +26,7 @@ def test_all_lists_each_public_attribute_once():
     assert len(set(sa.__all__)) == len(sa.__all__)
 
 
-@pytest.mark.parametrize("name", ["", ".providers", ".testing"])
+@pytest.mark.parametrize("name", ["", ".providers", ".testing", ".web"])
 def test_every_name_in_all_exists(name):
     module = importlib.import_module(f"statesman_actors{name}")
     assert [name for name in module.__all__ if not hasattr(module, name)] == []

@@ -14,6 +14,8 @@ class Permission(enum.StrEnum):
     READ = "read"
     EDIT = "edit"
     INVALIDATE = "invalidate"
+    MONITOR = "monitor"
+    INSPECT = "inspect"
     ADMIN = "admin"
 
 

@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 import statesman_actors as sa
 
-from . import admin_routes, login_routes, tenant_routes
+from . import admin_routes, inspecting, login_routes, tenant_routes
 from .account_states import grants, login, permissions, user
 from .tenant_states import notice, settings
 from .web import root_of
@@ -32,7 +32,7 @@ def create_app(provider: sa.Provider, upstream_url: str, admin_password: str) ->
 
     routes = [*login_routes.routes, *tenant_routes.routes, *admin_routes.routes]
     return Starlette(
-        routes=[*routes, Route("/health", health)],
+        routes=[*routes, *inspecting.routes, Route("/health", health)],
         lifespan=lifespan,
         exception_handlers={sa.ProviderError: storage_failed},
         max_body_size=MAX_BODY_BYTES,

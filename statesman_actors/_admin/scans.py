@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
+from .._ledger import window
 from .._model.records import Record
 from .._model.status import is_gone, status_at
 from ..providers.inspection import GLANCE, Glance, Inspector, Usage
@@ -21,6 +22,8 @@ from .stored import StoredState
 
 SQL_ROWS, OWN_ROWS = 20_000, 250
 """The most rows in a step."""
+
+_PROBES = 4000  # rows that cost about as much as one binary search of the log
 
 
 class Scan(Protocol):
@@ -116,6 +119,22 @@ class Listing:
         heads, last = _next_heads(tx, state, self._prefix, self.after, now)
         found = (glance(head, status_at(head, state.fresh_for, now)) for head in heads)
         return [each for each in found if self._status in (None, each.status)], last
+
+
+class Growth:
+    """Where the log ended at some earlier times. Pruned records blur it."""
+
+    def __init__(self, times: Sequence[int], position: int) -> None:
+        self._left, self._upto = sorted(times), position
+        self.positions: dict[int, int] = {}
+
+    def step(self, tx: Reader, rows: int = SQL_ROWS) -> bool:
+        for time in reversed(self._left[-max(2, rows // _PROBES) :]):
+            last = tx.stamp(self._upto - 1) if self._upto else None
+            if last is None or last.time > time:
+                self._upto = window.last_within(tx, "time", time, self._upto).position
+            self.positions[self._left.pop()] = self._upto
+        return not self._left
 
 
 def glance(record: Record, status: str) -> Glance:

@@ -122,7 +122,8 @@ def history_page(
         return [], False
     found = past.preceding(tx, address, before, min(limit, _PAGE), most_bytes)
     by_revision = {record.revision: record for record in (*found, absent(address))}
-    more = len(found) > 1  # the oldest then belongs to the next page
+    # If there are more, the oldest belongs to the next page, which has what to compare it with.
+    more = len(found) > limit or bool(found and past.history(tx, address, 1, found[-1].revision))
     page = [show(state, record) for record in (found[:-1] if more else found)]
     if diff:
         for shown, record in zip(page, found, strict=False):

@@ -32,6 +32,7 @@ _READS: dict[str, Answer] = {
     "api/manifest": overview.manifest,
     "api/health": overview.health,
     "api/states": overview.states,
+    "api/rate": overview.rate,
     "api/stuck": overview.stuck,
     "api/consumers": overview.consumers,
     "api/partitions": records.partitions,

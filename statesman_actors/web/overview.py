@@ -7,11 +7,12 @@ from collections.abc import Collection
 import attrs
 
 from .._admin import actions, stored, summary
-from .._admin.scans import Census
+from .._admin.scans import Census, Growth
 from .._admin.shown import Shown, moment
 from .._ledger import stuck as stuck_work
 from .._model.events import Problem
 from .._model.snapshots import HIDDEN
+from .._model.times import micros
 from ..providers.protocol import Reader
 from .access import CONSUMER, PROBLEM, STUCK, Access, allowed
 from .asking import Ask
@@ -50,6 +51,17 @@ async def states(ask: Ask) -> Shown:
         for state in known.values()
     ]
     return storage | {"counted_at": moment(census.now) if census else None, "states": found}
+
+
+async def rate(ask: Ask) -> Shown:
+    """The log's position at moments of the last two minutes, oldest first."""
+
+    def start(tx: Reader) -> Growth:
+        now = ask.source.ledger.now()
+        return Growth([now - micros(ago) for ago in range(0, 121, 6)], tx.tip().position)
+
+    found = sorted((await ask.source.long_reads.run("rate", start)).positions.items())
+    return {"samples": [{"position": position, "now": moment(at)} for at, position in found]}
 
 
 async def health(ask: Ask) -> Shown:

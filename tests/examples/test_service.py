@@ -105,6 +105,26 @@ async def test_concurrent_readers_share_one_upstream_request(client, upstream):
     assert upstream.requests == 1
 
 
+async def test_the_inspector_is_behind_the_services_permissions(client):
+    async def access(headers=None, **options):
+        answer = await client.get("/inspector/api/session", headers=headers, **options)
+        return answer.json().get("access", answer.status_code)
+
+    assert await access() == "OPERATE"
+    ada = await reader(client, "ada")
+    assert await access(ada) == 403
+    for permission, level in ("monitor", "METADATA"), ("inspect", "VALUES"):
+        await client.put("/admin/roles/reader", json=["read", permission])
+        assert await access(ada) == level
+    assert await access(auth=("", ada["Authorization"].removeprefix("Bearer "))) == "VALUES"
+    user = await client.get("/inspector/api/head?state=user&partition=ada")
+    assert (user.json()["has_value"], user.json()["value"]) == (True, None)
+    await client.delete("/login", headers=ada)
+    for headers in ada, {"Authorization": ""}, {"Authorization": "Basic ?"}:
+        refusal = await client.get("/inspector/", headers=headers)
+        assert (refusal.status_code, refusal.headers["WWW-Authenticate"][:5]) == (401, "Basic")
+
+
 async def test_the_webhook_makes_the_next_read_load_again(client, upstream):
     before = await client.get(SETTINGS)
     upstream.tenants["acme"] = {"plan": "large", "seats": 500}

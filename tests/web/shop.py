@@ -118,11 +118,12 @@ class Shop(World):
         await root.handle(self.price, "tea").get()
 
     async def break_things(self, root, nursery):
+        await root.handle(self.token, "api").send(Ship(SECRET))
+        await settle(root)
         for handle in root.handle(self.price, "bad"), root.handle(self.token, "api"):
             with contextlib.suppress(sa.StateUnavailableError):
                 await handle.refresh()
         await root.handle(self.order, AWKWARD).send(Ship(f"{PRIVATE} {AWKWARD} {LONG}"))
-        await root.handle(self.token, "api").send(Ship(SECRET))
         charging = lambda order: sa.Step(order, effects=[Charge(PRIVATE)])  # noqa: E731
         await root.handle(self.order, "cy").update(charging)
         await settle(root)

@@ -22,6 +22,7 @@ export class RateChart {
   element = h("div.chart");
   rates = []; // newest last
   #from = null;
+  #waiting = [];
 
   constructor() {
     this.#draw();
@@ -29,16 +30,28 @@ export class RateChart {
 
   /** Take where the log ended at a time. A long silence is spread over its seconds. */
   note(position, now) {
-    const time = Date.parse(now) / 1000;
+    if (this.#waiting) this.#waiting.push({ position, now });
+    else if (this.#add(position, Date.parse(now) / 1000)) this.#draw();
+  }
+
+  /** Start with earlier samples, followed by what has been noted so far. */
+  begin(samples) {
+    const all = [...samples, ...this.#waiting].sort((a, b) => Date.parse(a.now) - Date.parse(b.now));
+    this.#waiting = null;
+    for (const { position, now } of all) this.#add(position, Date.parse(now) / 1000);
+    this.#draw();
+  }
+
+  #add(position, time) {
     if (this.#from === null || position < this.#from.position || time < this.#from.time) {
       this.#from = { position, time, second: time };
     }
-    const seconds = Math.floor(time - this.#from.second);
-    if (seconds < 1) return;
+    const seconds = Math.floor(time - this.#from.second + 0.001);
+    if (seconds < 1) return false;
     const rate = (position - this.#from.position) / (time - this.#from.time);
     this.rates = [...this.rates, ...Array(Math.min(seconds, SECONDS)).fill(rate)].slice(-SECONDS);
     this.#from = { position, time, second: this.#from.second + seconds };
-    this.#draw();
+    return true;
   }
 
   #draw() {

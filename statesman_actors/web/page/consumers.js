@@ -26,7 +26,7 @@ function draw({ consumers }) {
   if (!consumers.length) return panel(null, empty("This root has no consumers."));
   const label = (each) => [name(each.name), h("div.quiet", each.paths.join(", "))];
   const columns = [
-    ["Consumer", "whole", "20%", label],
+    ["Consumer", "whole", "16%", label],
     ["Status", "", 112, standing],
     ["Position", "number", 104, (each) => number(each.position)],
     ["Lag", "number", 92, (each) => number(each.lag)],

@@ -20,7 +20,7 @@ export function bytes(n) {
 export function duration(seconds) {
   const units = [[86400, "d"], [3600, "h"], [60, "min"]];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size || seconds === size) ?? [1, "s"];
-  return `${seconds > 0 && seconds < 1 ? seconds.toFixed(2) : number(Math.floor(seconds / size))} ${unit}`;
+  return `${seconds > 0 && seconds < 1 ? seconds.toFixed(2) : number(Math.round(seconds / size))} ${unit}`;
 }
 
 function relative(moment) {

@@ -39,8 +39,8 @@ export function troublesPanel(health, most) {
   const said = ({ error }) => error && (most ? brief(error) : h("span.fault.name", visibleLines(error)));
   const columns = [
     ["Kind", "", 116, (each) => status(each.kind, "bad")],
-    ["Subject", style, "26%", subject],
-    ["Since", "labelled", 104, (each) => age(each.since)],
+    ["Subject", most ? "line" : "", "26%", subject],
+    ["Since", "", 104, (each) => age(each.since)],
     ["Error", style, "auto", said],
   ];
   const all = most && end(h("a", { href: link("health") }, troubles.length > most ? "Show all" : "Details"));

@@ -1,6 +1,6 @@
 // Commits as they happen, newest first.
 
-import { address, seesValues } from "./api.js";
+import { address, get, seesValues } from "./api.js";
 import { RateChart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { number } from "./format.js";
@@ -30,6 +30,7 @@ export function liveView({ state }, signal) {
     fill(list, rows.length ? table(columns(), rows) : empty("Waiting for commits."));
     changed = false;
   };
+  get("rate", {}, signal).then(({ samples }) => chart.begin(samples), () => chart.begin([]));
   follow(state, signal, { commit, tick, skipped: ({ positions }) => (skipped += positions) });
   const all = state && h("a.button", { href: link("live") }, "All states");
   const heading = ["Live commits", state && [quiet(" of "), name(state)]];

@@ -42,7 +42,7 @@ function metadata(record) {
 
 function drawHead(head) {
   if (!head.revision) return panel("Head", empty("Nothing is stored under this name."));
-  const timer = ({ name: own, due }) => [own ? `Timer ${visible(own)}` : "Timer", when(due)];
+  const timer = ({ name: own, due }) => ["Timer", [own && [name(own), " "], when(due)]];
   const about = facts(
     ["Status", status(head.status)],
     ["Fault", fault(head.error)],
@@ -64,8 +64,7 @@ function value(head) {
 function drawHistory(where, before, { revisions, next_before }) {
   if (!revisions.length) return panel("History", empty("There are no revisions."));
   const oldest = revisions.at(-1).revision;
-  const range = `Revisions ${number(oldest)} to ${number(revisions[0].revision)}`;
-  const note = range + (!next_before && oldest > 1 ? ". No earlier one is kept." : "");
+  const note = plural(revisions.length, "revision") + (!next_before && oldest > 1 ? ". No earlier one is kept." : "");
   const newest = before && ["Newest", link("partition", where)];
   const older = next_before && ["Older", link("partition", { ...where, before: next_before })];
   return panel("History", revisions.map(revision), pager(note, newest, older));
@@ -76,7 +75,7 @@ function revision(record) {
   const tone = { ready: "good" }[record.status] ?? record.status;
   const top = h(
     "div.bar",
-    h("b", `#${record.revision}`),
+    h("b", `#${number(record.revision)}`),
     status(record.operation, tone),
     quiet(`position ${number(record.position)}`),
     end(h("span", when(record.committed_at))),

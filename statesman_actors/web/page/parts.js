@@ -55,7 +55,7 @@ export const facts = (...entries) => h("dl.facts", pairs(entries));
 
 /**
  * A column is `[heading, style, width, cell]`. On a narrow screen a row becomes a card: there a
- * `whole` cell takes a line, and a `number` or `labelled` one says its heading.
+ * `whole` cell takes a line, and a `number` says its heading.
  */
 export function table(columns, rows) {
   const used = columns.filter(Boolean);
@@ -65,8 +65,8 @@ export function table(columns, rows) {
     return cell;
   });
   const cell = (row, [heading, style, , content]) => {
-    const labelled = /number|labelled/.test(style);
-    return h(`td.${style}`, { "data-label": labelled && heading.toLowerCase() }, content(row));
+    const label = style === "number" && heading.toLowerCase();
+    return h(`td.${style}`, { "data-label": label }, content(row));
   };
   const body = rows.map((row) => h("tr", used.map((column) => cell(row, column))));
   return h("table", h("thead", h("tr", headings)), h("tbody", body));

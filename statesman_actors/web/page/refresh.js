@@ -57,7 +57,7 @@ export function region(signal, load, draw) {
     } catch (error) {
       if (signal.aborted) return;
       if (shown !== null) report(element, error.message);
-      else fill(element, h("div.panel.alarm.empty.bad.toned", { role: "alert" }, error.message));
+      else fill(element, h("div.panel.alarm.empty", { role: "alert" }, error.message));
     }
   });
   return element;

@@ -18,11 +18,11 @@ function draw(after, { stuck, next_after }) {
   if (!stuck.length && !after) return panel(null, empty("No message or effect is stuck."));
   const work = (item) => h("span", { title: item.id }, name(item.name), quiet(` ${item.kind}`));
   const columns = [
-    ["Work", "whole", "16%", work],
-    ["Partition", "whole", "20%", target],
+    ["Work", "whole", "14%", work],
+    ["Partition", "whole", "19%", target],
     ["Status", "", 96, (item) => (item.parked ? status("parked", "bad") : status("failing", "warn"))],
     ["Attempts", "number", 80, (item) => number(item.attempts)],
-    ["Since", "labelled", 104, (item) => age(item.since)],
+    ["Since", "", 104, (item) => age(item.since)],
     ["Last error", "whole", "auto", (item) => fault(item.error)],
     operates() && ["", "buttons", 164, buttons],
   ];

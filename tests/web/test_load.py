@@ -1,0 +1,161 @@
+"""Long reads and streams hold up nobody, are shared, and end with their clients."""
+
+import json
+import threading
+
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+import statesman_actors as sa
+from statesman_actors._admin import scans
+from statesman_actors.testing import FaultyProvider
+from statesman_actors.web import Access, app, inspector, long_reads, tail
+from tests.benchmarks.bank import account, fill
+from tests.storages import MemoryStorage
+from tests.web.servers import events, looking_at, read
+from tests.web.shop import AWKWARD
+
+
+class Client:
+    """One request to an ASGI application. It reads only when asked, and can leave."""
+
+    def __init__(self, nursery, application, route, query=""):
+        self._send, self.messages = trio.open_memory_channel(0)
+        self.gone, self.ended = trio.Event(), trio.Event()
+        scope = {"type": "http", "method": "GET", "path": f"/api/{route}", "headers": []}
+        nursery.start_soon(self._run, application, scope | {"query_string": query.encode()})
+
+    async def _run(self, application, scope):
+        await application(scope, self._receive, self._send.send)
+        self.ended.set()
+
+    async def _receive(self):
+        await self.gone.wait()
+        return {"type": "http.disconnect"}
+
+    async def body(self):
+        while "body" not in (message := await self.messages.receive()):
+            pass
+        return message["body"]
+
+
+def mounted(root):
+    return inspector(root, authorize=lambda request: Access.VALUES)
+
+
+def count_steps(monkeypatch, on_step=lambda: None):
+    steps, step = [], scans.Census.step
+
+    def counted(self, tx, rows):
+        steps.append(tx)
+        on_step()
+        return step(self, tx, rows)
+
+    monkeypatch.setattr(scans.Census, "step", counted)
+    return steps
+
+
+async def test_a_count_is_shared_yields_and_stops_with_its_last_client(monkeypatch):
+    storage = MemoryStorage()
+    await fill(storage, 20 * scans.OWN_ROWS, 20 * scans.OWN_ROWS)
+    steps = count_steps(monkeypatch)
+    monkeypatch.setattr(long_reads, "_COSTLY", 1e9)
+
+    async def after_steps(count):
+        while len(steps) < count:
+            await trio.lowlevel.checkpoint()
+
+    async with (
+        sa.open_root("bank", [account], storage.provider()) as root,
+        trio.open_nursery() as n,
+    ):
+        application = mounted(root)
+        first = Client(n, application, "states")
+        await after_steps(3)
+        others = [Client(n, application, "states") for _ in range(3)]
+        await after_steps(12)
+        first.gone.set()
+        for other in others:
+            assert json.loads(await other.body())["states"][0]["partitions"] == 20 * scans.OWN_ROWS
+        assert len(steps) == 40
+        leaving = Client(n, application, "states")
+        await after_steps(43)
+        leaving.gone.set()
+        await leaving.ended.wait()
+        await wait_all_tasks_blocked()
+        assert len(steps) < 50
+
+
+async def test_a_long_count_has_a_connection_of_its_own(shared, monkeypatch):
+    await fill(shared, 50, 50)
+    monkeypatch.setattr(long_reads, "NEAR_STEPS", 0)
+    reached, resume = threading.Event(), threading.Event()
+    count_steps(monkeypatch, lambda: (reached.set(), resume.wait(30)))
+    async with sa.open_root("bank", [account], shared.provider()) as root, trio.open_nursery() as n:
+        slow = Client(n, application := mounted(root), "states")
+        await trio.to_thread.run_sync(reached.wait)
+        try:
+            with trio.fail_after(20):
+                await root.handle(account, "new").invalidate()
+                assert len(await root.scan(account, limit=3)) == 3
+                assert b"account" in await Client(n, application, "states", "counts=0").body()
+        finally:
+            resume.set()
+        assert json.loads(await slow.body())["states"][0]["records"] == 50
+
+
+async def test_a_costly_count_is_kept_until_an_action(shop, monkeypatch):
+    monkeypatch.setattr(long_reads, "_COSTLY", 0)
+    monkeypatch.setattr(long_reads, "_KEPT", 1e9)
+    async with shop.open(sa.MemoryProvider(), failing=False) as root, looking_at(root) as client:
+        first = await read(client, "states")
+        assert (await read(client, "states"))["counted_at"] == first["counted_at"]
+        await client.post("api/invalidate", json={"state": "motto"})
+        assert (await read(client, "states"))["states"][0]["counts"]["invalidated"] == 1
+
+
+async def test_a_client_that_does_not_read_costs_one_page_and_then_skips(autojump_clock):
+    state, faulty = sa.State("n", int, partitioned=True), FaultyProvider(sa.MemoryProvider())
+    async with sa.open_root("r", [state], faulty) as root, trio.open_nursery() as nursery:
+        client = Client(nursery, mounted(root), "tail")
+        await client.body()
+        await wait_all_tasks_blocked()
+        for number in range(tail.BEHIND + 1):
+            await root.handle(state, "a").set(number)
+        await trio.sleep(10)
+        assert b"commit" not in await client.body()  # it was read before the writes
+        page = await client.body()
+        assert page.count(b"event: commit") == tail.PAGE
+        assert f'{{"positions":{tail.BEHIND + 1 - tail.PAGE}}}'.encode() in page
+        await trio.sleep(1)
+        client.gone.set()
+        await client.ended.wait()
+
+
+async def test_a_stream_has_each_commit_of_its_root_and_resumes(shop, provider, monkeypatch):
+    monkeypatch.setattr(tail, "PAGE", 2)
+    monkeypatch.setattr(tail, "POLL", 0.01)
+
+    async def commits(count, **options):
+        found = []
+        async with client.stream("GET", "api/tail", **options) as answer:
+            async for name, data in events(answer):
+                found += [json.loads(data)] if name == "commit" else []
+                if len(found) == count:
+                    break
+        return [(each["position"], each["partition"]) for each in found]
+
+    async with (
+        shop.open(provider, stocked=False) as root,
+        sa.open_root("other", [shop.motto], provider) as other,
+        looking_at(root) as client,
+    ):
+        await other.handle(shop.motto).set("theirs")
+        await root.handle(shop.motto).set("ours")
+        for name in "a", "b", f"\n\nevent: commit\ndata: {AWKWARD}":
+            await root.handle(shop.price, name).set(1)
+        assert await commits(4, params={"after": 0}) == [(2, None), (3, "a"), (4, "b"), (5, name)]
+        assert await commits(1, params={"state": "shop/price", "recent": 9}) == [(3, "a")]
+        assert await commits(1, params={"after": 0}, headers={"Last-Event-ID": "3"}) == [(4, "b")]
+        monkeypatch.setattr(app, "STREAM_SECONDS", 0.05)
+        assert await commits(1) == []
