@@ -6,7 +6,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.web import Access, app, inspector
-from tests.web.servers import at, client_for, events, looking_at, read, serving
+from tests.web.servers import at, client_for, events, looking_at, read
 from tests.web.shop import HUGE, PRIVATE, SECRET
 
 READS = [
@@ -173,8 +173,8 @@ async def test_a_state_is_hidden_whoever_calls_it_sensitive(shared):
 
 
 async def test_only_the_pages_own_files_are_served(shop):
-    async with shop.open(sa.MemoryProvider(), stocked=False) as root, serving(root) as url:
-        async with client_for(url) as client:
-            for path in "page/%2e%2e/app.py", "page/", "api", "page/main.js/":
-                assert (await client.get(path)).status_code == 404
-            assert "<title>" in (await client.get(url[:-1], follow_redirects=True)).text
+    async with shop.open(sa.MemoryProvider(), stocked=False) as root, looking_at(root) as client:
+        for path in "page/%2e%2e/app.py", "page/", "api", "page/main.js/":
+            assert (await client.get(path)).status_code == 404
+        without_slash = str(client.base_url)[:-1]
+        assert "<title>" in (await client.get(without_slash, follow_redirects=True)).text

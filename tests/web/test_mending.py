@@ -58,16 +58,19 @@ async def test_the_root_takes_up_retried_work_and_a_skipped_change(shop, alone):
         assert await read(client, "consumers") == {"consumers": []}
 
 
-async def test_a_retry_ends_a_failing_effects_pause(shop):
-    effects = {Charge: sa.Effect(shop.charge, backoff=3600, max_backoff=3600)}
-    state = sa.State("s", int, initial=0, effects=effects)
-    async with sa.open_root("r", [state], sa.MemoryProvider()) as root, looking_at(root) as client:
+async def test_a_retry_ends_a_failing_effects_pause(shop, autojump_clock):
+    state = sa.State("s", int, initial=0, effects={Charge: shop.charge})
+    async with sa.open_root("r", [state], sa.MemoryProvider()) as root:
         await root.handle(state).update(lambda n: sa.Step(n, effects=[Charge("x")]))
-        while not (stuck := await root.stuck()):
-            await trio.sleep(0.01)
+        await trio.sleep(3600)
+        (before,) = await root.stuck()
+        while await root.stuck() == [before]:
+            await trio.sleep(1)
         shop.broken = False
-        await do(client, "retry", id=stuck[0].id)
-        await until(lambda: shop.charged)
+        transport = httpx.ASGITransport(inspector(root, authorize=lambda _: Access.OPERATE))
+        async with client_for("http://localhost/", transport=transport) as client:
+            await do(client, "retry", id=before.id)
+        await until(lambda: shop.charged, seconds=2)
 
 
 async def test_a_follower_shows_the_writers_data_and_refuses_actions(shop, shared):
