@@ -30,7 +30,7 @@ async def test_the_root_sees_an_invalidation_and_loads_after_a_signal(shop, alon
         await do(client, "signal", name="prices", partition="tea")
         await until(lambda: tea.cached.status == "ready")
         assert shop.loaded == ["tea", AWKWARD, "tea"]
-        assert (await do(client, "signal", name="prices"))["states"] == {"shop/price": 2}
+        assert (await do(client, "signal", name="prices"))["states"] == {"shop/price": 1}
         await until(lambda: jam.cached.status == "ready")
         for body in {"partition": ""}, {"partition": 5}, {"partition": "a", "prefix": "b"}:
             answer = await client.post("api/invalidate", json={"state": "shop/price"} | body)

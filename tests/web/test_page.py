@@ -51,7 +51,7 @@ def browser():
     """Playwright keeps an asyncio loop running in this thread, so it ends with the module."""
     if (chromium := shutil.which("chromium")) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    expect.set_options(timeout=int(os.environ.get("T", 30_000)))
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
         yield browser
