@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
 import msgspec
 
 from .._ledger import entries, past
 from .._ledger.session import system_time
+from .._ledger.stuck import Stuck
 from .._model.flags import FIRST
 from .._model.policies import SINGLE
 from .._model.records import OPERATIONS, Address, Record, absent
 from .._model.snapshots import HIDDEN
 from .._model.status import fresh_until, status_at
-from .._model.times import FOREVER, to_datetime
+from .._model.times import FOREVER, from_datetime, to_datetime
 from ..providers.inspection import Glance
 from ..providers.protocol import Reader, head_of
 from .stored import StoredState, states
@@ -71,6 +73,13 @@ def row(state: StoredState, glance: Glance) -> Shown:
         "bytes": None if state.sensitive else glance.size,
         "preview": None if state.sensitive else glance.start,
     }
+
+
+def stuck_item(item: Stuck, *, hidden: bool = False) -> Shown:
+    """The item knows if storage marks its state as sensitive. With `hidden`, someone else does."""
+    error = {"type": item.error.type, "message": HIDDEN if hidden else item.error._shown}
+    texts = {"error": error, "since": moment(from_datetime(item.since))}
+    return attrs.asdict(item, recurse=False) | texts
 
 
 def timers(tx: Reader, state: StoredState, head: Record) -> list[Shown]:

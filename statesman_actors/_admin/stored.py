@@ -83,11 +83,13 @@ def usable_manifests(tx: Reader) -> dict[str, Any]:
     return catalog.manifests(tx)
 
 
-def states(tx: Reader) -> list[StoredState]:
-    """Every state that is declared or has records, by root and path."""
+def states(tx: Reader, only: str | None = None) -> list[StoredState]:
+    """Every state that is declared or has records, by root and path, or those of `only` one root."""
     marked = {cell.key for cell in walk_cells(tx, keys.key(keys.SENSITIVE, ""))}
     inspector, found = Inspector.of(tx), []
     for root, manifest in catalog.manifests(tx).items():
+        if only not in (None, root):
+            continue
         declared = {state["path"]: state for state in manifest["states"]}
         for path in sorted({*declared, *(inspector.paths(root) if inspector else ())}):
             sensitive = keys.key(keys.SENSITIVE, root, path) in marked

@@ -68,11 +68,13 @@ def counted(state: StoredState, census: Census) -> Shown:
     }
 
 
-def consumers(tx: Reader, root: str, sensitive: Collection[str], now: int) -> list[Shown]:
+def consumers(
+    tx: Reader, root: str, sensitive: Collection[str], now: int, quiet: cursors.Quiet | None = None
+) -> list[Shown]:
     """`sensitive` are the paths of the root's sensitive states."""
     stored_cursors, quoting = cursors.of_root(tx, root), quoting_consumers(tx, root, sensitive)
     found = []
-    for name, lag in cursors.lags(tx, root).items():
+    for name, lag in cursors.lags(tx, root, quiet).items():
         shown = attrs.asdict(lag.report(name, now)) | {"paths": stored_cursors[name].paths}
         if lag.failure is not None:
             shown["failing_since"] = moment(lag.failure.since)

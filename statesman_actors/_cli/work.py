@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import attrs
 import click
 
 from .._admin import actions
-from .._admin.shown import moment
+from .._admin.shown import stuck_item
 from .._ledger import cursors
 from .._ledger import stuck as stuck_work
-from .._ledger.stuck import Stuck
 from .._model.records import describe
-from .._model.times import from_datetime
 from ..providers.protocol import Reader
 from . import consent, output, records
 from .store import Store, choose, command, find_root, json_option, limit_option, root_option
@@ -33,11 +30,11 @@ async def stuck(
         )
     page, following = found[:limit], found[limit - 1].id if len(found) > limit else None
     if as_json:
-        output.json({"stuck": list(map(_as_data, page)), "next_after": following})
+        output.json({"stuck": list(map(stuck_item, page)), "next_after": following})
         return
     columns = "id", "kind", "name", "path", "partition", "attempts", "state", "since", "error"
     rows = [
-        _as_data(each)
+        stuck_item(each)
         | {"state": "parked" if each.parked else "failing", "error": records.cut(str(each.error))}
         for each in page
     ]
@@ -47,12 +44,6 @@ async def stuck(
         output.lines("Nothing is stuck.")
     if following is not None:
         output.note(f"There are more. Go on with --after {following}.")
-
-
-def _as_data(each: Stuck) -> dict[str, object]:
-    error = {"type": each.error.type, "message": each.error._shown}
-    texts = {"error": error, "since": moment(from_datetime(each.since))}
-    return attrs.asdict(each, recurse=False) | texts
 
 
 @command("retry")

@@ -133,15 +133,26 @@ class Lag(NamedTuple):
         return ConsumerLag(name, self.position, self.lag, seconds, *failure)
 
 
-def lags(tx: Reader, root: str) -> dict[str, Lag]:
-    end = tx.tip().position
-    return {name: _lag(tx, root, cursor, end) for name, cursor in of_root(tx, root).items()}
+Wanted = tuple[int, tuple[str, ...]]
+"""A position, and the states whose next commit after it a consumer waits for."""
+
+Quiet = Mapping[Wanted, int]
+"""Up to where the log is known to hold no such commit, which spares reading that again."""
 
 
-def _lag(tx: Reader, root: str, cursor: Cursor, end: int) -> Lag:
+def wanted_by(cursor: Cursor) -> list[Wanted]:
+    afters = {cursor.positions[path] for path in cursor.paths}
+    return [(at, tuple(p for p in cursor.paths if cursor.positions[p] == at)) for at in afters]
+
+
+def lags(tx: Reader, root: str, quiet: Quiet | None = None) -> dict[str, Lag]:
+    end, found = tx.tip().position, of_root(tx, root)
+    return {name: _lag(tx, root, cursor, end, quiet or {}) for name, cursor in found.items()}
+
+
+def _lag(tx: Reader, root: str, cursor: Cursor, end: int, quiet: Quiet) -> Lag:
     lag = Lag(cursor.position, 0, None, cursor.failure)
-    for after in {cursor.positions[path] for path in cursor.paths}:
-        paths = [path for path in cursor.paths if cursor.positions[path] == after]
-        for first in tx.log(after, end - lag.lag, 1, root, paths):
+    for after, paths in wanted_by(cursor):
+        for first in tx.log(quiet.get((after, paths), after), end - lag.lag, 1, root, paths):
             lag = lag._replace(lag=end - first.position + 1, since=first.written_at)
     return lag

@@ -52,14 +52,14 @@ class HealthChecker:
         self._tail, self._mail, self._indexes, self._pauses = tail, mail, indexes, pauses
         self._evaluator = evaluator
 
-    async def check(self, *, may_write: bool = True) -> Health:
+    async def check(self, *, may_write: bool = True, quiet: cursors.Quiet | None = None) -> Health:
         storage, root = self._storage, self._lifetime.name
         lags: dict[str, cursors.Lag] = {}
         work: list[Problem] = []
         trouble: str | None = f"{storage.provider!r} gave no answer within {_TIMEOUT} s"
         with trio.move_on_after(_TIMEOUT):
             try:
-                lags = await storage.read_at_tip(lambda tx, _: cursors.lags(tx, root))
+                lags = await storage.read_at_tip(lambda tx, _: cursors.lags(tx, root, quiet))
                 work = await self._mail.problems()
                 await self._forget_mended()
                 await self._forget_repaired()

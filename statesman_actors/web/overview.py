@@ -8,7 +8,7 @@ import attrs
 
 from .._admin import actions, stored, summary
 from .._admin.scans import Census, Growth
-from .._admin.shown import Shown, moment
+from .._admin.shown import Shown, moment, stuck_item
 from .._ledger import stuck as stuck_work
 from .._model.events import Problem
 from .._model.snapshots import HIDDEN
@@ -67,16 +67,13 @@ async def rate(ask: Ask) -> Shown:
 async def health(ask: Ask) -> Shown:
     source, access = ask.source, ask.access
     report, statistics = await source.health(), source.statistics()
-    problems = [attrs.asdict(problem) for problem in report.problems]
-    if problems and access >= Access.VALUES:
-        hidden = (
-            await source.read(lambda tx: _secret_subjects(source, tx))
-            if report.storage_ok
-            else None
-        )
-        for problem, shown in zip(report.problems, problems, strict=True):
-            if _may_be_secret(problem, hidden):
-                shown["error"] = HIDDEN
+    hidden = None
+    if report.problems and report.storage_ok:
+        hidden = await source.read(lambda tx: _secret_subjects(source, tx))
+    problems = (
+        attrs.asdict(problem) | ({"error": HIDDEN} if _may_be_secret(problem, hidden) else {})
+        for problem in report.problems
+    )
     return {
         "ok": report.ok,
         "storage_ok": report.storage_ok,
@@ -114,18 +111,13 @@ async def stuck(ask: Ask) -> Shown:
     page, sensitive = await source.read(
         lambda tx: (stuck_work.page(tx, source.root, after, limit + 1), _sensitive(source, tx))
     )
-
-    def show(item: stuck_work.Stuck) -> Shown:
-        hidden = item.path in sensitive or item.error._sensitive
-        error = {"type": item.error.type, "message": HIDDEN if hidden else item.error.message}
-        return allowed(ask.access, attrs.asdict(item, recurse=False) | {"error": error}, STUCK)
-
+    items = (stuck_item(item, hidden=item.path in sensitive) for item in page[:limit])
     following = page[limit - 1].id if len(page) > limit else None
-    return {"stuck": list(map(show, page[:limit])), "next_after": following}
+    return {"stuck": [allowed(ask.access, item, STUCK) for item in items], "next_after": following}
 
 
 async def consumers(ask: Ask) -> Shown:
-    source = ask.source
+    source, quiet = ask.source, await ask.source.quiet()
 
     def show(tx: Reader, consumer: Shown) -> Shown:
         if consumer["error"] is None:
@@ -142,7 +134,9 @@ async def consumers(ask: Ask) -> Shown:
         return {"position": change.position, "path": change.path, "partition": change.partition}
 
     def read(tx: Reader) -> list[Shown]:
-        found = summary.consumers(tx, source.root, _sensitive(source, tx), source.ledger.now())
+        found = summary.consumers(
+            tx, source.root, _sensitive(source, tx), source.ledger.now(), quiet
+        )
         return [allowed(ask.access, show(tx, consumer), CONSUMER) for consumer in found]
 
     return {"consumers": await source.read(read)}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 import attrs
+import trio
 
 from .._admin import stored
+from .._admin.scans import Backlog
 from .._admin.stored import StoredState
 from .._ledger import cursors, stuck
 from .._ledger.ledger import Ledger
@@ -21,6 +24,8 @@ from .long_reads import LongReads
 
 T = TypeVar("T")
 
+_PATIENCE = 5  # seconds
+
 
 class NotFound(ValueError):
     pass
@@ -32,6 +37,7 @@ class Source:
     def __init__(self, ledger: Ledger, root: str) -> None:
         self.ledger, self.root = ledger, root
         self.long_reads = LongReads(ledger)
+        self._quiet: dict[cursors.Wanted, int] = {}
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         return current_host().run(function, *args)
@@ -49,7 +55,7 @@ class Source:
     def states(self, tx: Reader) -> dict[str, StoredState]:
         """By path. A follower cannot store that a state is sensitive, so its word counts too."""
         own = self.ledger.sensitive.get(self.root, frozenset())
-        found = (state for state in stored.states(tx) if state.root == self.root)
+        found = stored.states(tx, self.root)
         return {s.path: attrs.evolve(s, sensitive=s.sensitive or s.path in own) for s in found}
 
     def state(self, tx: Reader, path: str) -> StoredState:
@@ -57,12 +63,26 @@ class Source:
             raise NotFound(f"Root {self.root!r} has no state {path!r}.")
         return state
 
+    async def quiet(self) -> cursors.Quiet:
+        """With this, the lags of consumers take only short reads."""
+        await self.long_reads.run("backlog", lambda tx: Backlog(tx, self.root, self._quiet))
+        return self._quiet
+
     async def health(self) -> Health:
+        with trio.move_on_after(_PATIENCE), contextlib.suppress(StatesmanError):
+            await self.quiet()  # if storage fails, the check says so
+        return await self._check()
+
+    async def _check(self) -> Health:
         """What storage shows. Only a running root knows of failing loads, timers and indexes."""
+        root = self.root
         try:
-            lags, work = await self.read(
-                lambda tx: (cursors.lags(tx, self.root), stuck.problems(tx, self.root))
-            )
+            with trio.fail_after(_PATIENCE):
+                lags, work = await self.read(
+                    lambda tx: (cursors.lags(tx, root, self._quiet), stuck.problems(tx, root))
+                )
+        except trio.TooSlowError:
+            return Health(f"Storage gave no answer within {_PATIENCE} s", True, (), ())
         except StatesmanError as error:
             return Health(str(error), True, (), ())
         consumers = tuple(lag.report(name, self.ledger.now()) for name, lag in lags.items())
@@ -105,8 +125,8 @@ class RootSource(Source):
             storage.in_doubt.announce(None)  # some of its commits may stand
             raise
 
-    async def health(self) -> Health:
-        return await self._parts.health.check(may_write=False)
+    async def _check(self) -> Health:
+        return await self._parts.health.check(may_write=False, quiet=self._quiet)
 
     def statistics(self) -> Statistics:
         return self._parts.statistics()

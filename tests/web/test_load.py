@@ -3,6 +3,7 @@
 import json
 import threading
 
+import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
@@ -102,6 +103,32 @@ async def test_a_long_count_has_a_connection_of_its_own(shared, monkeypatch):
         finally:
             resume.set()
         assert json.loads(await slow.body())["states"][0]["records"] == 50
+
+
+@pytest.mark.parametrize("route", ["health", "consumers"])
+async def test_a_stopped_consumers_lag_is_found_in_short_reads(shop, provider, monkeypatch, route):
+    monkeypatch.setattr(scans, "OWN_ROWS", 1)
+    for name in "NEAR_ROWS", "SQL_ROWS":
+        monkeypatch.setattr(long_reads, name, 8)
+    async with shop.open(provider, stocked=False) as root, looking_at(root) as client:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(root.consume, "stopped", lambda change: None, shop.motto)
+            nursery.cancel_scope.cancel()
+        await root.get_many(shop.price, [f"p{n}" for n in range(150)])
+        await root.handle(shop.motto).set("at last")
+        await root.handle(shop.price, "tea").get()
+        spans, reader = [], await provider.read(type)
+
+        def log(tx, after, upto, *rest, real=reader.log):
+            spans.append(upto - after)
+            return real(tx, after, upto, *rest)
+
+        monkeypatch.setattr(reader, "log", log)
+        await read(client, route)
+        assert max(spans) <= 8
+        spans.clear()
+        assert (await read(client, "consumers"))["consumers"][0]["lag"] == 2
+        assert len(spans) <= 2
 
 
 async def test_a_costly_count_is_kept_until_an_action(shop, monkeypatch):
