@@ -84,7 +84,7 @@ def usable_manifests(tx: Reader) -> dict[str, Any]:
 
 
 def states(tx: Reader, only: str | None = None) -> list[StoredState]:
-    """Every state that is declared or has records, by root and path, or those of `only` one root."""
+    """Every state that is declared or has records, by root and path. `only` names one root."""
     marked = {cell.key for cell in walk_cells(tx, keys.key(keys.SENSITIVE, ""))}
     inspector, found = Inspector.of(tx), []
     for root, manifest in catalog.manifests(tx).items():

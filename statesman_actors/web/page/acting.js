@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { end } from "./parts.js";
 import { refreshNow } from "./refresh.js";
 
+const NOTICED = 1500; // milliseconds, by which running processes have usually acted on a change
 let toastTimer;
 
 function toast(text, tone, seconds) {
@@ -56,6 +57,7 @@ export function action(label, { route, body, ask, done, danger = false, key = ""
     }
     busy = false;
     refreshNow();
+    setTimeout(refreshNow, NOTICED);
   };
   const attributes = { type: "button", "data-key": `${route} ${key}`, onclick };
   return h(`button.${danger ? "danger" : ""}`, attributes, label);

@@ -36,7 +36,9 @@ export class RateChart {
 
   /** Start with earlier samples, followed by what has been noted so far. */
   begin(samples) {
-    const all = [...samples, ...this.#waiting].sort((a, b) => Date.parse(a.now) - Date.parse(b.now));
+    const all = [...samples, ...this.#waiting].sort(
+      (a, b) => Date.parse(a.now) - Date.parse(b.now),
+    );
     this.#waiting = null;
     for (const { position, now } of all) this.#add(position, Date.parse(now) / 1000);
     this.#draw();
@@ -62,8 +64,17 @@ export class RateChart {
       return svg("rect", { x, y: 100 - height, width: 0.8, height }, label);
     };
     const frame = { viewBox: `0 0 ${SECONDS} 100`, preserveAspectRatio: "none", role: "img" };
-    const picture = svg("svg", { ...frame, "aria-label": "Commits a second" }, ...this.rates.map(bar));
+    const picture = svg(
+      "svg",
+      { ...frame, "aria-label": "Commits a second" },
+      ...this.rates.map(bar),
+    );
     const axis = h("div.scale", h("span", "2 min ago"), h("span", "1 min ago"), h("span", "now"));
-    fill(this.element, h("div.scale", `${number(top)} a second, in the whole namespace`), picture, axis);
+    fill(
+      this.element,
+      h("div.scale", `${number(top)} a second, in the whole namespace`),
+      picture,
+      axis,
+    );
   }
 }

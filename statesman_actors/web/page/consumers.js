@@ -19,7 +19,12 @@ function standing({ error, lag }) {
 const change = (on) => [`position ${number(on.position)}, `, place(on.path, on.partition)];
 
 function lastError({ error, failing_on: on, failing_since: since }) {
-  return error && [fault(error), h("div", quiet("First failed ", age(since), on && [" on ", change(on)]))];
+  return (
+    error && [
+      fault(error),
+      h("div", quiet("First failed ", age(since), on && [" on ", change(on)])),
+    ]
+  );
 }
 
 function draw({ consumers }) {
@@ -40,11 +45,15 @@ function draw({ consumers }) {
 function buttons({ name: consumer, failing_on: on }) {
   const skip = on && {
     route: "skip",
-    ask: ["Skip this change?", h("p", name(consumer), " will never handle the change at ", change(on), ".")],
+    ask: [
+      "Skip this change?",
+      h("p", name(consumer), " will never handle the change at ", change(on), "."),
+    ],
     body: () => ({ consumer, position: on.position }),
     done: () => `Skipped the change at position ${number(on.position)}.`,
   };
-  const loss = " stops wherever it runs, and loses its place. History that it has not handled may be pruned.";
+  const loss =
+    " stops wherever it runs, and loses its place. History that it has not handled may be pruned.";
   const forget = {
     route: "forget",
     ask: ["Forget this consumer?", h("p", name(consumer), loss)],
@@ -52,5 +61,9 @@ function buttons({ name: consumer, failing_on: on }) {
     done: () => "The consumer was forgotten.",
   };
   const common = { key: consumer, danger: true };
-  return h("div.bar", skip && action("Skip…", { ...common, ...skip }), action("Forget…", { ...common, ...forget }));
+  return h(
+    "div.bar",
+    skip && action("Skip…", { ...common, ...skip }),
+    action("Forget…", { ...common, ...forget }),
+  );
 }

@@ -18,7 +18,11 @@ export function bytes(n) {
 }
 
 export function duration(seconds) {
-  const units = [[86400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [size, unit] = units.find(([size]) => seconds >= 2 * size || seconds === size) ?? [1, "s"];
   return `${seconds > 0 && seconds < 1 ? seconds.toFixed(2) : number(Math.round(seconds / size))} ${unit}`;
 }
@@ -41,7 +45,10 @@ export function updateAges() {
 }
 
 const escaped = (character) =>
-  character.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
+  character
+    .split("")
+    .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+    .join("");
 
 /** Characters that would be invisible, or would reorder their neighbours, are spelled out. */
 export const visible = (text) => text.replace(/(?!\u200d)[\p{Cc}\p{Cf}\u2028\u2029]/gu, escaped);

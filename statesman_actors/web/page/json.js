@@ -32,7 +32,7 @@ function valueEnd(text, at) {
 export function parseKeepingValues(text) {
   const pieces = [];
   let copied = 0;
-  for (let at = 0; at < text.length; ) {
+  for (let at = 0; at < text.length;) {
     const end = tokenEnd(text, at);
     if (text[end] === ":" && STORED.has(text.slice(at, end))) {
       at = valueEnd(text, end + 1);
@@ -52,7 +52,7 @@ export function membersOf(json) {
     return members;
   }
   const text = json.replace(/("(?:[^"\\]|\\.)*")|\s+/g, "$1");
-  for (let at = 1; text[0] === "{" && text[at] === '"'; ) {
+  for (let at = 1; text[0] === "{" && text[at] === '"';) {
     const colon = tokenEnd(text, at);
     const end = valueEnd(text, colon + 1);
     members.set(JSON.parse(text.slice(at, colon)), text.slice(colon + 1, end));
@@ -91,12 +91,21 @@ export function jsonBlock(text) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
   const note = h("span.quiet", `This is the start of ${bytes(file().size)}.`);
-  return h("div.stack", block, h("div.bar", note, h("button", { onclick: save }, "Save all of it")));
+  return h(
+    "div.stack",
+    block,
+    h("div.bar", note, h("button", { onclick: save }, "Save all of it")),
+  );
 }
 
 /** The same, built only if it is opened. */
 export function foldedJson(key, title, text) {
   const body = h("div.body");
   const ontoggle = () => body.firstChild || fill(body, jsonBlock(text));
-  return h("details", { "data-key": key, ontoggle }, h("summary", { "data-key": key }, title), body);
+  return h(
+    "details",
+    { "data-key": key, ontoggle },
+    h("summary", { "data-key": key }, title),
+    body,
+  );
 }

@@ -42,7 +42,8 @@ export function listenToKeys() {
       if (event.key === "Escape") find("main").focus();
       return;
     }
-    const view = /^[1-9]$/.test(event.key) && document.querySelectorAll("header nav a")[event.key - 1];
+    const view =
+      /^[1-9]$/.test(event.key) && document.querySelectorAll("header nav a")[event.key - 1];
     if (view) view.click();
     else if (Object.hasOwn(KEYS, event.key)) KEYS[event.key][1]();
     else return;

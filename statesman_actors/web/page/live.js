@@ -4,7 +4,20 @@ import { address, get, seesValues } from "./api.js";
 import { RateChart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { number } from "./format.js";
-import { empty, end, figures, link, name, panel, place, preview, quiet, status, table, title } from "./parts.js";
+import {
+  empty,
+  end,
+  figures,
+  link,
+  name,
+  panel,
+  place,
+  preview,
+  quiet,
+  status,
+  table,
+  title,
+} from "./parts.js";
 import { report } from "./refresh.js";
 
 const ROWS = 100;
@@ -30,7 +43,10 @@ export function liveView({ state }, signal) {
     fill(list, rows.length ? table(columns(), rows) : empty("Waiting for commits."));
     changed = false;
   };
-  get("rate", {}, signal).then(({ samples }) => chart.begin(samples), () => chart.begin([]));
+  get("rate", {}, signal).then(
+    ({ samples }) => chart.begin(samples),
+    () => chart.begin([]),
+  );
   follow(state, signal, { commit, tick, skipped: ({ positions }) => (skipped += positions) });
   const all = state && h("a.button", { href: link("live") }, "All states");
   const heading = ["Live commits", state && [quiet(" of "), name(state)]];
@@ -38,7 +54,8 @@ export function liveView({ state }, signal) {
 }
 
 function summaryOf(rates, position, skipped) {
-  const rate = (n) => (rates.length ? `${number(n < 10 ? Number(n.toFixed(1)) : Math.round(n))}/s` : "…");
+  const rate = (n) =>
+    rates.length ? `${number(n < 10 ? Number(n.toFixed(1)) : Math.round(n))}/s` : "…";
   return figures(
     ["Now", rate(rates.at(-1))],
     ["Average", rate(rates.reduce((sum, each) => sum + each, 0) / rates.length)],
@@ -50,7 +67,12 @@ function summaryOf(rates, position, skipped) {
 
 const columns = () => [
   ["Position", "number", 104, (row) => number(row.position)],
-  ["Time, UTC", "", 116, (row) => h("time.quiet", { title: row.committed_at }, row.committed_at.slice(11, 23))],
+  [
+    "Time, UTC",
+    "",
+    116,
+    (row) => h("time.quiet", { title: row.committed_at }, row.committed_at.slice(11, 23)),
+  ],
   ["Partition", "line.whole", "28%", (row) => place(row.path, row.partition)],
   ["Operation", "", 120, (row) => status(row.operation, row.status)],
   ["Revision", "number", 84, (row) => number(row.revision)],

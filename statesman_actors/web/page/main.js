@@ -44,7 +44,9 @@ function show() {
   for (const each of document.querySelectorAll("header nav a")) {
     each.ariaCurrent = each.dataset.view === tab ? "page" : null;
   }
-  document.title = [main.querySelector("h1")?.textContent, session.root].filter(Boolean).join(" · ");
+  document.title = [main.querySelector("h1")?.textContent, session.root]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 async function updateSession() {
@@ -62,7 +64,10 @@ async function updateHeader() {
   await updateSession();
   const health = await get("health");
   const count = troublesOf(health).length;
-  fill(byId("verdict"), count ? status(plural(count, "problem"), "bad") : status("healthy", "good"));
+  fill(
+    byId("verdict"),
+    count ? status(plural(count, "problem"), "bad") : status("healthy", "good"),
+  );
   const failing = health.problems.filter((problem) => problem.kind === "consumer");
   fill(byId("consumers-badge"), failing.length || null);
   const any = health.problems.some((problem) => problem.kind === "stuck");

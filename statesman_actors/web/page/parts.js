@@ -36,7 +36,8 @@ export function fault(error) {
 
 /** What a row says of its record: its fault, or how its value starts. */
 export function preview(row) {
-  if (row.error) return fault({ ...row.error, message: cut(row.error.message ?? "", 300).replace(/\s+/g, " ") });
+  if (row.error)
+    return fault({ ...row.error, message: cut(row.error.message ?? "", 300).replace(/\s+/g, " ") });
   if (!row.has_value) return null;
   if (row.bytes === null) return quiet("sensitive");
   return row.preview !== null && seesValues() ? name(row.preview) : quiet(bytes(row.bytes));
@@ -68,12 +69,18 @@ export function table(columns, rows) {
     const label = style === "number" && heading.toLowerCase();
     return h(`td.${style}`, { "data-label": label }, content(row));
   };
-  const body = rows.map((row) => h("tr", used.map((column) => cell(row, column))));
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      used.map((column) => cell(row, column)),
+    ),
+  );
   return h("table", h("thead", h("tr", headings)), h("tbody", body));
 }
 
 /** Links to the first page and the next, each `[text, href]` or nothing. */
 export function pager(note, first, next) {
-  const button = (given, rel) => given && h("a.button", { href: given[1], rel, "data-key": rel }, given[0]);
+  const button = (given, rel) =>
+    given && h("a.button", { href: given[1], rel, "data-key": rel }, given[0]);
   return h("div.bar.foot", quiet(note), end(button(first, "first"), button(next, "next")));
 }

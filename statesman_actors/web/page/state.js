@@ -5,7 +5,22 @@ import { get, seesValues } from "./api.js";
 import { fill, h } from "./dom.js";
 import { age, duration, number, plural } from "./format.js";
 import { foldedJson } from "./json.js";
-import { STATUSES, empty, end, link, name, pager, panel, partitionLink, preview, quiet, status, table, tags, title } from "./parts.js";
+import {
+  STATUSES,
+  empty,
+  end,
+  link,
+  name,
+  pager,
+  panel,
+  partitionLink,
+  preview,
+  quiet,
+  status,
+  table,
+  tags,
+  title,
+} from "./parts.js";
 import { region } from "./refresh.js";
 import { indexForm } from "./where.js";
 
@@ -28,7 +43,11 @@ export function stateView({ state = "", prefix, status: wanted, where, after }, 
     title(heading, traits, end(live, invalidateButton(state, filters.prefix))),
     h("div.bar", prefixForm(filters), byIndex),
     !where && statusChoices(filters, signal),
-    region(signal, (early) => load(filters, after, signal, early), (page) => draw(filters, after, page)),
+    region(
+      signal,
+      (early) => load(filters, after, signal, early),
+      (page) => draw(filters, after, page),
+    ),
     declaration,
   ];
 }
@@ -47,7 +66,12 @@ function traitsOf(declared) {
 
 function prefixForm(filters) {
   const label = "Partitions that start with…";
-  const input = h("input", { placeholder: label, "aria-label": label, size: 32, spellcheck: "false" });
+  const input = h("input", {
+    placeholder: label,
+    "aria-label": label,
+    size: 32,
+    spellcheck: "false",
+  });
   input.value = filters.prefix ?? "";
   const onsubmit = (event) => {
     event.preventDefault();
@@ -61,7 +85,10 @@ function statusChoices(filters, signal) {
   const choice = (found, each) => {
     const count = each ? found?.counts[each] : found?.partitions;
     const current = each === filters.status && "true";
-    const attributes = { href: link("state", { ...filters, status: each }), "aria-current": current };
+    const attributes = {
+      href: link("state", { ...filters, status: each }),
+      "aria-current": current,
+    };
     return h("a", attributes, each ?? "all", count > 0 && h(`b.${each ?? ""}`, number(count)));
   };
   const counts = async (early) => {
@@ -70,7 +97,11 @@ function statusChoices(filters, signal) {
     return (await get("states", {}, signal)).states.find((s) => s.path === filters.state) ?? null;
   };
   return region(signal, counts, (found) =>
-    h("nav.choices", { "aria-label": "Status" }, [undefined, ...STATUSES].map((each) => choice(found, each))),
+    h(
+      "nav.choices",
+      { "aria-label": "Status" },
+      [undefined, ...STATUSES].map((each) => choice(found, each)),
+    ),
   );
 }
 
@@ -103,7 +134,11 @@ function draw(filters, after, { rows, next, searching, unsure }) {
   const first = after && ["First page", link("state", filters)];
   const following = next && ["Next page", link("state", { ...filters, after: next })];
   const list = rows.length ? table(columns, rows) : !searching && empty(nothing);
-  return panel(null, list, (rows.length > 0 || searching || after || unsure > 0) && pager(note, first, following));
+  return panel(
+    null,
+    list,
+    (rows.length > 0 || searching || after || unsure > 0) && pager(note, first, following),
+  );
 }
 
 function invalidateButton(state, prefix) {

@@ -5,14 +5,30 @@ import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { age, bytes, number, plural } from "./format.js";
 import { troublesPanel } from "./health.js";
-import { STATUSES, empty, end, figures, link, panel, partitionLink, quiet, stateLink, table, tags, title } from "./parts.js";
+import {
+  STATUSES,
+  empty,
+  end,
+  figures,
+  link,
+  panel,
+  partitionLink,
+  quiet,
+  stateLink,
+  table,
+  tags,
+  title,
+} from "./parts.js";
 import { region } from "./refresh.js";
 
 const MOST_TROUBLES = 4;
 
 export function statesView(_, signal) {
   const buttons = end();
-  get("manifest", {}, signal).then((manifest) => fill(buttons, signalButton(manifest)), () => {});
+  get("manifest", {}, signal).then(
+    (manifest) => fill(buttons, signalButton(manifest)),
+    () => {},
+  );
   const load = async (early) => {
     early(await get("states", { counts: 0 }, signal));
     return get("states", {}, signal);
@@ -80,7 +96,10 @@ const COLUMNS = [
 function signalButton(manifest) {
   const names = [...new Set(manifest.states.flatMap((state) => state.refresh.on_signals))].sort();
   if (!names.length) return null;
-  const which = h("select", names.map((each) => h("option", { value: each }, each)));
+  const which = h(
+    "select",
+    names.map((each) => h("option", { value: each }, each)),
+  );
   const partition = h("input", { placeholder: "every partition", spellcheck: "false" });
   const content = [
     h("p", "The states that listen for it are invalidated, and loaded again when they are wanted."),

@@ -4,7 +4,19 @@ import { action } from "./acting.js";
 import { get, operates } from "./api.js";
 import { h } from "./dom.js";
 import { age, number, plural } from "./format.js";
-import { empty, fault, link, name, pager, panel, place, quiet, status, table, title } from "./parts.js";
+import {
+  empty,
+  fault,
+  link,
+  name,
+  pager,
+  panel,
+  place,
+  quiet,
+  status,
+  table,
+  title,
+} from "./parts.js";
 import { region } from "./refresh.js";
 
 export function stuckView({ after }, signal) {
@@ -20,7 +32,12 @@ function draw(after, { stuck, next_after }) {
   const columns = [
     ["Work", "whole", "14%", work],
     ["Partition", "whole", "19%", target],
-    ["Status", "", 96, (item) => (item.parked ? status("parked", "bad") : status("failing", "warn"))],
+    [
+      "Status",
+      "",
+      96,
+      (item) => (item.parked ? status("parked", "bad") : status("failing", "warn")),
+    ],
     ["Attempts", "number", 80, (item) => number(item.attempts)],
     ["Since", "", 104, (item) => age(item.since)],
     ["Last error", "whole", "auto", (item) => fault(item.error)],
@@ -33,10 +50,21 @@ function draw(after, { stuck, next_after }) {
 
 function buttons(item) {
   const common = { key: item.id, body: () => ({ id: item.id }) };
-  const loss = h("p", `The ${item.kind} `, name(item.name), " for ", target(item), " is removed for good.");
+  const loss = h(
+    "p",
+    `The ${item.kind} `,
+    name(item.name),
+    " for ",
+    target(item),
+    " is removed for good.",
+  );
   return h(
     "div.bar",
-    action("Retry", { ...common, route: "retry", done: () => `The ${item.kind} will be tried again.` }),
+    action("Retry", {
+      ...common,
+      route: "retry",
+      done: () => `The ${item.kind} will be tried again.`,
+    }),
     action("Discard…", {
       ...common,
       route: "discard",

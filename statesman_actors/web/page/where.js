@@ -12,7 +12,9 @@ const isText = (type) => type.split(" | ").includes("str");
 function one(text, type) {
   const literal = LITERAL.test(text) && !(isText(type) && /^[-\dtf]/.test(text));
   const decimal = type.includes("Decimal") && /^[-\d]/.test(text);
-  return literal && !decimal && (text !== "null" || type.includes("None")) ? text : JSON.stringify(text);
+  return literal && !decimal && (text !== "null" || type.includes("None"))
+    ? text
+    : JSON.stringify(text);
 }
 
 function condition(text, type) {
@@ -27,7 +29,9 @@ function typed(json, type) {
   if (json === undefined) return "";
   if (json[0] === "{") {
     const ends = membersOf(json);
-    return ["low", "high"].map((end) => (ends.get(end) === "null" ? "" : typed(ends.get(end), type))).join("..");
+    return ["low", "high"]
+      .map((end) => (ends.get(end) === "null" ? "" : typed(ends.get(end), type)))
+      .join("..");
   }
   const bare = json[0] === '"' && JSON.parse(json);
   return bare && condition(bare, type) === json ? bare : json;
@@ -44,12 +48,20 @@ export function indexForm(declared, where) {
     const input = (field, i) => {
       const title = `${types[i]}${isText(types[i]) ? "" : ", or a range such as 10..20"}`;
       const value = typed(given.get(field), types[i]);
-      return h("input", { placeholder: field, "aria-label": field, title, value, size: 14, required: !i });
+      return h("input", {
+        placeholder: field,
+        "aria-label": field,
+        title,
+        value,
+        size: 14,
+        required: !i,
+      });
     };
     fill(inputs, fields.map(input));
   };
   const which = h("select", { "aria-label": "Index", onchange: showInputs }, options);
-  const fits = (index) => [...given.keys()].every((field) => index.fields.slice(0, given.size).includes(field));
+  const fits = (index) =>
+    [...given.keys()].every((field) => index.fields.slice(0, given.size).includes(field));
   which.selectedIndex = Math.max(0, indexes.findIndex(fits));
   showInputs();
   const onsubmit = (event) => {
@@ -60,5 +72,12 @@ export function indexForm(declared, where) {
     );
     location.hash = link("state", { state: declared.path, where: `{${parts}}` });
   };
-  return h("form.bar", { onsubmit }, h("span.quiet", "By index"), which, inputs, h("button", "Find"));
+  return h(
+    "form.bar",
+    { onsubmit },
+    h("span.quiet", "By index"),
+    which,
+    inputs,
+    h("button", "Find"),
+  );
 }
