@@ -283,21 +283,22 @@ async def test_every_route_but_two_needs_a_login_and_its_own_permission(client, 
     await add_user(client, "ada", "almost")
     ada, checked = await log_in(client, "ada"), 0
     for route in create_app(faulty, "", PASSWORD).routes:
-        method = min(route.methods)
-        path = route.path.format(tenant="acme", name="bob", role="reader")
+        mounted = route.path == "/inspector"
+        method = "GET" if mounted else min(route.methods)
+        path = route.path.format(tenant="acme", name="bob", role="reader") + "/" * mounted
         if (method, path) in [("POST", "/login"), ("GET", "/health")]:
             continue
         for header in ("", "Bearer a/b", "Bearer admin.guess"):
             answer = await client.request(method, path, headers={"Authorization": header})
             assert answer.status_code == 401, path
         if path != "/login":
-            by_path = {"admin": "admin", "webhooks": "invalidate"}.get(path.split("/")[1])
-            needed = by_path or ("read" if method == "GET" else "edit")
+            by_path = {"admin": "admin", "inspector": "admin", "webhooks": "invalidate"}
+            needed = by_path.get(path.split("/")[1]) or ("read" if method == "GET" else "edit")
             others = list({"read", "edit", "invalidate", "admin"} - {needed})
             (await client.put("/admin/roles/almost", json=others)).raise_for_status()
             assert (await client.request(method, path, headers=ada)).status_code == 403, path
             checked += 1
-    assert checked == 10
+    assert checked == 11
 
 
 async def test_permissions_follow_roles_and_grants_at_once(client):
