@@ -16,6 +16,7 @@ from tests.runtime.writers import (
     start,
     stored,
 )
+from tests.storages import MemoryStorage
 
 
 @pytest.fixture
@@ -132,6 +133,23 @@ class Outpaced(FaultyProvider):
         return await super().write(work)
 
 
+async def test_a_write_that_has_lost_many_times_can_still_use_a_lock_that_is_kept(autojump_clock):
+    async def rival():
+        """After a slow spell, it comes first only when the loser has paused and so let go."""
+        times.append(trio.current_time())
+        if len(times) <= 12 or times[-1] > times[-2]:
+            await theirs.handle(counter, "a").dispatch(Add())
+
+    times, storage = [], MemoryStorage()
+    async with (
+        open_app(slow := Outpaced(storage.provider())) as ours,
+        open_app(client(storage)) as theirs,
+    ):
+        slow.rival = rival
+        await ours.handle(counter, "a").dispatch(Add())
+        assert trio.current_time() < 1
+
+
 async def test_a_write_that_always_loses_gives_up_after_30_seconds(storage, autojump_clock):
     async def rival():
         attempts.append(trio.current_time())
@@ -144,7 +162,7 @@ async def test_a_write_that_always_loses_gives_up_after_30_seconds(storage, auto
         with pytest.raises(sa.ConcurrencyError, match=r"app:counter\['a'\].*30 s") as caught:
             await ours.handle(counter, "a").dispatch(Add())
         assert 30 <= trio.current_time() - attempts[0] < 40
-        assert attempts[-1] - attempts[-2] > 4, "it backs off"
+        assert attempts[6] - attempts[5] > 4.001, "it backs off after each round of three"
         assert caught.value.actual_revision == len(attempts)
         outpaced.rival = None
         await ours.handle(counter, "a").dispatch(Add())

@@ -14,8 +14,11 @@ from .committer import Committer
 from .queue import RequestQueue
 from .request import Request
 
-_EAGER_RETRIES = 2
-"""Retries after a conflict that come with no pause, while storage may still keep its lock."""
+_IN_A_ROUND = 3
+"""Tries with no pause between them, so that a retry finds the lock that storage keeps for it.
+
+A try that follows a pause is on an old head, so beside a steady writer it always loses.
+"""
 
 
 class Chain:
@@ -43,7 +46,7 @@ class Chain:
 
     async def back_off(self) -> None:
         self.must_back_off = False
-        await trio.sleep(backoff(self._conflicts - _EAGER_RETRIES, 0.001, 0.25))
+        await trio.sleep(backoff(self._conflicts - _IN_A_ROUND + 1, 0.001, 0.25))
 
     def _ended(self, attempt: CommitAttempt, returned: Sequence[Request]) -> None:
         # Requests can come back under any verdict, since storage may turn out busy after giving it.
@@ -54,7 +57,7 @@ class Chain:
                 self._limit = len(attempt.requests)
             if attempt.newer:
                 self._conflicts += 1
-                self.must_back_off = self._conflicts > _EAGER_RETRIES
+                self.must_back_off = self._conflicts % _IN_A_ROUND == 0
             self._queue.put_back(returned)
         elif attempt.verdict is APPLIED:
             self._conflicts = 0
