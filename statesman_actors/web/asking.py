@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -50,7 +51,7 @@ class Ask(NamedTuple):
         if (found := self.given.get(name)) is None:
             return None
         digits = str(found)
-        if not (digits.isascii() and digits.isdecimal() and least <= int(digits[:20]) <= most):
+        if not (re.fullmatch("[0-9]{1,20}", digits) and least <= int(digits) <= most):
             raise ValueError(f"{name} must be a whole number from {least} to {most:,}.")
         return int(digits)
 

@@ -185,6 +185,8 @@ async def test_bad_input_is_refused_with_its_cause(shop):
             (f"head?{order}&partition=a%00", 400, "NUL"),
             ("history?state=motto&partition=a", 400, "has no partitions"),
             (f"partitions?{order}&limit=501", 400, "limit must be"),
+            (f"partitions?{order}&limit={'0' * 19}1000000", 400, "limit must be"),
+            (f"history?state=motto&before={'0' * 19}{'9' * 30}", 400, "before must be"),
             (f"partitions?{order}&limit=-1", 400, "limit must be"),
             (f"partitions?{order}&status=absent", 400, "one of"),
             (f"partitions?{order}&where=[", 400, "JSON object"),
