@@ -200,6 +200,23 @@ async def test_skip_passes_one_change_and_forget_ends_the_consumer(shared, capsy
         assert not (await root.health()).consumers
 
 
+async def test_a_consumers_error_does_not_show_a_sensitive_value(shared, capsys):
+    def fail(change):
+        raise ValueError(change.current.value)
+
+    plain, secret = sa.State("key", str), sa.State("key", str, sensitive=True)
+    async with sa.open_root("r", [plain], shared.provider()) as old, trio.open_nursery() as nursery:
+        await old.handle(plain).set(SECRET)
+        await nursery.start(old.consume, "copy", fail)
+        await fails(old)
+        async with sa.open_root("r", [secret], shared.provider()):
+            await in_a_thread(shared, "info")
+            await in_a_thread(shared, "skip", "copy", status=1)
+        shown = capsys.readouterr().out
+        assert (shown.count("ValueError"), SECRET in shown) == (2, False)
+        nursery.cancel_scope.cancel()
+
+
 async def test_a_consumer_heeds_a_skip_on_its_own_provider(provider):
     handled = []
     async with (

@@ -7,7 +7,7 @@ import trio
 import statesman_actors as sa
 from statesman_actors.web import Access, app, inspector
 from tests.web.servers import at, client_for, events, looking_at, read
-from tests.web.shop import HUGE, PRIVATE, SECRET
+from tests.web.shop import HUGE, PRIVATE, SECRET, Ship, World
 
 READS = [
     "",
@@ -77,6 +77,19 @@ async def test_each_level_sees_only_what_it_may_and_no_read_loads_or_writes(shop
             every = {"tail", *(f"api/{name}" for name in names)}
             assert private == (every if level >= Access.VALUES else set())
         assert (await position(client), len(shop.loaded)) == before
+
+
+async def test_every_read_works_where_nothing_can_be_written(shop, shared):
+    async with (
+        shop.open(shared.provider()),
+        sa.open_root("shop", shop.states, shared.provider(read_only=True)) as follower,
+        looking_at(follower) as client,
+    ):
+        loaded = list(shop.loaded)
+        for path in *READS, SEARCH, "api/head?state=shop/price&partition=never-loaded":
+            answer = await client.get(path)
+            assert (answer.status_code, SECRET in answer.text) == (200, False), path
+        assert shop.loaded == loaded
 
 
 async def test_metadata_has_the_types_of_errors_but_no_deadlines(shop):
@@ -151,16 +164,20 @@ async def test_a_state_is_hidden_whoever_calls_it_sensitive(shared):
     def fail(change):
         raise ValueError(change.current.value)
 
-    plain, secret = sa.State("key", str), sa.State("key", str, sensitive=True)
+    plain, secret = (
+        sa.State("key", str, reducers={Ship: World().ship}, sensitive=hide)
+        for hide in (False, True)
+    )
     async with sa.open_root("r", [plain], shared.provider()) as old, trio.open_nursery() as nursery:
         await old.handle(plain).set(SECRET)
         await nursery.start(old.consume, "copy", fail)
-        while (await old.health()).ok:
+        await old.handle(plain).send(Ship(SECRET))
+        while {problem.kind for problem in (await old.health()).problems} != {"consumer", "stuck"}:
             await trio.sleep(0.01)
 
         async def check(root):
             async with looking_at(root) as client:
-                routes = "head", "history", "partitions", "consumers", "health"
+                routes = "head", "history", "partitions", "consumers", "health", "stuck"
                 texts = [str(await read(client, route, state="key")) for route in routes]
                 texts.append((await first_page_of_tail(client, {}))[1])
                 assert [text for text in texts if SECRET in text] == []
