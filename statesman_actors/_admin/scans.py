@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-from .._ledger import cursors, window
+from .._ledger import window
 from .._model.records import Record
 from .._model.status import is_gone, status_at
 from ..providers.inspection import GLANCE, Glance, Inspector, Usage
@@ -23,7 +23,6 @@ from .stored import StoredState
 SQL_ROWS, OWN_ROWS = 20_000, 250
 """The most rows in a step."""
 
-_PASSED_OVER = 8  # records that cost about as much to pass over as one does to count
 _PROBES = 4000  # rows that cost about as much as one binary search of the log
 
 
@@ -120,39 +119,6 @@ class Listing:
         heads, last = _next_heads(tx, state, self._prefix, self.after, now)
         found = (glance(head, status_at(head, state.fresh_for, now)) for head in heads)
         return [each for each in found if self._status in (None, each.status)], last
-
-
-class Backlog:
-    """Looks for the first commit that each consumer has not handled, and fills in `quiet`.
-
-    A consumer that has stopped, on a state that is seldom written, may be the whole log behind.
-    """
-
-    def __init__(self, tx: Reader, root: str, quiet: dict[cursors.Wanted, int]) -> None:
-        wanted = {
-            w for cursor in cursors.of_root(tx, root).values() for w in cursors.wanted_by(cursor)
-        }
-        for passed in set(quiet) - wanted:
-            quiet.pop(passed, None)
-        self._root, self._quiet, self._left, self._end = (
-            root,
-            quiet,
-            list(wanted),
-            tx.tip().position,
-        )
-
-    def step(self, tx: Reader, rows: int = SQL_ROWS) -> bool:
-        rows = rows if Inspector.of(tx) else _PASSED_OVER * OWN_ROWS
-        while self._left and rows > 0:
-            start, paths = wanted = self._left[-1]
-            after = self._quiet.get(wanted, start)
-            upto = max(after, min(self._end, after + rows))
-            first = tx.log(after, upto, 1, self._root, paths) if after < upto else []
-            self._quiet[wanted] = reached = first[0].position - 1 if first else upto
-            rows -= reached - after
-            if first or upto >= self._end:
-                self._left.pop()
-        return not self._left
 
 
 class Growth:

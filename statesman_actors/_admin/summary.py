@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from .._ledger import catalog, cursors
+from .._ledger.lags import Lag, Lags
 from .._model.snapshots import HIDDEN
 from .._model.status import Status
 from ..providers.inspection import Inspector, Usage
@@ -25,11 +26,12 @@ def gather(tx: Reader, namespace: str, manifests: dict[str, Any], now: int) -> S
 
     def root(name: str) -> Shown:
         own = [state for state in states if state.root == name]
+        sensitive = {state.path for state in own if state.sensitive}
         return {
             "name": name,
             "fingerprint": manifests[name]["fingerprint"],
             "states": [declared(state) | counted(state, census) for state in own],
-            "consumers": consumers(tx, name, {s.path for s in own if s.sensitive}, now),
+            "consumers": consumers(tx, name, Lags(name).at(tx), sensitive, now),
         }
 
     records = sum(usage.records for usage in census.usage.values())
@@ -69,17 +71,16 @@ def counted(state: StoredState, census: Census) -> Shown:
 
 
 def consumers(
-    tx: Reader, root: str, sensitive: Collection[str], now: int, quiet: cursors.Quiet | None = None
+    tx: Reader, root: str, lags: dict[str, Lag], sensitive: Collection[str], now: int
 ) -> list[Shown]:
     """`sensitive` are the paths of the root's sensitive states."""
-    stored_cursors, quoting = cursors.of_root(tx, root), quoting_consumers(tx, root, sensitive)
-    found = []
-    for name, lag in cursors.lags(tx, root, quiet).items():
-        shown = attrs.asdict(lag.report(name, now)) | {"paths": stored_cursors[name].paths}
-        if lag.failure is not None:
-            shown["failing_since"] = moment(lag.failure.since)
+    quoting, found = quoting_consumers(tx, root, sensitive), []
+    for name, lag in lags.items():
+        shown = attrs.asdict(lag.report(name, now)) | {"paths": lag.cursor.paths}
+        if (failure := lag.cursor.failure) is not None:
+            shown["failing_since"] = moment(failure.since)
             if name in quoting:
-                shown["error"] = f"{lag.failure.error.partition(':')[0]}: {HIDDEN}"
+                shown["error"] = f"{failure.error.partition(':')[0]}: {HIDDEN}"
         found.append(shown)
     return found
 

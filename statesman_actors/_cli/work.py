@@ -8,6 +8,7 @@ from .._admin import actions
 from .._admin.shown import stuck_item
 from .._ledger import cursors
 from .._ledger import stuck as stuck_work
+from .._ledger.lags import Lag, Lags
 from .._model.records import describe
 from ..providers.protocol import Reader
 from . import consent, output, records
@@ -23,12 +24,12 @@ async def stuck(
     store: Store, root: str | None, after: str | None, limit: int, as_json: bool
 ) -> None:
     """Parked messages and effects, and effects that are failing."""
-    start = None if after is None else stuck_work.check_id(after)
+    if after is not None:
+        stuck_work.check_id(after)
     async with store.open() as ledger:
-        found = await ledger.read(
-            lambda tx: stuck_work.page(tx, find_root(tx, root), start, limit + 1)
+        page, following = await ledger.read(
+            lambda tx: stuck_work.page_and_next(tx, find_root(tx, root), after, limit)
         )
-    page, following = found[:limit], found[limit - 1].id if len(found) > limit else None
     if as_json:
         output.json({"stuck": list(map(stuck_item, page)), "next_after": following})
         return
@@ -105,15 +106,15 @@ async def skip(
 async def forget(store: Store, consumer: str, root: str | None, yes: bool) -> None:
     """Remove a consumer's cursor, so that pruning may pass it."""
 
-    def read(tx: Reader) -> tuple[str, cursors.Lag]:
+    def read(tx: Reader) -> tuple[str, Lag]:
         name = _root_of(tx, root, consumer)
-        return name, cursors.lags(tx, name)[consumer]
+        return name, Lags(name).at(tx)[consumer]
 
     async with store.open(read_only=False) as ledger:
         name, lag = await ledger.read_as_writer(read)
         consent.ask(
             yes,
-            f"Consumer {consumer!r} is at position {lag.position}, {lag.lag:,} behind.",
+            f"Consumer {consumer!r} is at position {lag.cursor.position}, {lag.lag:,} behind.",
             "This ends it wherever it runs, and what it has not handled may then be pruned.",
         )
         await actions.forget_consumer(ledger, name, consumer)

@@ -7,15 +7,14 @@ consumer on different states. Each moves only the positions of its own.
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
 
 from .._model import keys
-from .._model.events import ConsumerLag
 from .._model.records import Cell
-from .._model.times import micros, to_datetime
+from .._model.times import micros
 from ..providers.protocol import Reader, Writer, walk_cells
 from .catalog import cell, get
 from .claims import LEASE_SECONDS, consumer_lease
@@ -117,42 +116,3 @@ def forget(tx: Writer, root: str, name: str) -> bool:
     found = tx.cells([key_for(root, name), consumer_lease(root, name)])
     tx.put([Cell(each.key, None) for each in found])
     return bool(found)
-
-
-class Lag(NamedTuple):
-    position: int
-    lag: int  # positions from the first commit not handled to the tip
-    since: int | None  # the time of that commit
-    failure: Failure | None
-
-    def report(self, name: str, now: int) -> ConsumerLag:
-        seconds = 0.0 if self.since is None else max(0, now - self.since) / 1e6
-        if self.failure is None:
-            return ConsumerLag(name, self.position, self.lag, seconds)
-        failure = self.failure.error, to_datetime(self.failure.since)
-        return ConsumerLag(name, self.position, self.lag, seconds, *failure)
-
-
-Wanted = tuple[int, tuple[str, ...]]
-"""A position, and the states whose next commit after it a consumer waits for."""
-
-Quiet = Mapping[Wanted, int]
-"""Up to where the log is known to hold no such commit, which spares reading that again."""
-
-
-def wanted_by(cursor: Cursor) -> list[Wanted]:
-    afters = {cursor.positions[path] for path in cursor.paths}
-    return [(at, tuple(p for p in cursor.paths if cursor.positions[p] == at)) for at in afters]
-
-
-def lags(tx: Reader, root: str, quiet: Quiet | None = None) -> dict[str, Lag]:
-    end, found = tx.tip().position, of_root(tx, root)
-    return {name: _lag(tx, root, cursor, end, quiet or {}) for name, cursor in found.items()}
-
-
-def _lag(tx: Reader, root: str, cursor: Cursor, end: int, quiet: Quiet) -> Lag:
-    lag = Lag(cursor.position, 0, None, cursor.failure)
-    for after, paths in wanted_by(cursor):
-        for first in tx.log(quiet.get((after, paths), after), end - lag.lag, 1, root, paths):
-            lag = lag._replace(lag=end - first.position + 1, since=first.written_at)
-    return lag

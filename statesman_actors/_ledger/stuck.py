@@ -56,6 +56,14 @@ def page(tx: Reader, root: str, after: str | None, limit: int) -> list[Stuck]:
     return [_shown(item, sensitive=marks[item.path] in marked) for item in items]
 
 
+def page_and_next(
+    tx: Reader, root: str, after: str | None, limit: int
+) -> tuple[list[Stuck], str | None]:
+    """With the `after` of the next page, if there is one."""
+    found = page(tx, root, after, limit + 1)
+    return found[:limit], found[limit - 1].id if len(found) > limit else None
+
+
 def _shown(item: Item, *, sensitive: bool) -> Stuck:
     error = fault_from(item.error or "", sensitive=sensitive)
     where = item.id, item.kind, item.name, item.path, item.partition or None

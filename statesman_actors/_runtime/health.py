@@ -8,7 +8,7 @@ from itertools import islice
 
 import trio
 
-from .._ledger import cursors
+from .._ledger.lags import Lag, Lags
 from .._model.errors import StatesmanError
 from .._model.events import ConsumerLag, FailingLoads, Health, Problem
 from .._model.records import describe
@@ -50,16 +50,16 @@ class HealthChecker:
         self._timers, self._outages, self._checker, self._states = timers, outages, checker, states
         self._storage, self._lifetime, self._now = storage, lifetime, now
         self._tail, self._mail, self._indexes, self._pauses = tail, mail, indexes, pauses
-        self._evaluator = evaluator
+        self._evaluator, self.lags = evaluator, Lags(lifetime.name)
 
-    async def check(self, *, may_write: bool = True, quiet: cursors.Quiet | None = None) -> Health:
-        storage, root = self._storage, self._lifetime.name
-        lags: dict[str, cursors.Lag] = {}
+    async def check(self, *, may_write: bool = True) -> Health:
+        storage = self._storage
+        lags: dict[str, Lag] = {}
         work: list[Problem] = []
         trouble: str | None = f"{storage.provider!r} gave no answer within {_TIMEOUT} s"
         with trio.move_on_after(_TIMEOUT):
             try:
-                lags = await storage.read_at_tip(lambda tx, _: cursors.lags(tx, root, quiet))
+                lags = await self.lags.read(storage.read_at_tip, lambda _, found: found)
                 work = await self._mail.problems()
                 await self._forget_mended()
                 await self._forget_repaired()

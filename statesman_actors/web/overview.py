@@ -10,6 +10,7 @@ from .._admin import actions, stored, summary
 from .._admin.scans import Census, Growth
 from .._admin.shown import Shown, moment, stuck_item
 from .._ledger import stuck as stuck_work
+from .._ledger.lags import Lag
 from .._model.events import Problem
 from .._model.snapshots import HIDDEN
 from .._model.times import micros
@@ -108,16 +109,15 @@ async def stuck(ask: Ask) -> Shown:
     source, limit, after = ask.source, ask.limit(), ask.optional("after")
     if after is not None:
         stuck_work.check_id(after)
-    page, sensitive = await source.read(
-        lambda tx: (stuck_work.page(tx, source.root, after, limit + 1), _sensitive(source, tx))
+    (page, following), sensitive = await source.read(
+        lambda tx: (stuck_work.page_and_next(tx, source.root, after, limit), _sensitive(source, tx))
     )
-    items = (stuck_item(item, hidden=item.path in sensitive) for item in page[:limit])
-    following = page[limit - 1].id if len(page) > limit else None
+    items = (stuck_item(item, hidden=item.path in sensitive) for item in page)
     return {"stuck": [allowed(ask.access, item, STUCK) for item in items], "next_after": following}
 
 
 async def consumers(ask: Ask) -> Shown:
-    source, quiet = ask.source, await ask.source.quiet()
+    source = ask.source
 
     def show(tx: Reader, consumer: Shown) -> Shown:
         if consumer["error"] is None:
@@ -133,10 +133,9 @@ async def consumers(ask: Ask) -> Shown:
             return None
         return {"position": change.position, "path": change.path, "partition": change.partition}
 
-    def read(tx: Reader) -> list[Shown]:
-        found = summary.consumers(
-            tx, source.root, _sensitive(source, tx), source.ledger.now(), quiet
-        )
+    def read(tx: Reader, lags: dict[str, Lag]) -> list[Shown]:
+        sensitive, now = _sensitive(source, tx), source.ledger.now()
+        found = summary.consumers(tx, source.root, lags, sensitive, now)
         return [allowed(ask.access, show(tx, consumer), CONSUMER) for consumer in found]
 
-    return {"consumers": await source.read(read)}
+    return {"consumers": await source.lags.read(source.ledger.read_at_tip, read)}

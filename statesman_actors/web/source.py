@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
@@ -10,9 +9,9 @@ import attrs
 import trio
 
 from .._admin import stored
-from .._admin.scans import Backlog
 from .._admin.stored import StoredState
-from .._ledger import cursors, stuck
+from .._ledger import stuck
+from .._ledger.lags import Lags
 from .._ledger.ledger import Ledger
 from .._model.errors import StatesmanError
 from .._model.events import Health, Statistics
@@ -34,10 +33,9 @@ class NotFound(ValueError):
 class Source:
     """Storage alone. Only `run` and `states` may be called from outside its Trio run."""
 
-    def __init__(self, ledger: Ledger, root: str) -> None:
-        self.ledger, self.root = ledger, root
+    def __init__(self, ledger: Ledger, root: str, lags: Lags | None = None) -> None:
+        self.ledger, self.root, self.lags = ledger, root, lags or Lags(root)
         self.long_reads = LongReads(ledger)
-        self._quiet: dict[cursors.Wanted, int] = {}
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         return current_host().run(function, *args)
@@ -63,23 +61,13 @@ class Source:
             raise NotFound(f"Root {self.root!r} has no state {path!r}.")
         return state
 
-    async def quiet(self) -> cursors.Quiet:
-        """With this, the lags of consumers take only short reads."""
-        await self.long_reads.run("backlog", lambda tx: Backlog(tx, self.root, self._quiet))
-        return self._quiet
-
     async def health(self) -> Health:
-        with trio.move_on_after(_PATIENCE), contextlib.suppress(StatesmanError):
-            await self.quiet()  # if storage fails, the check says so
-        return await self._check()
-
-    async def _check(self) -> Health:
         """What storage shows. Only a running root knows of failing loads, timers and indexes."""
         root = self.root
         try:
             with trio.fail_after(_PATIENCE):
-                lags, work = await self.read(
-                    lambda tx: (cursors.lags(tx, root, self._quiet), stuck.problems(tx, root))
+                lags, work = await self.lags.read(
+                    self.ledger.read_at_tip, lambda tx, found: (found, stuck.problems(tx, root))
                 )
         except trio.TooSlowError:
             return Health(f"Storage gave no answer within {_PATIENCE} s", True, (), ())
@@ -106,7 +94,7 @@ class RootSource(Source):
 
     def __init__(self, root: Root) -> None:
         self._parts = root._supervisor
-        super().__init__(self._parts.storage.ledger, root.name)
+        super().__init__(self._parts.storage.ledger, root.name, self._parts.health.lags)
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         async def as_guest() -> T:
@@ -125,8 +113,8 @@ class RootSource(Source):
             storage.in_doubt.announce(None)  # some of its commits may stand
             raise
 
-    async def _check(self) -> Health:
-        return await self._parts.health.check(may_write=False, quiet=self._quiet)
+    async def health(self) -> Health:
+        return await self._parts.health.check(may_write=False)
 
     def statistics(self) -> Statistics:
         return self._parts.statistics()

@@ -9,6 +9,7 @@ from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
 from statesman_actors._admin import scans
+from statesman_actors._ledger import lags
 from statesman_actors.testing import FaultyProvider
 from statesman_actors.web import Access, app, inspector, long_reads, tail
 from tests.benchmarks.bank import account, fill
@@ -105,11 +106,9 @@ async def test_a_long_count_has_a_connection_of_its_own(shared, monkeypatch):
         assert json.loads(await slow.body())["states"][0]["records"] == 50
 
 
-@pytest.mark.parametrize("route", ["health", "consumers"])
+@pytest.mark.parametrize("route", ["health", "consumers", None])
 async def test_a_stopped_consumers_lag_is_found_in_short_reads(shop, provider, monkeypatch, route):
-    monkeypatch.setattr(scans, "OWN_ROWS", 1)
-    for name in "NEAR_ROWS", "SQL_ROWS":
-        monkeypatch.setattr(long_reads, name, 8)
+    monkeypatch.setattr(lags, "STEP", 8)
     async with shop.open(provider, stocked=False) as root, looking_at(root) as client:
         async with trio.open_nursery() as nursery:
             await nursery.start(root.consume, "stopped", lambda change: None, shop.motto)
@@ -124,7 +123,7 @@ async def test_a_stopped_consumers_lag_is_found_in_short_reads(shop, provider, m
             return real(tx, after, upto, *rest)
 
         monkeypatch.setattr(reader, "log", log)
-        await read(client, route)
+        await (read(client, route) if route else root.health())
         assert max(spans) <= 8
         spans.clear()
         assert (await read(client, "consumers"))["consumers"][0]["lag"] == 2
