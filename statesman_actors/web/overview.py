@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection
 
 import attrs
+import trio
 
 from .._admin import actions, stored, summary
 from .._admin.scans import Census, Growth
 from .._admin.shown import Shown, moment, stuck_item
 from .._ledger import stuck as stuck_work
 from .._ledger.lags import Lag
+from .._model.errors import StatesmanError
 from .._model.events import Problem
 from .._model.snapshots import HIDDEN
 from .._model.times import micros
 from ..providers.protocol import Reader
 from .access import CONSUMER, PROBLEM, STUCK, Access, allowed
 from .asking import Ask
-from .source import Source
+from .source import PATIENCE, Source
 
 
 async def session(ask: Ask) -> Shown:
@@ -70,7 +73,8 @@ async def health(ask: Ask) -> Shown:
     report, statistics = await source.health(), source.statistics()
     hidden = None
     if report.problems and report.storage_ok:
-        hidden = await source.read(lambda tx: _secret_subjects(source, tx))
+        with trio.move_on_after(PATIENCE), contextlib.suppress(StatesmanError):
+            hidden = await source.read(lambda tx: _secret_subjects(source, tx))
     problems = (
         attrs.asdict(problem) | ({"error": HIDDEN} if _may_be_secret(problem, hidden) else {})
         for problem in report.problems

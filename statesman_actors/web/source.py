@@ -23,7 +23,7 @@ from .long_reads import LongReads
 
 T = TypeVar("T")
 
-_PATIENCE = 5  # seconds
+PATIENCE = 5  # seconds
 
 
 class NotFound(ValueError):
@@ -65,12 +65,12 @@ class Source:
         """What storage shows. Only a running root knows of failing loads, timers and indexes."""
         root = self.root
         try:
-            with trio.fail_after(_PATIENCE):
+            with trio.fail_after(PATIENCE):
                 lags, work = await self.lags.read(
                     self.ledger.read_at_tip, lambda tx, found: (found, stuck.problems(tx, root))
                 )
         except trio.TooSlowError:
-            return Health(f"Storage gave no answer within {_PATIENCE} s", True, (), ())
+            return Health(f"Storage gave no answer within {PATIENCE} s", True, (), ())
         except StatesmanError as error:
             return Health(str(error), True, (), ())
         consumers = tuple(lag.report(name, self.ledger.now()) for name, lag in lags.items())

@@ -12,6 +12,7 @@ from statesman_actors._admin import scans
 from statesman_actors._cli import main
 from statesman_actors.testing import FaultyProvider
 from statesman_actors.web import Access, long_reads, records
+from statesman_actors.web.source import RootSource
 from tests.web.servers import at, looking_at, read
 from tests.web.shop import AWKWARD, HUGE, LONG, PRIVATE, Order
 
@@ -220,3 +221,18 @@ async def test_an_outage_and_a_closed_root_are_503_and_health_tries_no_write(sho
         async with shop.open(faulty, stocked=False) as root:
             roots.append(root)
             assert (await read(client, "health"))["ok"]
+
+
+async def test_health_keeps_its_report_if_storage_fails_right_after_the_check(shop, monkeypatch):
+    faulty = FaultyProvider(sa.MemoryProvider())
+
+    async def then_fail(source, real=RootSource.health):
+        report = await real(source)
+        faulty.fail("read", times=None)
+        return report
+
+    async with shop.open(faulty) as root, looking_at(root) as client:
+        monkeypatch.setattr(RootSource, "health", then_fail)
+        problems = (await read(client, "health"))["problems"]
+        faulty.heal()
+    assert {problem["error"] for problem in problems} == {"<sensitive>"}
