@@ -11,10 +11,11 @@ import trio
 from .._admin import actions, stored, summary
 from .._admin.scans import Census, Growth
 from .._admin.shown import Shown, moment, stuck_item
+from .._ledger import cursors
 from .._ledger import stuck as stuck_work
 from .._ledger.lags import Lag
 from .._model.errors import StatesmanError
-from .._model.events import Problem
+from .._model.events import Health, Problem
 from .._model.snapshots import HIDDEN
 from .._model.times import micros
 from ..providers.protocol import Reader
@@ -74,7 +75,7 @@ async def health(ask: Ask) -> Shown:
     hidden = None
     if report.problems and report.storage_ok:
         with trio.move_on_after(PATIENCE), contextlib.suppress(StatesmanError):
-            hidden = await source.read(lambda tx: _secret_subjects(source, tx))
+            hidden = await source.read(lambda tx: _secret_subjects(source, report, tx))
     problems = (
         attrs.asdict(problem) | ({"error": HIDDEN} if _may_be_secret(problem, hidden) else {})
         for problem in report.problems
@@ -90,10 +91,13 @@ async def health(ask: Ask) -> Shown:
     }
 
 
-def _secret_subjects(source: Source, tx: Reader) -> set[str]:
+def _secret_subjects(source: Source, report: Health, tx: Reader) -> set[str]:
     """A root that opened before a state was marked sensitive does not hide its errors itself."""
     paths, root = _sensitive(source, tx), source.root
     names = summary.quoting_consumers(tx, root, paths)
+    if paths:  # of a failure that has ended since the report, storage no longer knows the state
+        failing = {name for name, cursor in cursors.of_root(tx, root).items() if cursor.failure}
+        names |= {each.subject for each in report.problems if each.kind == "consumer"} - failing
     return {*names, *(f"{root}:{path}" for path in paths)}
 
 

@@ -6,6 +6,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.web import Access, app, inspector
+from statesman_actors.web.source import RootSource
 from tests.web.servers import at, client_for, events, looking_at, read
 from tests.web.shop import HUGE, PRIVATE, SECRET, Ship, World
 
@@ -160,7 +161,7 @@ async def test_a_stream_ends_when_its_access_does(shop):
         assert name == "failed"
 
 
-async def test_a_state_is_hidden_whoever_calls_it_sensitive(shared):
+async def test_a_state_is_hidden_whoever_calls_it_sensitive(shared, monkeypatch):
     def fail(change):
         raise ValueError(change.current.value)
 
@@ -186,6 +187,17 @@ async def test_a_state_is_hidden_whoever_calls_it_sensitive(shared):
             await check(follower)
         async with sa.open_root("r", [secret], shared.provider()):
             await check(old)
+            check_health = RootSource.health
+
+            async def and_then_forget(source):
+                report = await check_health(source)
+                await old.forget_consumer("copy")
+                return report
+
+            monkeypatch.setattr(RootSource, "health", and_then_forget)
+            async with looking_at(old) as client:
+                found = await read(client, "health")
+            assert "consumer" in str(found["problems"]) and SECRET not in str(found)
         nursery.cancel_scope.cancel()
 
 
