@@ -24,7 +24,7 @@ from statesman_actors._ledger import (
     receipts,
     removal,
 )
-from statesman_actors._ledger.commit import Present
+from statesman_actors._ledger.commit import Onward, Present
 from statesman_actors._ledger.draft import Draft
 from statesman_actors._ledger.past import Past
 from statesman_actors._ledger.search import Search
@@ -176,6 +176,8 @@ def remove_a_message_in_a_second_commit(patch):
     original = Applier.apply
 
     async def apply(self, partition, letters):
+        if isinstance(letters[0].guard, Onward):  # without cells it would keep its lease, and wait
+            return await original(self, partition, letters)
         delivered = await original(self, partition, [replace(m, remains=()) for m in letters])
         if cells := [cell for letter in letters[: delivered.done] for cell in letter.remains]:
             await self._writer._storage.write(lambda draft: draft.tx.put(cells))
