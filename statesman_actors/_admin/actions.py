@@ -56,8 +56,6 @@ def _invalidate_page(
     state: StoredState, prefix: str, after: str | None, draft: Draft
 ) -> tuple[str | None, int]:
     where = state.root, state.path, prefix
-    if after is None:
-        rewrite.start_invalidation(draft, *where)
     after = rewrite.invalidate_page(draft, where, after, draft.now, state.kept_for, state.sensitive)
     return after, draft.tip.position - draft.start.position
 

@@ -12,10 +12,11 @@ from .._model.policies import Retention
 from .._model.records import DELETED, Extent, Record, deletion
 from .._model.status import is_gone
 from .._model.times import FOREVER
-from ..providers.paging import first_page, pages
+from ..providers.paging import pages
 from ..providers.protocol import Reader, sound_heads
 from . import catalog, erasure, queue, removal, window
 from .draft import Draft
+from .listing import heads_page
 from .prune import Progress
 
 _PAGE = 500  # partitions
@@ -41,14 +42,10 @@ def delete_page(
         if key is not None:
             return _IN_QUEUE + key, 0
         after = None
-    found = draft.tx.partitions(root, path, prefix, after, _PAGE)
-    page = first_page(found, _PAGE)
-    heads = sorted(draft.tx.heads([(h.address, 0) for h in page]), key=lambda head: head.address)
+    heads, following = heads_page(draft.tx, (root, path, prefix), after, _PAGE)
     if heads:
         delete(draft, heads)
-    more = len(found) == _PAGE or len(page) < len(found)
-    count = sum(not is_gone(head, kept_for, draft.now) for head in heads)
-    return page[-1].address[2] if more else None, count
+    return following, sum(not is_gone(head, kept_for, draft.now) for head in heads)
 
 
 def expire_step(draft: Draft, root: str, path: str, kept_for: int, now: int) -> Progress:

@@ -19,9 +19,10 @@ from .._model.records import (
 )
 from .._model.status import Status, fresh_until, is_gone
 from .._model.times import FOREVER, or_none
-from ..providers.paging import first_page, pages
+from ..providers.paging import pages
 from . import catalog, claims, prune, window
 from .draft import Draft
+from .listing import heads_page
 from .past import Past
 
 _PAGE = 500
@@ -78,13 +79,16 @@ def invalidate_page(
     kept_for: int,
     head_only: bool,
 ) -> str | None:
-    """Invalidate the next partitions that match. Returns where to go on, or `None` at the end."""
-    found = draft.tx.partitions(*where, after, _PAGE)
-    page = first_page(found, _PAGE)
-    heads = draft.tx.heads([(head.address, 0) for head in page])
+    """Invalidate the next partitions that match. Returns where to go on, or `None` at the end.
+
+    The first page also stops the loads in flight.
+    """
+    if after is None:
+        start_invalidation(draft, *where)
+    heads, following = heads_page(draft.tx, where, after, _PAGE)
     valid = (head for head in heads if head.status in (Status.READY, Status.FAULTED))
     invalidate(draft, [head for head in valid if not is_gone(head, kept_for, now)], now, head_only)
-    return page[-1].address[2] if len(found) == _PAGE or len(page) < len(found) else None
+    return following
 
 
 def invalidate_named(draft: Draft, addresses: Sequence[Address], head_only: bool) -> None:

@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._ledger import entries
+from .._ledger.listing import heads_page
 from .._ledger.search import Page, Search, place_of
 from .._model.heads import Head
 from .._model.queries import Query
 from .._model.records import Record, Tip
 from .._model.snapshots import Snapshot
 from .._model.status import is_gone
-from ..providers.paging import first_page
 from ..providers.protocol import Reader
 from .lifetime import Lifetime
 from .states import OpenState
@@ -39,13 +39,10 @@ class Finder:
     ) -> list[Snapshot[Any]]:
         where = self._lifetime.name, state.path, prefix
 
-        def read(after: str | None, most: int, tx: Reader, _: Tip) -> tuple[list[Record], str]:
-            """Also returns the partition to go on after, or "" at the end."""
-            named = tx.partitions(*where, after, most)
-            page = first_page(named, most)
-            heads = tx.heads([(head.address, 0) for head in page]) if page else []
-            more = bool(page) and (len(named) == most or len(page) < len(named))
-            return sorted(heads, key=lambda head: head.address), page[-1].address[2] if more else ""
+        def read(
+            after: str | None, most: int, tx: Reader, _: Tip
+        ) -> tuple[list[Record], str | None]:
+            return heads_page(tx, where, after, most)
 
         found: list[Snapshot[Any]] = []
         most = min(_PAGE, limit)
@@ -59,7 +56,7 @@ class Finder:
                     found.append(Head(state.values, record).observe(now))
                 if count % _IN_ONE_TURN == 0:
                     await checkpoint()
-            if not after:
+            if after is None:
                 break
         return found
 

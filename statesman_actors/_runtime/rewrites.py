@@ -60,8 +60,6 @@ class Rewrites:
         where, sensitive = (self._lifetime.name, state.path, prefix), state.state.sensitive
 
         def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
-            if after is None:
-                rewrite.start_invalidation(draft, *where)
             kept_for = state.values.kept_for
             return rewrite.invalidate_page(draft, where, after, draft.now, kept_for, sensitive), 0
 
