@@ -137,73 +137,56 @@ def _innermost(error):
     return error
 
 
-def simulate(seed):
-    """Returns the world that was checked. An exception says how to replay it."""
-    world = World(seed)
+@contextlib.contextmanager
+def _replayable(world, seed, *options):
+    """An exception gets the world, and a note that says how to replay it."""
     try:
-        play(world, seed)
-        _check(world)
+        yield world
     except Exception as error:
         error.world = world
-        error.add_note(f"Replay: python -m tests.proof.simulation --first {seed} --seeds 1 --trace")
+        command = " ".join(["python -m tests.proof.simulation", *options])
+        error.add_note(f"Replay: {command} --first {seed} --seeds 1 --trace")
         raise
+
+
+def simulate(seed):
+    """Returns the world that was checked."""
+    with _replayable(World(seed), seed) as world:
+        play(world, seed)
+        _check(world)
     return world
 
 
 def simulate_actors(seed):
     """The same for a run of messages and effects."""
-    world = ActorWorld(seed)
-    try:
+    with _replayable(ActorWorld(seed), seed, "--actors") as world:
         play(world, seed)
         Checks(world).all()
         world.pauses.check()
-    except Exception as error:
-        error.world = world
-        options = f"--actors --first {seed} --seeds 1 --trace"
-        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
-        raise
     return world
 
 
 def simulate_indexes(seed):
     """The same for a run of searches."""
-    world = IndexWorld(seed)
-    try:
+    with _replayable(IndexWorld(seed), seed, "--indexes") as world:
         play(world, seed)
         world.check()
-    except Exception as error:
-        error.world = world
-        options = f"--indexes --first {seed} --seeds 1 --trace"
-        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
-        raise
     return world
 
 
 def simulate_derived(seed):
     """The same for a run of derived states."""
-    world = derived.DerivedWorld(seed)
-    try:
+    with _replayable(derived.DerivedWorld(seed), seed, "--derived") as world:
         play(world, seed)
         trio.run(derived.check, world)
-    except Exception as error:
-        error.world = world
-        options = f"--derived --first {seed} --seeds 1 --trace"
-        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
-        raise
     return world
 
 
 def simulate_churn(seed):
     """The same for a run in which partitions are deleted, expire and are made again."""
-    world = ChurnWorld(seed)
-    try:
+    with _replayable(ChurnWorld(seed), seed, "--churn") as world:
         play(world, seed, world.limits.items())
         churn.check(world)
-    except Exception as error:
-        error.world = world
-        options = f"--churn --first {seed} --seeds 1 --trace"
-        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
-        raise
     return world
 
 
