@@ -2,6 +2,7 @@
 
 `parse` reads an annotation into the tree in `nodes`. `build` turns that tree into conversion
 hooks, and `describe` answers questions about it. `compare` and `hashing` look only at values.
+`unseen` proves of a round trip what equality cannot.
 `evolution` deals with fields that another version of the application stored.
 """
 
@@ -14,11 +15,13 @@ from .hooks import CodecError
 from .meaning import meaning
 from .outline import outline
 from .parse import parse
+from .unseen import Proof, proven_codec, unseen_proof
 from .zones import without_zones, zoned_moments
 
 __all__ = [
     "CodecError",
     "FieldCodec",
+    "Proof",
     "cached_codec",
     "default_codec",
     "difference",
@@ -29,7 +32,9 @@ __all__ = [
     "meaning",
     "outline",
     "parse",
+    "proven_codec",
     "shape",
+    "unseen_proof",
     "without_zones",
     "zoned_moments",
 ]

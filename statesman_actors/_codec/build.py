@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -37,7 +37,7 @@ from .unions import json_kinds, tag_names, union_hooks
 
 _read = msgspec.json.Decoder().decode
 
-
+T = TypeVar("T")
 Encode = Callable[[Any], bytes]
 Decode = Callable[[bytes | str], Any]
 Wrap = Callable[[Member, Hooks], Hooks]
@@ -54,16 +54,20 @@ def default_codec(tp: object) -> tuple[Encode, Decode]:
     return _encoder(hooks, builder.unbounded), decoder(hooks)
 
 
-def cached_codec(tp: object) -> tuple[Encode, Decode]:
-    """`default_codec`, built once for each class or annotation."""
-    try:
-        hash(tp)
-    except TypeError:  # `Annotated` may hold anything
-        return default_codec(tp)
-    return _cached(tp)
+def once_for_each_type(build: Callable[[Any], T]) -> Callable[[Any], T]:
+    cached = functools.lru_cache(4096)(build)
+
+    def find(tp: object) -> T:
+        try:
+            hash(tp)
+        except TypeError:  # `Annotated` may hold anything
+            return build(tp)
+        return cached(tp)
+
+    return find
 
 
-_cached: Callable[[Any], tuple[Encode, Decode]] = functools.lru_cache(4096)(default_codec)
+cached_codec = once_for_each_type(default_codec)
 
 
 def wrapped_hooks(node: Node, wrap: Wrap) -> Hooks:

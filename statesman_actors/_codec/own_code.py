@@ -10,6 +10,7 @@ import attrs
 
 from . import models
 from .classes import declared_fields, is_named_tuple
+from .reading_only import only_reads
 
 _MAKING = (
     *("__new__", "__init__", "__setattr__", "__post_init__", "model_post_init"),
@@ -29,6 +30,47 @@ def checks_itself(cls: Any) -> bool:
     if models.is_model(cls) or models.is_validated_dataclass(cls):
         validators = (getattr(cls.__pydantic_decorators__, kind) for kind in _VALIDATORS)
         return any(validators) or any(info.metadata for info in models.field_infos(cls).values())
+    return _has_descriptors(cls)
+
+
+def may_change_itself(cls: Any) -> bool:
+    """Whether reading an instance runs code of the application's that may change what it holds."""
+    code = [*_by_hand(cls, _MAKING), *_by_hand(type(cls), ("__call__",))]
+    if attrs.has(cls):
+        code += [each for field in attrs.fields(cls) for each in _own_validators(field.validator)]
+    names = [field.name for field in declared_fields(cls)]
+    return _has_descriptors(cls) or not all(only_reads(function, names) for function in code)
+
+
+def _own_validators(validator: Any) -> Iterator[object]:
+    """Those of attrs change nothing, but may hold others."""
+    if isinstance(validator, tuple | list):
+        for each in validator:
+            yield from _own_validators(each)
+    elif (cls := type(validator)).__module__.startswith("attr.") and attrs.has(cls):
+        for field in attrs.fields(cls):
+            if "validator" in field.name:
+                yield from _own_validators(getattr(validator, field.name))
+    elif validator is not None:
+        yield validator
+
+
+def unseen_fields(cls: Any) -> list[str] | None:
+    """The fields that `==` leaves out or compares in its own way. `None` if that may be any."""
+    if _written_by_hand(cls, ("__eq__",)):
+        return None
+    # A class that inherits its `__eq__` is compared by its parent's fields.
+    owner = next(base for base in cls.__mro__ if "__eq__" in vars(base))
+    if attrs.has(owner):
+        seen = {field.name for field in attrs.fields(owner) if field.eq and not field.eq_key}
+    elif dataclasses.is_dataclass(owner):
+        seen = {field.name for field in dataclasses.fields(owner) if field.compare}
+    else:
+        return []
+    return [field.name for field in declared_fields(cls) if field.name not in seen]
+
+
+def _has_descriptors(cls: Any) -> bool:
     return dataclasses.is_dataclass(cls) and any(
         hasattr(item, "__set__") and not isinstance(item, MemberDescriptorType)
         for item in _attributes(cls, tuple(field.name for field in declared_fields(cls)))
@@ -51,8 +93,12 @@ def _attributes(cls: Any, names: tuple[str, ...]) -> Iterator[object]:
 
 
 def _written_by_hand(cls: type, names: tuple[str, ...]) -> bool:
+    return bool(_by_hand(cls, names))
+
+
+def _by_hand(cls: type, names: tuple[str, ...]) -> list[object]:
     found = (getattr(item, "__func__", item) for item in _attributes(cls, names))
-    return any(isinstance(item, FunctionType) and not _is_generated(item) for item in found)
+    return [item for item in found if isinstance(item, FunctionType) and not _is_generated(item)]
 
 
 def _is_generated(function: FunctionType) -> bool:

@@ -58,9 +58,11 @@ def _float(value: Any) -> float:
         number = _float(float(value))
     except OverflowError:
         raise Mismatch("too large for a float") from None
-    # NumPy rounds its integer before it compares, so the round trip's proof would not notice.
-    if type(value) is not int and isinstance(value, numbers.Integral) and int(value) != number:
-        raise Mismatch("a float cannot hold this integer exactly")
+    # NumPy rounds its integer before it compares, and a field may be left out of its class's `==`.
+    exact = int(value) if isinstance(value, (int, numbers.Integral)) else value
+    if exact != number:
+        kind = "integer" if type(exact) is int else "number"
+        raise Mismatch(f"a float cannot hold this {kind} exactly")
     return number
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from .._codec import CodecError, cached_codec
+from .._codec import CodecError, cached_codec, proven_codec
 from .commands import Handlers
 from .definition import Definition
 from .errors import InvalidValueError, SchemaError
@@ -23,7 +23,7 @@ from .values import round_trip
 def encode(value: object, kind: Any, what: Callable[[], str], *, sensitive: bool) -> bytes:
     """Prove that `value` reads back equal. `what` says in a refusal what it is."""
     try:
-        return round_trip(value, *cached_codec(kind))[0]
+        return round_trip(value, *proven_codec(kind))[0]
     except Exception as error:
         reason = f"{type(error).__name__} (details withheld: the state is sensitive)"
         raise InvalidValueError(

@@ -12,12 +12,14 @@ import msgspec
 
 from .._codec import (
     CodecError,
+    Proof,
     default_codec,
     differs,
     has_field_codecs,
     is_immutable,
     parse,
     shape,
+    unseen_proof,
 )
 from .._codec.evolution import Lenient, field_names, removed_fields
 from .definition import Definition
@@ -58,6 +60,7 @@ class Values:
         self.kept_for = FOREVER if state.expire_after is None else micros(state.expire_after)
         codec = _adapt(state.codec) if state.codec else default_codec(state.type)
         self._encode, self._decode = codec
+        self._prove = None if state.codec else unseen_proof(state.type)
         self.custom = state.codec is not None or has_field_codecs(state.type)
         """Whether a codec of the application's has a part, which may skip what it does not know."""
         self._on_undecodable: Callable[[Record, Exception], object] | None = None
@@ -125,7 +128,7 @@ class Values:
     def encode(self, value: object, address: Address | None) -> Encoded:
         """Prove that `value` reads back equal and that `validate` accepts it."""
         try:
-            data, text, decoded = round_trip(value, self._encode, self._decode)
+            data, text, decoded = round_trip(value, self._encode, self._decode, self._prove)
         except Exception as error:
             raise self._refusal(value, address, error) from self._cause(error)
         if self.state.validate is not None:
@@ -220,7 +223,7 @@ class Values:
 
 
 def round_trip(
-    value: object, encode: Callable[[Any], bytes], decode: Callable[[str], Any]
+    value: object, encode: Callable[[Any], bytes], decode: Callable[[str], Any], prove: Proof | None
 ) -> tuple[bytes, str, Any]:
     """The value as bytes, as text and decoded again. Raises unless it fits and reads back equal."""
     data = encode(value)
@@ -229,6 +232,8 @@ def round_trip(
     decoded = decode(text)
     if (field := differs(value, decoded)) is not None:
         raise _unequal(field)
+    if prove is not None:
+        prove(value, decoded, data)
     return data, text, decoded
 
 

@@ -136,7 +136,7 @@ class Summer(tzinfo):
         (float, Decimal(1), r"expected float, found decimal\.Decimal"),
         (float, np.float32("nan"), "NaN"),
         (float, np.int64(2**53 + 1), "cannot hold this integer"),
-        (float, Fraction(1, 3), "does not read back equal"),
+        (float, Fraction(1, 3), "cannot hold this number"),
         (list[int], np.array([1]), r"expected list\[int\], found numpy\.ndarray"),
         (dict[str, Decimal], [], r"expected dict\[str, decimal\.Decimal\], found list"),
         (Path, "a", r"expected pathlib\.(_local\.)?Path, found str"),
