@@ -35,6 +35,7 @@ from .export_format import (
 )
 from .invariants import Audit, Problem
 from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
+from .threads import check_cancelled, in_thread
 
 File = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
 Progress = Callable[[float], object]
@@ -83,9 +84,9 @@ async def restore_into(
         source = stack.enter_context(_source(file))
         if not source.seekable():  # it has to be read twice
             pipe, source = source, stack.enter_context(tempfile.TemporaryFile())
-            await trio.to_thread.run_sync(_copy, pipe, source, abandon_on_cancel=True)
+            await in_thread(_copy, pipe, source, abandon=True)
         start = source.tell()
-        backup, size = await trio.to_thread.run_sync(_check_file, source)
+        backup, size = await in_thread(_check_file, source)
         provider = choose(backup.namespace)
 
         def fill(draft: Draft, check: Check) -> None:
@@ -158,13 +159,13 @@ async def _destination(file: File) -> AsyncIterator[IO[bytes]]:
     try:
         with open(descriptor, "wb") as output:
             yield output
-            await trio.to_thread.run_sync(os.fsync, descriptor)
+            await in_thread(os.fsync, descriptor)
         os.replace(partial_path, path)
     except BaseException:
         os.unlink(partial_path)
         raise
     with trio.CancelScope(shield=True):  # the path has been replaced, so it is too late to cancel
-        await trio.to_thread.run_sync(_sync_folder, path.parent)
+        await in_thread(_sync_folder, path.parent)
 
 
 def _sync_folder(folder: Path) -> None:
@@ -184,7 +185,7 @@ def _sync_folder(folder: Path) -> None:
 
 def _copy(pipe: IO[bytes], spool: IO[bytes]) -> None:
     for chunk in iter(partial(pipe.read, 1024 * 1024), b""):
-        trio.from_thread.check_cancelled()
+        check_cancelled()
         spool.write(chunk)
     spool.seek(0)
 
@@ -195,7 +196,7 @@ def _check_file(source: IO[bytes]) -> tuple[Backup, int]:
     reader = LineReader(source)
     with contextlib.closing(Audit()) as audit:
         for page in _pages(reader):
-            trio.from_thread.check_cancelled()
+            check_cancelled()
             for problem in _problems(audit, page):
                 source.seek(start)
                 raise LineReader(source).refusal_at(*problem)

@@ -15,6 +15,7 @@ from .._model.records import Cell, Record
 from ..providers.inspection import cells_that_fit
 from ..providers.protocol import Provider, Reader
 from ..providers.sql.provider import SqlProvider
+from .threads import in_thread
 
 T = TypeVar("T")
 Tx = TypeVar("Tx")
@@ -69,7 +70,7 @@ async def cancellable(
             stop.set()
             with trio.CancelScope(shield=True):
                 if running.locked():
-                    await trio.to_thread.run_sync(running.acquire)
+                    await in_thread(running.acquire)
                     running.release()
 
     outcome: list[T] = []

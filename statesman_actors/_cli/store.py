@@ -15,6 +15,7 @@ import trio
 from .. import providers
 from .._admin import stored
 from .._admin.stored import StoredState
+from .._admin.threads import in_thread
 from .._ledger.ledger import Ledger
 from .._ledger.retrying import patiently
 from ..providers import inspection
@@ -59,7 +60,7 @@ class Store:
 
     async def contents(self) -> inspection.Contents:
         probe = self.provider(read_only=True)
-        return await patiently(lambda: trio.to_thread.run_sync(inspection.contents, probe))
+        return await patiently(lambda: in_thread(inspection.contents, probe))
 
     async def existing(self, *, read_only: bool = True) -> SqlProvider:
         """A provider for a namespace that is there already, so that opening it creates nothing."""

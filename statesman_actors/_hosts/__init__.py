@@ -27,9 +27,9 @@ def _opened_anywhere(
     async def open_here(*args: P.args, **options: P.kwargs) -> Any:
         manager = opener(*args, **options)
         if not trio.lowlevel.in_trio_task():
-            from .guest import held  # Trio programs need not import asyncio
+            from .guest import Held  # Trio programs need not import asyncio
 
-            manager = held(manager)
+            manager = Held(manager)
         async with manager as value:
             yield value
 

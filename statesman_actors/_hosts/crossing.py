@@ -12,10 +12,9 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import trio
 
 from .._runtime.waiting import Sleeper, checkpoint_if_cancelled
+from .tasks import OwnTask, Tasks, is_by_anyio
 
 T = TypeVar("T")
-
-_BY_ANYIO = "Cancelled via cancel scope ", "Cancelled by cancel scope "
 
 
 class _Wait(asyncio.Future[None]):
@@ -115,7 +114,7 @@ class _Request:
         self._by_anyio, self._anyio_message = 0, ""
 
     def note(self, message: Any) -> None:
-        if isinstance(message, str) and message.startswith(_BY_ANYIO):
+        if is_by_anyio(message):
             self._by_anyio, self._anyio_message = self._by_anyio + 1, message
         else:
             self._native.append(() if message is None else (message,))
@@ -145,7 +144,7 @@ class _TaskWaiter(Sleeper):
 
     __slots__ = ("_outside",)
 
-    def __init__(self, outside: asyncio.Future[Any]) -> None:
+    def __init__(self, outside: OwnTask) -> None:
         super().__init__()
         self._outside = outside
         outside.add_done_callback(lambda _: self._wake())
@@ -154,21 +153,22 @@ class _TaskWaiter(Sleeper):
         return self._sleep()
 
     def _may_stop(self, raise_cancel: Callable[[], object]) -> bool:
-        self._outside.cancel()
+        self._outside.stop()
         return False
 
 
-async def in_asyncio(loop: asyncio.AbstractEventLoop, pending: Awaitable[T]) -> T:
+async def in_asyncio(tasks: Tasks, pending: Awaitable[T], *, keep_children: bool = False) -> T:
     """From a Trio task: run it as a task of the loop, in a copy of this task's context."""
-    # The loop's own task factory might start it at once, inside this Trio task.
-    task = asyncio.Task(_contained(pending), loop=loop, name=trio.lowlevel.current_task().name)
+    name = trio.lowlevel.current_task().name
+    task = tasks.start(_contained(pending), name, keep_children=keep_children)
     await _TaskWaiter(task).wait()
     if task.cancelled():
         if asyncio.iscoroutine(pending):  # it may never have started
             pending.close()
         await checkpoint_if_cancelled()
         raise RuntimeError("its asyncio task was cancelled, and not by the root")
-    if isinstance(result := task.result(), _Exit):
+    result: T | _Exit = task.result()
+    if isinstance(result, _Exit):
         raise result.error
     return result
 

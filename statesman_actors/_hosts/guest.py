@@ -6,15 +6,17 @@ import asyncio
 import contextlib
 import contextvars
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
 import trio
 
 from .._runtime.host import Host
+from .._runtime.loads.calling import in_unrepeatable_load
 from .._runtime.waiting import Sleeper
 from .crossing import Answer, StandIn, in_asyncio
+from .tasks import Tasks
 from .workers import Caller, Stages, Work, Workers, hold
 
 T = TypeVar("T")
@@ -33,6 +35,8 @@ class Guest(Host):
         self.loop, self.ending = loop, False
         self._workers, self._holders = Workers(), 0
         self._awaiting_end: list[Answer] = []
+        self._tasks = Tasks(loop, on_shutdown=self._leave_all)
+        self._ways_out: list[trio.Event] = []
         trio.lowlevel.start_guest_run(
             self._main,
             run_sync_soon_threadsafe=loop.call_soon_threadsafe,
@@ -97,22 +101,30 @@ class Guest(Host):
         return StandIn(loop=self.loop).sleep(sleeper, self._workers.all_done.set)
 
     def application(self, pending: Awaitable[T]) -> Awaitable[T]:
-        return in_asyncio(self.loop, pending)
+        return in_asyncio(self._tasks, pending, keep_children=in_unrepeatable_load())
+
+    def way_out(self) -> trio.Event:
+        """An event that ends a block. The loop's shutdown sets it if no task has done so."""
+        self._ways_out = [each for each in self._ways_out if not each.is_set()]
+        self._ways_out.append(leave := trio.Event())
+        return leave
+
+    def _leave_all(self) -> None:
+        for leave in self._ways_out:
+            leave.set()
 
     def start(self, work: Work, caller: Caller) -> None:
         self._workers.start(work, contextvars.copy_context(), caller)
 
-    @contextlib.asynccontextmanager
-    async def kept(self) -> AsyncIterator[Guest]:
+    def keep(self) -> None:
         self._holders += 1
-        try:
-            yield self
-        finally:
-            self._holders -= 1
-            if not self._holders:
-                self.ending = True
-                self._workers.all_done.set()
-                await self.until_ended()
+
+    async def release(self) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self.ending = True
+            self._workers.all_done.set()
+            await self.until_ended()
 
     async def until_ended(self) -> None:
         self._awaiting_end.append(answer := Answer(loop=self.loop))
@@ -166,22 +178,41 @@ async def _guest() -> Guest:
 
 async def visit(work: Callable[[], Awaitable[T]]) -> T:
     """Make one call in Trio, from an asyncio task."""
-    async with (await _guest()).kept() as guest:
+    (guest := await _guest()).keep()
+    try:
         return await guest.cross(work)
+    finally:
+        await guest.release()
 
 
-@contextlib.asynccontextmanager
-async def held(manager: contextlib.AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
-    """Enter a block in Trio, from an asyncio task. Any task of the loop may leave it."""
-    async with (await _guest()).kept() as guest:
-        opened, closed, leave = Answer(loop=guest.loop), Answer(loop=guest.loop), trio.Event()
-        stages = Stages(opened, closed)
-        guest.start(partial(hold, manager, stages, leave), stages)
-        await opened.for_this_task()
-        value: T = opened.unwrap()
+class Held(contextlib.AbstractAsyncContextManager[T]):
+    """Enter a block in Trio, from an asyncio task. Any task of the loop may leave it.
+
+    It is no async generator: a loop's shutdown closes all of those at once, inner and outer.
+    """
+
+    def __init__(self, manager: contextlib.AbstractAsyncContextManager[T]) -> None:
+        self._manager = manager
+
+    async def __aenter__(self) -> T:
+        self._guest = guest = await _guest()
+        guest.keep()
+        opened, self._closed = Answer(loop=guest.loop), Answer(loop=guest.loop)
+        stages, self._leave = Stages(opened, self._closed), guest.way_out()
         try:
-            yield value
+            guest.start(partial(hold, self._manager, stages, self._leave), stages)
+            await opened.for_this_task()
+            value: T = opened.unwrap()
+        except BaseException:
+            self._leave.set()
+            await guest.release()
+            raise
+        return value
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leave.set()
+        try:
+            await self._closed.for_this_task()
+            self._closed.unwrap()
         finally:
-            leave.set()
-            await closed.for_this_task()
-            closed.unwrap()
+            await self._guest.release()

@@ -16,6 +16,7 @@ import trio
 import statesman_actors as sa
 from statesman_actors._hosts import guest
 from statesman_actors._hosts.crossing import in_asyncio
+from statesman_actors._hosts.tasks import Tasks
 from tests.hosts.loops import LOOPS
 
 _in_test = contextvars.ContextVar("in_test", default=False)
@@ -32,7 +33,7 @@ async def _by_asyncio(function, *arguments, **options):
         _in_test.set(False)
         return await function(*arguments, **options)
 
-    return await in_asyncio(asyncio.get_running_loop(), call())
+    return await in_asyncio(Tasks(asyncio.get_running_loop()), call())
 
 
 class Bridge(guest.Guest):

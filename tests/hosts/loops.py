@@ -3,19 +3,15 @@
 import asyncio
 import functools
 import gc
-import threading
 import warnings
 
 import pytest
 import trio
 import uvloop
 
+from tests.threads import leaving_no_thread
+
 LOOPS = {"asyncio": asyncio.new_event_loop, "uvloop": uvloop.new_event_loop}
-
-
-def threads():
-    """Trio keeps the threads that it has used for ten idle seconds, for any later run."""
-    return {thread for thread in threading.enumerate() if not thread.name.startswith("Trio")}
 
 
 def run_cleanly(main, loop):
@@ -25,15 +21,14 @@ def run_cleanly(main, loop):
         assert asyncio.all_tasks() == {asyncio.current_task()}
         assert not trio.lowlevel.in_trio_run()
 
-    complaints, before = [], threads()
-    with warnings.catch_warnings(record=True) as caught:
+    complaints = []
+    with leaving_no_thread(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         with asyncio.Runner(loop_factory=LOOPS[loop]) as runner:
             runner.run(checked())
         gc.collect(1)
     complaints += [str(warning.message) for warning in caught]
     assert not complaints, complaints
-    assert threads() <= before
 
 
 def under_asyncio(test):

@@ -13,9 +13,10 @@ import statesman_actors as sa
 from statesman_actors._runtime import lifetime
 from statesman_actors.testing import FaultyProvider, settle
 from tests.actors.domain import Call, Note, calling, inboxes
-from tests.hosts.loops import LOOPS, passes, threads, under_asyncio
+from tests.hosts.loops import LOOPS, passes, under_asyncio
 from tests.living.domain import Add, account, opened, transfer
 from tests.runtime.calls import CALLS, open_tally, tally
+from tests.threads import leaving_no_thread
 
 
 async def task_name(*_):
@@ -242,10 +243,12 @@ async def test_several_roots_open_and_close_in_any_order(provider):
 
 
 @under_asyncio
-async def test_backups_need_no_root(provider):
+async def test_backups_need_no_root(provider, tmp_path):
     async with opened(provider, account) as root:
         await root.handle(account, "a").set(5)
         assert (await sa.verify(provider)).ok
+    await sa.export(provider, tmp_path / "backup")
+    assert (await sa.restore(sa.MemoryProvider(), tmp_path / "backup")).records == 1
     await sa.export(provider, file := io.BytesIO())
     assert (await sa.restore(sa.MemoryProvider(), io.BytesIO(file.getvalue()))).records == 1
 
@@ -305,15 +308,16 @@ def test_the_loops_shutdown_closes_a_root_that_is_left_open(shared, loop, left):
             await asyncio.Event().wait()
 
     async def main():
+        asyncio.get_running_loop().set_exception_handler(lambda _, found: complaints.append(found))
         if left == "in a task":
             kept.append(asyncio.create_task(stay(ready := asyncio.Future())))
         root = await (ready if left == "in a task" else manager.__aenter__())
         await root.handle(account, "a").set(5)
 
-    manager, kept, before = opened(shared.provider(single_writer=True), account), [], threads()
-    with asyncio.Runner(loop_factory=LOOPS[loop]) as runner:
+    manager, kept, complaints = opened(shared.provider(single_writer=True), account), [], []
+    with leaving_no_thread(), asyncio.Runner(loop_factory=LOOPS[loop]) as runner:
         runner.run(main())
-    assert threads() <= before and not trio.lowlevel.in_trio_run()
+    assert not complaints and not trio.lowlevel.in_trio_run()
     with sa.open_portal("app", [account], shared.provider()) as portal:  # the claim is released
         assert portal.call(portal.root.handle(account, "a").dispatch, Add(1)).value == 6
 

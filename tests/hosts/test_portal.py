@@ -11,20 +11,16 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
-from tests.hosts.loops import threads
 from tests.living.domain import Add, Overdraft, account
 from tests.runtime.calls import CALLS, doubled, tagged, tally
 from tests.runtime.writers import STATES
+from tests.threads import leaving_no_thread
 
 
 @contextlib.contextmanager
 def opened(provider, *states, **options):
-    before = threads()
-    try:
-        with sa.open_portal("app", states, provider, **options) as portal:
-            yield portal
-    finally:
-        assert threads() <= before
+    with leaving_no_thread(), sa.open_portal("app", states, provider, **options) as portal:
+        yield portal
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -48,6 +48,10 @@ class BatchedLoader:
         return self.load(context)
 
 
+def in_unrepeatable_load() -> bool:
+    return not all(load.partition.values.repeatable for load in current_loads.get(()))
+
+
 def call_loader(loader: Function, argument: object) -> Awaitable[Any]:
     pending = loader(argument)
     if not inspect.isawaitable(pending):
