@@ -8,6 +8,7 @@ from typing import Any
 
 from .classes import declared_fields
 from .compare import differs
+from .hashing import digest
 from .hooks import Mismatch
 from .nodes import Record
 
@@ -56,6 +57,14 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
+def _varies(first: object, second: object) -> bool:
+    """A digest also takes in the fields that `==` leaves out."""
+    try:
+        return differs(first, second) is not None or digest(first) != digest(second)
+    except TypeError:
+        return False
+
+
 class Defaults:
     """Tries each default of a class the first time that a stored value lacks its field."""
 
@@ -75,7 +84,7 @@ class Defaults:
             if (
                 name in self._varying
                 or looks_varying(self._factories[name])
-                or differs(getattr(value, name), getattr(again, name))
+                or _varies(getattr(value, name), getattr(again, name))
             ):
                 self._varying.add(name)
                 raise Mismatch(

@@ -58,6 +58,14 @@ class Hooks:
     """The classes whose instances both functions return as they are, so need no call."""
 
 
+def text_of(hooks: Hooks, value: object) -> bytes | None:
+    """Its JSON, or `None` if it has none."""
+    try:
+        return write_json(hooks.encode(value))
+    except Exception:
+        return None
+
+
 def explain(
     error: Exception,
     hooks: Hooks,

@@ -20,7 +20,7 @@ from .build import Decode, Encode, cached_codec, once_for_each_type, wrapped_hoo
 from .classes import declared_fields
 from .compare import differs
 from .content import fields_of
-from .hooks import CodecError, Hooks, Part, no_parts, write_json
+from .hooks import CodecError, Hooks, Part, no_parts, text_of, write_json
 from .nodes import ANY, Array, Coded, Member, Node, Record, Row, Scalar, Table, Wrapper, members
 from .own_code import may_change_itself, unseen_fields
 from .parse import parse
@@ -127,7 +127,8 @@ class _Proof:
     def __init__(self, node: Node, classes: set[type], inexact: bool) -> None:
         self._inexact = inexact
         self._declared = {cls: _declared_names(cls) for cls in classes}
-        self._hooks = wrapped_hooks(node, lambda _, hooks: hooks)
+        self._coded: list[Hooks] = []
+        self._hooks = wrapped_hooks(node, self._note_codec)
         self._encode_plain = wrapped_hooks(node, self._stop_at_undeclared).encode
 
     def check(self, value: object, decoded: object, data: bytes) -> None:
@@ -137,6 +138,11 @@ class _Proof:
         except Exception:
             pass  # the walk says where, and why
         self._walk(self._hooks, value, decoded, "$")
+
+    def _note_codec(self, member: Member, hooks: Hooks) -> Hooks:
+        if isinstance(member, Coded):
+            self._coded.append(hooks)
+        return hooks
 
     def _stop_at_undeclared(self, member: Member, hooks: Hooks) -> Hooks:
         if not isinstance(member, Record | Wrapper) or member.cls not in self._declared:
@@ -157,7 +163,7 @@ class _Proof:
 
     def _walk(self, hooks: Hooks, left: Any, right: Any, path: str) -> None:
         if hooks.plain or hooks.value_parts is no_parts or not _alike(hooks, left, right):
-            if not _same_leaf(hooks, left, right):
+            if not _same_leaf(hooks, left, right, coded=hooks in self._coded):
                 raise CodecError(f"{path}: {_CHANGED}")
         else:
             for (step, inner, ours), (_, _, theirs) in _paired(hooks, left, right):
@@ -193,28 +199,21 @@ def _paired(hooks: Hooks, left: Any, right: Any) -> Iterator[tuple[Part, Part]]:
         if left == right:
             return ((part, by_item[part[2]]) for part in ours)
         for side in (ours, theirs):
-            side.sort(key=lambda part: _text(*part[1:]) or b"")
+            side.sort(key=lambda part: text_of(*part[1:]) or b"")
     return zip(ours, theirs, strict=True)
 
 
-def _text(hooks: Hooks, value: object) -> bytes | None:
-    try:
-        return write_json(hooks.encode(value))
-    except Exception:
-        return None
-
-
-def _same_leaf(hooks: Hooks, left: object, right: object) -> bool:
+def _same_leaf(hooks: Hooks, left: object, right: object, *, coded: bool) -> bool:
     if left is right or (isinstance(left, Number) and differs(left, right) is None):
         return True
-    before, after = _text(hooks, left), _text(hooks, right)
+    before, after = text_of(hooks, left), text_of(hooks, right)
     if before == after or before is None:
         return not hooks.plain or left == right or differs(left, right) is None
     # A field's own codec may tidy what it is given, or write it differently each time.
     stored = hooks.decode(msgspec.json.decode(before))
-    if _text(hooks, left) != before:
+    if text_of(hooks, left) != before:
         return differs(stored, right) is None
-    return _text(hooks, stored) == after
+    return coded and text_of(hooks, stored) == after
 
 
 def _same_attribute(left: object, right: object) -> bool:

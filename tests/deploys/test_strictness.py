@@ -205,3 +205,17 @@ async def test_a_constructor_that_fills_in_a_varying_value_asks_for_a_migration_
         await old().set(Short("ada"))
         with pytest.raises(sa.SchemaError, match=r"\$\.id: .*call to call"):
             await new().get()
+
+
+async def test_so_does_a_default_that_varies_where_equality_does_not_look():
+    @dataclasses.dataclass
+    class Badge:
+        id: uuid.UUID = dataclasses.field(init=False, compare=False)
+
+        def __post_init__(self):
+            self.id = uuid.uuid4()
+
+    async with running(Short, with_factory("dataclass", Badge, Badge)) as (old, new):
+        await old().set(Short("ada"))
+        with pytest.raises(sa.SchemaError, match=r"\$\.x: .*call to call"):
+            await new().get()

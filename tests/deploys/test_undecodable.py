@@ -3,7 +3,7 @@
 import pytest
 
 import statesman_actors as sa
-from tests.deploys.versions import running
+from tests.deploys.versions import frozen, running
 from tests.living.domain import Source
 
 LOADING = [sa.Read.CURRENT, sa.Read.REFRESH_IF_STALE, sa.Read.FRESH]
@@ -78,5 +78,18 @@ async def test_in_get_many_and_a_capture_only_its_own_value_raises(storage):
             pairs.append((await new.root.get_many(new.state, ["good", "bad"], mode)).values())
         for good, bad in pairs:
             assert (good.value, bad.has_value, bad.revision) == (1, False, 1)
+            with pytest.raises(sa.SchemaError, match=r"app:s\['bad'\] revision 1"):
+                _ = bad.value
+
+
+async def test_so_in_a_scan_and_a_search(storage):
+    kinds = frozen("Device", site=str, n=str), frozen("Device", site=str, n=int)
+    states = (sa.State("s", kind, partitioned=True, indexes=["site"]) for kind in kinds)
+    async with running(*states, storage=storage) as (old, new):
+        await old("bad").set(kinds[0]("ulm", "text"))
+        await new("good").set(kinds[1]("ulm", 1))
+        pairs = await new.root.scan(new.state), await new.root.find(new.state, {"site": "ulm"})
+        for bad, good in pairs:
+            assert (good.value.n, bad.has_value, bad.partition) == (1, False, "bad")
             with pytest.raises(sa.SchemaError, match=r"app:s\['bad'\] revision 1"):
                 _ = bad.value

@@ -1,6 +1,7 @@
 """A program that writes until Ctrl-C, and prints how many of its writes returned."""
 
 import asyncio
+import contextlib
 import signal
 import sys
 
@@ -9,6 +10,7 @@ import uvloop
 import statesman_actors as sa
 from tests.living.domain import Add, account
 from tests.storages import SharedStorage
+from tests.threads import leaving_no_thread
 
 returned = 0
 
@@ -66,7 +68,9 @@ HOSTS = {
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    host, location = sys.argv[1:]
     try:
-        HOSTS[sys.argv[1]](SharedStorage(sys.argv[2]).provider(single_writer=True))
+        with contextlib.nullcontext() if host.endswith("left open") else leaving_no_thread():
+            HOSTS[host](SharedStorage(location).provider(single_writer=True))
     except KeyboardInterrupt:
         print(returned)

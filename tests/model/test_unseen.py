@@ -129,6 +129,11 @@ async def test_so_is_one_in_a_set_or_below_a_hidden_field():
         await restarted(frozenset[Data], frozenset([Data()]))
 
 
+async def test_so_is_one_in_a_union_of_lists():
+    with pytest.raises(sa.InvalidValueError, match="does not read back the same"):
+        await restarted(list[Struct] | list[int], [Struct()])
+
+
 async def test_so_is_one_in_a_message():
     state = sa.State("state", int, initial=0, reducers={Attrs: lambda value, _: value})
     async with sa.open_root("app", [state], sa.MemoryProvider()) as root:
