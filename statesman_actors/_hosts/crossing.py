@@ -166,6 +166,8 @@ async def in_asyncio(tasks: Tasks, pending: Awaitable[T], *, keep_children: bool
         if asyncio.iscoroutine(pending):  # it may never have started
             pending.close()
         await checkpoint_if_cancelled()
+        if task.swept and not keep_children:  # it lost a task of its own, which is not its fault
+            await trio.sleep_forever()  # the root is about to close
         raise RuntimeError("its asyncio task was cancelled, and not by the root")
     result: T | _Exit = task.result()
     if isinstance(result, _Exit):

@@ -45,6 +45,11 @@ class OwnTask(asyncio.Task[Any]):
         super().__init__(work, loop=tasks.loop, name=name, context=context)
         self._tasks, self._family = tasks, family
 
+    @property
+    def swept(self) -> bool:
+        """Whether the loop's shutdown has asked it to stop."""
+        return self._family.swept
+
     def stop(self) -> None:
         super().cancel()
 
@@ -69,6 +74,7 @@ class _Child(asyncio.Task[Any]):
 
     def cancel(self, msg: Any = None) -> bool:
         if self._family.keeps_children and not self.get_loop().is_running():
+            self._family.swept = True
             return False
         return super().cancel(msg)
 

@@ -72,14 +72,14 @@ async def beside_a_task_that_stays(work):
     return await work() if stays else None
 
 
-@pytest.mark.parametrize(
-    ("left", "how"),
-    [
-        *((left, directly) for left in ("in a task", "never exited", "swept by hand")),
-        *((left, in_children) for left in ("in a task", "never exited")),
-        ("in a task", beside_a_task_that_stays),
-    ],
-)
+WAYS = [
+    *((left, directly) for left in ("in a task", "never exited", "swept by hand")),
+    *((left, in_children) for left in ("in a task", "never exited")),
+    ("in a task", beside_a_task_that_stays),
+]
+
+
+@pytest.mark.parametrize(("left", "how"), WAYS)
 def test_a_load_that_cannot_be_repeated_is_stored(tmp_path, loop, left, how):
     async def spend():
         spent.set()
@@ -104,14 +104,23 @@ def test_a_load_that_cannot_be_repeated_is_stored(tmp_path, loop, left, how):
         assert portal.call(portal.root.capture, handle)[handle].value == "token"
 
 
-@pytest.mark.parametrize("left", ["in a task", "never exited", "swept by hand"])
-def test_other_work_is_cancelled_by_the_root_and_is_no_fault(tmp_path, loop, left):
-    async def hang(*_):
+@pytest.mark.parametrize(("left", "how"), WAYS)
+def test_other_work_is_cancelled_by_the_root_and_is_no_fault(tmp_path, loop, left, how):
+    async def wait():
         started.put_nowait(None)
         await asyncio.Event().wait()
 
+    async def hang(*_):
+        await how(wait)
+
+    async def linger():
+        """The root may close some time after the shutdown has begun."""
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await passes(200)
+
     async def use(root):
-        readers.append(asyncio.create_task(root.handle(slow).get()))
+        readers.extend(map(asyncio.create_task, [root.handle(slow).get(), linger()]))
         await root.handle(acting, "a").update(calling("x"))
         for _ in range(2):
             await started.get()
