@@ -6,13 +6,13 @@ notice each change by themselves. A root that shares the ledger has to be told t
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._ledger import catalog, cursors, queue, rewrite, stuck
+from .._ledger import catalog, cursors, epochs, queue, rewrite, stuck
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
+from .._ledger.paged import in_pages
 from .._model import checks
 from .._model.records import Address, describe
 from ..providers.protocol import Reader, head_of
@@ -30,24 +30,13 @@ async def invalidate(
         address = state.address(partition if prefix is None else prefix)
         return await ledger.write(partial(_invalidate_one, state, address))
     prefix = checks.text(prefix or "", "a prefix", shortest=0)
-    return await in_pages(ledger, partial(_invalidate_page, state, prefix))
-
-
-async def in_pages(
-    ledger: Ledger, page: Callable[[str | None, Draft], tuple[str | None, int]]
-) -> int:
-    """One page to a commit, so that other writers get their turns. Returns the sum of counts."""
-    after, count = await ledger.write(partial(page, None))
-    while after is not None:
-        after, more = await ledger.write(partial(page, after))
-        count += more
-    return count
+    return await in_pages(ledger.write, partial(_invalidate_page, state, prefix))
 
 
 def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
     head = state.seen(head_of(draft.tx, address), draft.now)
     if not head.revision:  # stop its first load, but leave no record of a mistyped name
-        rewrite.start_invalidation(draft, *address)
+        epochs.invalidate(draft, *address)
         return 0
     return len(rewrite.invalidate(draft, [head], draft.now, state.sensitive))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .._ledger import cursors, entries, pins, queue, receipts, removal
+from .._ledger import claims, cursors, entries, pins, queue, receipts, removal
 from .._model import deadlines, keys
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
@@ -50,7 +50,8 @@ _CELL_TYPES: dict[str, Any] = {
     keys.RETENTION: dict[str, Any],
     keys.MANIFEST: UsableManifest,
     keys.DECLARED: Declarations,
-    keys.EPOCH: tuple[int, list[str | tuple[str, int, str]]],
+    keys.EPOCH: claims.Epoch,
+    keys.OVERFLOW: tuple[int, str],
     keys.UNWANTED: dict[str, int],
     keys.PRUNED: int,
     keys.SWEEP: int,

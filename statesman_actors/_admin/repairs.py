@@ -11,11 +11,13 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
-from .._ledger import catalog, claims, deletion, erasure, rewrite
+from .._ledger import catalog, claims, deletion, epochs, erasure, rewrite
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
+from .._ledger.paged import in_pages
 from .._model import checks, writes
 from .._model.declarations import State
+from .._model.flags import EXPIRED
 from .._model.heads import Head
 from .._model.policies import Freshness
 from .._model.records import Address, Record, describe
@@ -23,7 +25,6 @@ from .._model.times import FOREVER
 from .._model.values import MISSING, Values
 from ..providers.protocol import Reader, head_of
 from . import shapes
-from .actions import in_pages
 from .stored import StoredState
 
 _PAGE = 5000  # partitions that one read counts
@@ -94,12 +95,14 @@ class Repair:
         return None if head is base else head.record
 
     def _store(self, draft: Draft) -> Outcome:
-        outcome, (root, path, name) = self.preview(draft.tx, draft.now), self.address
-        deletion.append(draft, [r for r in (outcome.expiry, outcome.after) if r is not None])
+        outcome = self.preview(draft.tx, draft.now)
+        records = [r for r in (outcome.expiry, outcome.after) if r is not None]
+        expires = any(record.flags & EXPIRED for record in records)
+        deletion.append(draft, records, [head_of(draft.tx, self.address)] if expires else ())
         if outcome.after is not None and outcome.state.sensitive:
             rewrite.keep_heads_only(draft, [outcome.after])
         if self.action != "set" and not outcome.before.revision:  # a first load may be in flight
-            rewrite.start_invalidation(draft, root, path, claims.deletion_of(name, whole=True))
+            epochs.delete_unwritten(draft, {self.address: False})
         if self.action in ("erase", "delete"):
             erasure.erase(draft, [self.address])
         return outcome
@@ -133,15 +136,9 @@ async def count(ledger: Ledger, state: StoredState, prefix: str) -> tuple[int, l
 
 async def delete_all(ledger: Ledger, state: StoredState, prefix: str) -> int:
     """Delete every partition with the prefix, a page at a time. Returns how many there were."""
-    where = state.root, state.path
-
-    def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
-        if after is None:  # the manifest may be a script's, so it cannot say that nothing loads
-            rewrite.start_invalidation(draft, *where, claims.deletion_of(prefix))
-        return deletion.delete_page(draft, *where, prefix, after, state.kept_for)
-
     _check_prefix(state, prefix)
-    return await in_pages(ledger, page)
+    page = partial(deletion.delete_page, (state.root, state.path, prefix), state.kept_for, False)
+    return await in_pages(ledger.write, page)
 
 
 def _check_prefix(state: StoredState, prefix: str) -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 
 import attrs
 
-from .._ledger import entries
+from .._ledger import entries, pins
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.records import Address, describe
@@ -38,14 +39,14 @@ class Verification:
 async def verify(provider: Provider) -> Verification:
     """Check one snapshot of the provider's namespace. Writers may run meanwhile."""
     async with visit_for_long_read(provider) as ledger:
-        return await cancellable(ledger.read, _verify)
+        return await cancellable(ledger.read, partial(_verify, ledger.now()))
 
 
-def _verify(tx: Reader, check: Check) -> Verification:
+def _verify(now: int, tx: Reader, check: Check) -> Verification:
     problems: list[str] = []
     with contextlib.closing(Audit()) as audit:
         try:
-            for problem in _problems(tx, check, audit):
+            for problem in _problems(tx, check, audit, now):
                 problems.append(problem)
                 if len(problems) == MAX_PROBLEMS:
                     break
@@ -57,7 +58,7 @@ def _verify(tx: Reader, check: Check) -> Verification:
     return Verification(*counts, tuple(problems))
 
 
-def _problems(tx: Reader, check: Check, audit: Audit) -> Iterator[str]:
+def _problems(tx: Reader, check: Check, audit: Audit, now: int) -> Iterator[str]:
     if inspector := Inspector.of(tx):
         yield from inspector.damage()
     after = 0
@@ -70,7 +71,7 @@ def _problems(tx: Reader, check: Check, audit: Audit) -> Iterator[str]:
         raise
     for cells in cell_pages(tx, check):
         yield from (problem.text for problem in audit.cells(cells))
-        for key, text in entries.disagreements(tx, cells):
+        for key, text in (*entries.disagreements(tx, cells), *pins.missing(tx, cells, now)):
             yield f"cell {entries.shown(key)}: {text}"
     yield from (problem.text for problem in audit.end(tx.tip()))
     for root, path in sorted(audit.states):

@@ -7,7 +7,7 @@ import attrs
 import msgspec
 
 from .._model import keys
-from .._model.earlier import Declaration, Declarations
+from .._model.earlier import NONE_STORED, Declaration, Declarations
 from .._model.errors import DeclarationError
 from .._model.indexes import Described
 from .._model.manifest import Manifest, description, document
@@ -134,7 +134,7 @@ def declarations(tx: Reader, manifest: Manifest) -> dict[str, Declarations]:
         for key in unrecorded:
             stored[key] = Declarations(position, _declaration(last.get(paths[key].path)))
     return {
-        state.path: seen.including(Declaration.of(state))
+        state.path: seen.including(state)
         for key, state in paths.items()
         if (seen := stored[key]) is not None
     }
@@ -142,10 +142,14 @@ def declarations(tx: Reader, manifest: Manifest) -> dict[str, Declarations]:
 
 def declared(tx: Reader, root: str, path: str) -> tuple[Sequence[Declaration], Declaration | None]:
     """A state's declarations, and which of them its last opener had."""
-    found = get(tx, _declared(root, path))
-    known = stored.declarations if found and (stored := _declarations(found)) else ()
+    known = seen_of(tx, root, path).declarations
     last = _declaration(_stored_states(tx, root).get(path))
     return known, next((each for each in known if any(map(each.same_as, last))), None)
+
+
+def seen_of(tx: Reader, root: str, path: str) -> Declarations:
+    found = get(tx, _declared(root, path))
+    return (_declarations(found) if found else None) or NONE_STORED
 
 
 def _declared(root: str, path: str) -> str:

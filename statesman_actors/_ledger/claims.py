@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import itertools
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
 
 from .._model import keys
 from .._model.indexes import Row
 from .._model.records import Address, Cell
-from .catalog import cell, content
 
 LEASE_SECONDS = 5
 """How long a lease outlives its holder's last sign of life."""
+
+LOAD_LEASES = keys.key(keys.LEASE, "load", "")
 
 Tag = tuple[str, int, str]
 """An invalidation by `where`: its list, how many fields it fixes, and a hash of their ranks."""
 
 Rows = Mapping[str, Sequence[Row] | None]
 
-_RECENT_PREFIXES = 64
+Entry = str | Tag
+"""A group invalidation or a deletion, as an epoch keeps it."""
+
+_DELETION, _INVALIDATION = "\0", "\0i"  # how an entry starts
 
 
 class Lease:
@@ -43,7 +50,7 @@ class Lease:
 
 
 def load_lease(address: Address) -> str:
-    return keys.key(keys.LEASE, "load", keys.hashed(*address))
+    return LOAD_LEASES + keys.hashed(*address)
 
 
 def effects_lease(lane: str) -> str:
@@ -58,35 +65,61 @@ def epoch_key(root: str, path: str) -> str:
     return keys.key(keys.EPOCH, root, path)
 
 
-def epoch(found: Cell | None) -> int:
-    """How many group invalidations the state has had."""
-    return int(content(found, [0])[0])
+class Epoch(NamedTuple):
+    """What a state's epoch cell holds. No entry shows a prefix, which may be a person's name."""
+
+    number: int = 0  # how many group invalidations and deletions the state has had
+    recent: tuple[Entry, ...] = ()  # the latest first, so that loads elsewhere need not start over
+    overflowed: int = 0  # how many deletions have dropped out of `recent`
+
+    def since(self, earlier: Epoch) -> tuple[Entry, ...]:
+        return self.recent[: self.number - earlier.number]
 
 
-def next_epoch(key: str, found: Cell | None, prefix: str | Tag) -> Cell:
-    """The cell also keeps the latest prefixes, so that loads elsewhere need not start over."""
-    count, prefixes = content(found, [0, []])
-    return cell(key, [count + 1, [prefix, *prefixes][:_RECENT_PREFIXES]])
+_decode = msgspec.json.Decoder(Epoch).decode
+
+
+def epoch(found: Cell | None) -> Epoch:
+    return Epoch() if found is None or found.value is None else _decode(found.value)
+
+
+def invalidation_of(prefix: str) -> str:
+    return _hiding(_INVALIDATION, prefix)
 
 
 def deletion_of(prefix: str, *, whole: bool = False) -> str:
-    """What an epoch keeps for a deletion. It hides the prefix, which may be a person's name."""
-    prefix += "\0" * whole
-    return f"\0{len(prefix)}:{keys.hashed(prefix)}"
+    return _hiding(_DELETION, prefix + "\0" * whole)
 
 
-def _deletes(entry: str | Tag, partition: str) -> bool:
-    if not isinstance(entry, str) or not entry.startswith("\0"):
+def expiry_of(partition: str, replaced_at: int, invalidated_at: int) -> str:
+    """It counts as a deletion, or an invalidation, for a load that began below these revisions."""
+    return f"{deletion_of(partition, whole=True)}:{replaced_at}:{invalidated_at}"
+
+
+def _hiding(kind: str, prefix: str) -> str:
+    return f"{kind}{len(prefix)}:{keys.hashed(prefix)}"
+
+
+def hidden(entry: Entry) -> Entry:
+    """Format 1 kept an invalidation's prefix as it is."""
+    plain = isinstance(entry, str) and not entry.startswith("\0")
+    return invalidation_of(str(entry)) if plain else entry
+
+
+def is_deletion(entry: Entry) -> bool:
+    return isinstance(entry, str) and entry.startswith("\0") and entry[:2] != _INVALIDATION
+
+
+def _reaches(entry: str, partition: str, revision: int, *, to_delete: bool) -> bool:
+    """Whether it matches a load of the partition that began at that revision."""
+    length, hashed, *revisions = entry.removeprefix(_INVALIDATION).lstrip("\0").split(":")
+    if revisions and revision >= max(map(int, revisions[:1] if to_delete else revisions)):
         return False
-    length = int(entry[1:].partition(":")[0])
-    return entry == deletion_of(f"{partition}\0"[:length])
+    return hashed == keys.hashed(f"{partition}\0"[: int(length)])
 
 
-def without_names(found: Cell, partitions: Collection[str]) -> Cell:
-    """The epoch's cell with these names taken out. What is left matches no less."""
-    count, prefixes = content(found)
-    kept = ["" if isinstance(each, str) and each in partitions else each for each in prefixes]
-    return cell(found.key, [count, kept])
+def deletes(entry: Entry, partition: str, revision: int) -> bool:
+    return is_deletion(entry) and _reaches(str(entry), partition, revision, to_delete=True)
 
 
 def tag(name: str, equal: Row) -> Tag:
@@ -94,18 +127,17 @@ def tag(name: str, equal: Row) -> Tag:
     return name, len(equal), keys.hashed(name, *equal)[:4]
 
 
-def spared(found: Cell | None, since: int, partition: str, rows: Rows) -> bool:
-    """Whether no group invalidation or deletion after epoch `since` can have matched it.
+def spared(now: Epoch, then: Epoch, partition: str, revision: int, rows: Rows) -> bool:
+    """Whether no group invalidation or deletion can have matched a load that began `then`.
 
-    `rows` are what it has in each index, before and after a load. If they are missing, it may have.
+    `rows` are what it has in each index, before and after the load. If they are missing, one may.
     """
-    count, prefixes = content(found, [0, []])
-    missed = count - since
-    matched = missed > len(prefixes) or any(
-        partition.startswith(each) if isinstance(each, str) else _has_tag(rows, *each)
-        for each in prefixes[:missed]
+    return now.number - then.number <= len(now.recent) and not any(
+        _reaches(entry, partition, revision, to_delete=False)
+        if isinstance(entry, str)
+        else _has_tag(rows, *entry)
+        for entry in map(hidden, now.since(then))
     )
-    return not matched and undeleted(found, since, partition)
 
 
 def _has_tag(rows: Rows, name: str, fields: int, hashed: str) -> bool:
@@ -113,7 +145,11 @@ def _has_tag(rows: Rows, name: str, fields: int, hashed: str) -> bool:
     return known is None or any(tag(name, row[:fields])[2] == hashed for row in known)
 
 
-def undeleted(found: Cell | None, since: int, partition: str) -> bool:
-    """Whether no deletion after epoch `since` is known to have matched the partition."""
-    count, prefixes = content(found, [0, []])
-    return not any(_deletes(entry, partition) for entry in prefixes[: count - since])
+def undeleted(now: Epoch, then: Epoch, partition: str, revision: int) -> bool:
+    """Whether none of the recent deletions matches a load that began `then`."""
+    return not any(deletes(entry, partition, revision) for entry in now.since(then))
+
+
+def has_overflowed(now: Epoch, then: Epoch) -> bool:
+    """Whether some deletion since `then` may no longer be among the recent ones."""
+    return now.overflowed > then.overflowed and now.number - then.number > len(now.recent)

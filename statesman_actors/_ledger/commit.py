@@ -9,7 +9,7 @@ from types import MappingProxyType
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
 from ..providers.protocol import Damaged, sound_heads
-from . import erasure, pins, prune, queue, receipts, removal
+from . import epochs, erasure, pins, prune, queue, receipts, removal
 from .draft import Draft
 from .guess import Guess, Unguessable
 from .receipts import Receipt
@@ -95,6 +95,8 @@ class Commit(Withdrawable):
     receipts: Collection[Receipt] = ()
     erased: Sequence[Address] = ()  # blank all of their records and receipts, and empty their lanes
     deleted: Sequence[Record] = ()  # the deletions among its records
+    expired: Sequence[Record] = ()  # the heads before those of them that are expiries
+    unwritten: Mapping[Address, bool] = MappingProxyType({})  # see `epochs.delete_unwritten`
     head_only: Collection[Address] = ()  # delete all of their records but the last
 
     checked = -1
@@ -247,6 +249,9 @@ def _apply_extras(draft: Draft, commits: Sequence[Commit]) -> None:
     if deleted := [record for commit in commits for record in commit.deleted]:
         if isinstance(draft, Guess):  # a note's key has a position in it
             raise Unguessable
-        removal.note(tx, deleted)
+        expired = [head for commit in commits for head in commit.expired]
+        epochs.expire(draft, expired)
+        removal.note(tx, deleted, {head.address: head.position for head in expired})
     if erased := [address for commit in commits for address in commit.erased]:
         erasure.erase(draft, erased)
+        epochs.delete_unwritten(draft, dict(a for c in commits for a in c.unwritten.items()))

@@ -14,7 +14,7 @@ from .._model.status import is_gone
 from .._model.times import FOREVER
 from ..providers.paging import pages
 from ..providers.protocol import Reader, sound_heads
-from . import catalog, erasure, queue, removal, window
+from . import catalog, claims, epochs, erasure, queue, removal, window
 from .draft import Draft
 from .listing import heads_page
 from .prune import Progress
@@ -31,18 +31,22 @@ def delete(draft: Draft, heads: Sequence[Record]) -> None:
 
 
 def delete_page(
-    draft: Draft, root: str, path: str, prefix: str, after: str | None, kept_for: int
+    where: tuple[str, str, str], kept_for: int, has_loader: bool, after: str | None, draft: Draft
 ) -> tuple[str | None, int]:
     """Returns where to go on, or `None` at the end, and how many were there until now.
 
-    The waiting work goes first, or a message could make a partition that the pages have passed.
+    The loads in flight and the waiting work go first, or they could make a partition that the
+    pages have passed.
     """
+    root, path, prefix = where
+    if after is None:
+        epochs.delete(draft, root, path, claims.deletion_of(prefix), has_loader=has_loader)
     if after is None or after.startswith(_IN_QUEUE):
         key = queue.remove_page(draft.tx, root, path, prefix, (after or "")[1:])
         if key is not None:
             return _IN_QUEUE + key, 0
         after = None
-    heads, following = heads_page(draft.tx, (root, path, prefix), after, _PAGE)
+    heads, following = heads_page(draft.tx, where, after, _PAGE)
     if heads:
         delete(draft, heads)
     return following, sum(not is_gone(head, kept_for, draft.now) for head in heads)
@@ -77,7 +81,7 @@ def expire_step(draft: Draft, root: str, path: str, kept_for: int, now: int) -> 
     unsure = _records(tx, [head for head, _ in touched if head.address not in old])
     expired: list[Record | Extent] = [*old.values()]
     expired += (h for h in unsure if h.operation != DELETED and is_gone(h, kept_for, now))
-    append(draft, [deletion(head, draft.now, expired=True) for head in expired])
+    append(draft, [deletion(head, draft.now, expired=True) for head in expired], expired, upto)
     tx.put([catalog.cell(key, upto)])
     return Progress(True, FOREVER)
 
@@ -110,8 +114,15 @@ def _records(tx: Reader, heads: Sequence[Extent]) -> Iterator[Record]:
         yield from sound_heads(tx, [(head.address, 0) for head in page], {})
 
 
-def append(draft: Draft, records: list[Record]) -> None:
-    """Append them past the actors, with a note of the deletions among them."""
+def append(
+    draft: Draft, records: list[Record], expired: Sequence[Record | Extent] = (), upto: int = 0
+) -> None:
+    """Append them past the actors, with a note of the deletions among them.
+
+    `expired` are the heads before the expiries. No `Extent` among them lies past `upto`.
+    """
+    epochs.expire(draft, expired)
     draft.append_unseen(records)
     if deletions := [record for record in records if record.operation == DELETED]:
-        removal.note(draft.tx, deletions)
+        written_by = {h.address: h.position if isinstance(h, Record) else upto for h in expired}
+        removal.note(draft.tx, deletions, written_by)

@@ -16,10 +16,12 @@ from typing import NamedTuple
 import msgspec
 
 from .._model import keys
+from .._model.errors import DeclarationError
 from .._model.indexes import PLAIN, SECRET
-from .._model.records import ERASED, Address, Cell, Extent, Record
+from .._model.records import ERASED, Address, Cell, Extent, Record, describe
 from ..providers.paging import PAGE_BYTES
 from ..providers.protocol import Damaged, Ranges, Reader, Writer, sound_heads
+from . import catalog
 from .queue import with_large_values
 
 PAGE = 512
@@ -162,6 +164,11 @@ def store(
     }
     if not moved:
         return moved
+    if any(name.startswith(PLAIN) for name in moved) and catalog.is_sensitive(tx, *state):
+        raise DeclarationError(
+            f"{describe((*state, ''))} has become sensitive since this root was opened, so it may "
+            "not store entries that show values. Open the root again."
+        )
     if erased != seen.erased:
         changes = _not_erased(tx, changes)
     cells = [Cell(keys.key(keys.LISTED, *state), _encode(cursors | moved).decode())]

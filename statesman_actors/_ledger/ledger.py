@@ -143,6 +143,7 @@ class Ledger(Session):
         self.declared[root], self.has_queue[root] = declared, has_queue
 
         def store_changes(draft: Draft) -> None:
+            self.sensitive[root] = catalog.sensitive_paths(draft.tx, manifest)
             self.declared[root] = catalog.declarations(draft.tx, manifest)
             draft.tx.put(catalog.changes(draft.tx, provider, manifest))
 

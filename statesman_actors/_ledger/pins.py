@@ -7,8 +7,11 @@ It then copies each pinned value, once however many receipts need it.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import msgspec
 
 from .._model import keys
 from .._model.records import ERASED, Address, Cell, Record
@@ -32,10 +35,13 @@ def cells_for(receipt: Receipt) -> Iterator[Cell]:
     """The pins to store with a receipt. They expire with it."""
     if receipt.secret_reply:
         yield _pin(receipt, receipt.after, 0)
-    elif not receipt.withheld:
-        for record in receipt.after, receipt.before:
-            if record is not None and record.size:
-                yield _pin(receipt, record, record.size)
+    for record in _pinned(receipt):
+        yield _pin(receipt, record, record.size)
+
+
+def _pinned(receipt: Receipt) -> list[Record]:
+    records = () if receipt.withheld else (receipt.after, receipt.before)
+    return [record for record in records if record is not None and record.size]
 
 
 def _pin(receipt: Receipt, record: Record, size: int) -> Cell:
@@ -133,6 +139,28 @@ def values(tx: Reader, wanted: Sequence[tuple[Address, int]]) -> dict[tuple[Addr
     if pruned:
         texts |= {pruned[cell.key]: cell.value for cell in tx.cells(list(pruned))}
     return {place: text for place, text in texts.items() if text is not None}
+
+
+def missing(tx: Reader, page: Sequence[Cell], now: int) -> Iterator[tuple[str, str]]:
+    """The keys of the receipts among these cells that lack a pin, and what is wrong with each.
+
+    A pin goes with its record, and may be swept a moment before the receipt that has expired.
+    """
+    wanted: dict[str, tuple[str, tuple[Address, int]]] = {}
+    for cell in page:
+        if receipts.is_receipt(cell.key) and receipts.live(cell, now):
+            # The audit of each cell reports one that is damaged.
+            with contextlib.suppress(ValueError, TypeError, msgspec.DecodeError):
+                receipt = receipts.from_cell(cell)
+                for record in _pinned(receipt):
+                    if record.lacks_value:  # a receipt of format 1 has its own values
+                        place = record.address, record.revision
+                        wanted[_pin(receipt, record, 0).key] = cell.key, place
+    for cell in tx.cells(list(wanted)) if wanted else ():
+        del wanted[cell.key]
+    for key, place in wanted.values():
+        if tx.records([place]):
+            yield key, f"its pin on revision {place[1]} is missing, so pruning would lose its value"
 
 
 def well_formed(cell: Cell) -> bool:

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import msgspec
 
 from .._model import keys
-from .._model.flags import VACANT, VOID
+from .._model.flags import VACANT
 from .._model.records import Address, Cell, Floor, Record, floor_in
 from .._model.times import FOREVER, micros
 from ..providers.protocol import Damaged, Reader, Writer, sound_heads
-from . import catalog, claims, cursors, erasure, prune
+from . import catalog, claims, cursors, epochs, erasure, prune
 from .draft import Draft
 from .prune import Progress
 
@@ -30,15 +30,18 @@ class Note(NamedTuple):
     """Some deletions of one state. Its key ends with the position of the last."""
 
     time: int
-    asked_at: int  # the position of the last that was no expiry or hid an invalidation, or 0
+    asked_at: int  # a load that began before this position may have been overtaken by one
     deleted: list[tuple[str, int]]  # each partition, and the revision of its deletion
 
 
 _decode = msgspec.json.Decoder(Note).decode
 
 
-def note(tx: Writer, deletions: Sequence[Record]) -> None:
-    """They have their positions, and come in that order. One that was asked for ends any load."""
+def note(tx: Writer, deletions: Sequence[Record], written_by: Mapping[Address, int]) -> None:
+    """They have their positions, and come in that order. One that was asked for ends any load.
+
+    For each expiry, `written_by` has a position that the head before it does not lie past.
+    """
     by_state: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in deletions:
         by_state[record.address[:2]].append(record)
@@ -47,14 +50,11 @@ def note(tx: Writer, deletions: Sequence[Record]) -> None:
         for start in range(0, len(records), _IN_A_NOTE):
             some = records[start : start + _IN_A_NOTE]
             deleted = [(record.address[2], record.revision) for record in some]
-            content = Note(some[-1].written_at, max(map(_asked_at, some)), deleted)
+            asked_at = max(record.deleted_at or written_by[record.address] for record in some)
+            content = Note(some[-1].written_at, asked_at, deleted)
             cells.append(catalog.cell(_key(*state, some[-1].position), content))
     asked = (record.address for record in deletions if record.deleted_at)
     tx.put(cells + [Cell(claims.load_lease(address), None) for address in asked])
-
-
-def _asked_at(deletion: Record) -> int:
-    return deletion.position if deletion.flags & VOID else deletion.deleted_at
 
 
 def _key(root: str, path: str, position: int) -> str:
@@ -88,7 +88,7 @@ def last_removed(tx: Reader, root: str, paths: Iterable[str]) -> int:
 def step(draft: Draft, root: str, delays: Mapping[str, int], upto: int) -> Progress:
     """Remove some partitions that were deleted by position `upto`.
 
-    `delays` says for each state how old a deletion that was asked for has to be.
+    `delays` says for each state how old a deletion has to be.
     """
     tx, now, wake_at = draft.tx, draft.now, FOREVER
     if not pending(tx, root):
@@ -103,7 +103,7 @@ def step(draft: Draft, root: str, delays: Mapping[str, int], upto: int) -> Progr
             if _position(cell) > limit:
                 wake_at = min(wake_at, now + (_RECHECK if limit < upto else 0))
                 break
-            if found.asked_at and 0 < found.time + delay - now <= delay:
+            if 0 < found.time + delay - now <= delay:
                 wake_at = min(wake_at, found.time + delay)
                 break
             ripe[cell], count = found, count + len(found.deleted)
@@ -141,8 +141,7 @@ def _remove(draft: Draft, root: str, path: str, notes: Mapping[Cell, Note]) -> N
         raised = Floor(highest, last, raised.asked_at, draft.tip.time)
         tx.put([catalog.cell(keys.REMOVED, draft.use_up_position())])
         prune.note_gap(tx, root, path, last)
-        if (epoch := catalog.get(tx, claims.epoch_key(root, path))) is not None:
-            tx.put([claims.without_names(epoch, {address[2] for address in rowless})])
+        epochs.hide_prefixes(tx, root, path)
     else:
         first_kept += [(address, deleted[address]) for address in rowless]
     if raised != floor:

@@ -20,7 +20,7 @@ from .._model.records import (
 from .._model.status import Status, fresh_until, is_gone
 from .._model.times import FOREVER, or_none
 from ..providers.paging import pages
-from . import catalog, claims, prune, window
+from . import catalog, epochs, prune, window
 from .draft import Draft
 from .listing import heads_page
 from .past import Past
@@ -65,12 +65,6 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
     return len(changed)
 
 
-def start_invalidation(draft: Draft, root: str, path: str, prefix: str | claims.Tag) -> None:
-    """Stop every load in flight that matches, in any process, from being stored."""
-    key = claims.epoch_key(root, path)
-    draft.tx.put([claims.next_epoch(key, catalog.get(draft.tx, key), prefix)])
-
-
 def invalidate_page(
     draft: Draft,
     where: tuple[str, str, str],
@@ -84,7 +78,7 @@ def invalidate_page(
     The first page also stops the loads in flight.
     """
     if after is None:
-        start_invalidation(draft, *where)
+        epochs.invalidate(draft, *where)
     heads, following = heads_page(draft.tx, where, after, _PAGE)
     valid = (head for head in heads if head.status in (Status.READY, Status.FAULTED))
     invalidate(draft, [head for head in valid if not is_gone(head, kept_for, now)], now, head_only)

@@ -33,20 +33,26 @@ class Declaration(msgspec.Struct, frozen=True, omit_defaults=True):
             raise ValueError("not the shape of a type")
 
 
-class Declarations(msgspec.Struct, frozen=True):
+class Declarations(msgspec.Struct, frozen=True, omit_defaults=True):
     """A state's declarations, in the order in which storage first saw them."""
 
     since: int
     """The log's position when this list was begun. Who wrote the records up to it is unknown."""
     declarations: tuple[Declaration, ...]
+    loaded: bool = False
+    """Whether any had a loader, so that some process may have a load in flight."""
+    unrepeatable: bool = False
+    """Whether any said `repeatable=False`."""
 
-    def including(self, declaration: Declaration) -> "Declarations":
+    def including(self, state: Definition[Any]) -> "Declarations":
         """One that is known keeps its place, and its `validate`, which a script may leave out."""
-        known = list(self.declarations)
+        declaration, known = Declaration.of(state), list(self.declarations)
         place = next((i for i, each in enumerate(known) if each.same_as(declaration)), len(known))
         validates = any(each.validates for each in (declaration, *known[place : place + 1]))
         known[place : place + 1] = [replace(declaration, validates=validates)]
-        return Declarations(self.since, tuple(known))
+        loaded = self.loaded or state.loader is not None
+        unrepeatable = self.unrepeatable or state.refresh.repeatable is False
+        return Declarations(self.since, tuple(known), loaded, unrepeatable)
 
     def shapes(self, version: int) -> list[Any]:
         """Between versions there is a migration, so only those of one are compared."""

@@ -16,6 +16,7 @@ MANIFEST = "manifest"  # root: every state that a writer has declared for it
 DECLARED = "declared"  # root, path: its declarations, in the order in which they were first seen
 SENSITIVE = "sensitive"  # root, path: present once the state has been declared so
 EPOCH = "epoch"  # root, path: its group invalidations
+OVERFLOW = "overflow"  # root, path, serial number: a deletion that the epoch has no room for
 PRUNED = "pruned"  # root, path: the highest position removed
 SWEEP = "sweep"  # root, path, which sweep, its limits: how far pruning has got
 CONSUMER = "consumer"  # root, name: its cursor

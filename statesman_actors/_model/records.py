@@ -79,7 +79,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def deleted_at(self) -> int:
-        """Of a deletion: nobody has asked for one after this position."""
+        """Of a deletion: nobody has asked for one after this position. See also `Floor`."""
         return 0 if self.flags & EXPIRED else self.position
 
     @property
@@ -151,7 +151,7 @@ class Floor(NamedTuple):
 
     revision: int = 0  # the highest that any had
     position: int = 0  # of the last deletion among them
-    asked_at: int = 0  # the position of the last that was no expiry, or hid an invalidation
+    asked_at: int = 0  # none was written, or deleted on request, past this position
     time: int = 0
 
 

@@ -196,9 +196,7 @@ class Handle(PartitionHandle[T]):
 
     async def delete(self, expected_revision: int | None = None) -> Snapshot[T]:
         """Erase the partition, and have it read as never written. Its rows and name go later."""
-        if expected_revision is not None:
-            checks.count(expected_revision, "expected_revision")
-        return await self._supervisor.deleter.delete(self._partition, expected_revision)
+        return await self._write(writes.delete, False, (expected_revision, None, None))
 
     async def history(self, limit: int = 100, before: int | None = None) -> list[Snapshot[T]]:
         """Stored snapshots below revision `before`, newest first, each as it was committed."""

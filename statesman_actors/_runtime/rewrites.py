@@ -9,8 +9,9 @@ from typing import TypeVar
 
 import trio
 
-from .._ledger import claims, deletion, rewrite
+from .._ledger import claims, deletion, epochs, rewrite
 from .._ledger.draft import Draft
+from .._ledger.paged import Done, Page, in_pages
 from .._model import writes
 from .._model.errors import StatesmanError
 from .._model.queries import Query
@@ -30,9 +31,6 @@ from .waiting import Announcer, protected
 from .writes.writer import Writer
 
 T = TypeVar("T")
-
-Page = Callable[[str | None, Draft], tuple[str | None, int]]
-"""Deals with the partitions after one. Returns where to go on, if anywhere, and a count."""
 
 _PAGE = 256  # partitions in one commit
 
@@ -63,33 +61,31 @@ class Rewrites:
             kept_for = state.values.kept_for
             return rewrite.invalidate_page(draft, where, after, draft.now, kept_for, sensitive), 0
 
-        await self._in_pages(state, prefix, page)
+        await self._change_all(state, prefix, page)
 
     @protected
     async def delete(self, state: OpenState, prefix: str) -> int:
-        where = self._lifetime.name, state.path
-
-        def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
-            if after is None and state.state.loader is not None:
-                rewrite.start_invalidation(draft, *where, claims.deletion_of(prefix))
-            return deletion.delete_page(draft, *where, prefix, after, state.values.kept_for)
-
+        where, loader = (self._lifetime.name, state.path, prefix), state.state.loader
+        page = partial(deletion.delete_page, where, state.values.kept_for, loader is not None)
         try:
-            return await self._in_pages(state, prefix, page)
+            return await self._change_all(state, prefix, page)
         finally:
             self.deleted.announce(None)
 
     @protected
-    async def _in_pages(self, state: OpenState, prefix: str, page: Page) -> int:
-        """One page to a commit, so other writers are not locked out. Once begun, it goes on."""
-        with self._lifetime.guest():
-            after, count = await self._commit(partial(page, None))
-            with trio.CancelScope(shield=True):
-                try:
-                    while after is not None:
-                        after, more = await self._commit(partial(page, after))
-                        count += more
-                finally:
+    async def _change_all(self, state: OpenState, prefix: str, page: Page) -> int:
+        """Once its first page is stored, it goes on whoever cancels it."""
+
+        async def commit(work: Callable[[Draft], Done]) -> Done:
+            done = await self._commit(work)
+            begun.shield = True
+            return done
+
+        with self._lifetime.guest(), trio.CancelScope() as begun:
+            try:
+                count = await in_pages(commit, page)
+            finally:
+                if begun.shield:
                     await self._publish(p for p in state.live() if p.address[2].startswith(prefix))
         return count
 
@@ -102,8 +98,11 @@ class Rewrites:
         def page(addresses: list[Address], draft: Draft) -> None:
             rewrite.invalidate_named(draft, addresses, sensitive)
 
+        self._storage.check_writable((*where, ""))
+        # A search waits for a new index. This one may be cancelled, since nothing is stored yet.
+        await self._finder.find(state, query, None, 1)
         with self._lifetime.guest():
-            await self._commit(lambda draft: rewrite.start_invalidation(draft, *where, tag))
+            await self._commit(lambda draft: epochs.advance(draft, *where, tag))
         with trio.CancelScope(shield=True):
             names = {n for n in await self._finder.partitions(state, query) if n.startswith(prefix)}
             with self._lifetime.guest():

@@ -25,7 +25,6 @@ from .changes.audience import Audiences
 from .changes.consumers import Consumers
 from .changes.tail import Tail
 from .commits.committer import Committed, Committer
-from .deleter import Deleter
 from .derived.evaluator import Evaluator
 from .derived.followers import Followers
 from .derived.nodes import Nodes
@@ -165,7 +164,6 @@ class Supervisor:
         self.followers = Followers(evaluator, checker, audiences, lifetime, now)
 
         self.past = PastReader(states.retentions, storage, lifetime, now)
-        self.deleter = Deleter(writer, scheduler, checker, storage)
         self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)
         self.rewrites = Rewrites(
             self.finder, tail, scheduler, writer, directory, storage, lifetime, telemetry, now

@@ -68,6 +68,7 @@ class Proposal(Commit):
         """The head that the next request builds on. If that has expired, it is deleted first."""
         head = self.heads[partition]
         if head.sure_until < self.now and (deleted := writes.expire(head, self.now)) is not head:
+            self.expired = [*self.expired, head.record]
             self.append(partition, head := deleted)
         return head
 
@@ -79,6 +80,10 @@ class Proposal(Commit):
     def erase(self, *partitions: Partition) -> None:
         """Blank all that is stored of them. It ends the commit, to spare later writes."""
         self.erased, self.full = [p.address for p in partitions], True
+
+    def stop_loads(self, *partitions: Partition) -> None:
+        """With `erase`: these are deleted, but have no record of it for a load to meet."""
+        self.unwritten = {p.address: p.state.loader is not None for p in partitions}
 
     def require(self, condition: Condition, on_unmet: OnUnmet) -> None:
         if self._on_unmet is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
-from ..._model.flags import EXPIRED, STILL_GONE, VACANT
+from ..._model.flags import EXPIRED, STILL_GONE, VACANT, VOID
 from ..._model.heads import Head
 from ..._model.records import DELETED, Cell, Record
 from ..._model.status import Status
@@ -86,7 +86,7 @@ class Load:
     __slots__ = (
         *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "metadata"),
         *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
-        *("causes", "paused", "prepared_on", "timed_out"),
+        *("causes", "paused", "prepared_on", "timed_out", "_replaced", "invalidated"),
     )
 
     def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
@@ -101,6 +101,7 @@ class Load:
         self.paused = False  # it met a pause, so it has no place and will call no loader
         self.prepared_on = -1  # the head's revision when it began to stand by
         self.timed_out = False
+        self._replaced = self.invalidated = False  # by a head since `base`, see `notice`
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
         self.causes: Causes | None = None  # only in a root that is traced
@@ -123,12 +124,15 @@ class Load:
         """Whether a write since its loader started has to win over its result.
 
         Only a value that cannot be had again is stored over an invalidation, never a `fault`.
-        An expiry does not, nor does the removal of another partition. But either may hide a write.
+        An expiry does not, nor does the removal of another partition. But either may hide a write:
+        the floor tells of that, or for a value that cannot be had again `notice` and the epoch do.
         """
         assert self.base is not None
         partition, record, base = self.partition, head.record, self.base.record
         if record.revision == base.revision:
             return False
+        if self._replaced:
+            return True
         repeatable, vacant = partition.values.repeatable, record.flags & VACANT
         if (repeatable or fault) and not vacant:
             return not _is_expiry_of(base, record)
@@ -140,6 +144,17 @@ class Load:
         if vacant:
             return record.deleted_at > self._checked
         return record.replaced_at > base.revision and not _is_expiry_of(base, record)
+
+    def notice(self, record: Record) -> None:
+        """Remember what a new head means for it, since an expiry may follow and hide that."""
+        if self.base is not None and record.operation != DELETED:
+            replaced = record.replaced_at > self.base.revision and not record.flags & STILL_GONE
+            self._replaced |= replaced
+            self.invalidated |= bool(record.flags & VOID)
+
+    def move_epoch(self, epoch: Cell) -> None:
+        """No deletion up to this epoch has matched it."""
+        self.epoch = epoch
 
     def move_to(self, phase: Phase) -> None:
         assert phase in _TRANSITIONS[self.phase], f"{self.phase} cannot lead to {phase}"

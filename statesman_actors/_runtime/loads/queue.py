@@ -53,6 +53,8 @@ class LoadQueue:
 
     def notice(self, head: Head) -> None:
         """If a new head is fresh, those who wait may not need to any more."""
+        if not head.values.repeatable:
+            self.loads[0].notice(head.record)
         if head.ready:
             for load in self.loads:
                 if load.terms is None:

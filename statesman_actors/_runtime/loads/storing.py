@@ -22,13 +22,15 @@ OnDone = Callable[["LoadWrite"], object]
 class Spared(Condition):
     """No group invalidation or deletion since the load began has matched its partition."""
 
-    __slots__ = ("_deletions_only", "_name", "_rows")
+    __slots__ = ("_deletions_only", "_name", "_revision", "_rows")
 
     def __init__(self, load: Load, *, deletions_only: bool = False) -> None:
         seen = load.epoch
         assert seen is not None
+        assert load.base is not None
         self.key, self.likely = seen.key, seen if seen.value else None
         self._name, self._deletions_only = load.partition.address[2], deletions_only
+        self._revision = load.base.revision
         self._rows: claims.Rows = {}
 
     def spare_other_tags(self, rows: claims.Rows) -> None:
@@ -37,10 +39,11 @@ class Spared(Condition):
     def holds(self, found: Cell | None) -> bool:
         if found == self.likely:
             return True
-        since = claims.epoch(self.likely)
-        if self._deletions_only:
-            return claims.undeleted(found, since, self._name)
-        return claims.spared(found, since, self._name, self._rows)
+        now, then = claims.epoch(found), claims.epoch(self.likely)
+        if not self._deletions_only:
+            return claims.spared(now, then, self._name, self._revision, self._rows)
+        complete = not claims.has_overflowed(now, then)
+        return complete and claims.undeleted(now, then, self._name, self._revision)
 
 
 class LoadWrite(Write):

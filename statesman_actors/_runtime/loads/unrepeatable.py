@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import attrs
 import trio
 
-from ..._ledger import claims
+from ..._ledger import claims, epochs
 from ..._ledger.receipts import Receipt
 from ..._model import writes
 from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError, StatesmanError
@@ -152,12 +152,15 @@ class UnrepeatableRunner(LoadRunner):
             return await super()._commit(load, queue, fetched)
         assert load.base is not None
         partition, holder = load.partition, load.holder
-        kept = writes.Kept(fetched, load.base.revision, invalidated=False)
+        kept = writes.Kept(fetched, load.base.revision, invalidated=load.invalidated)
         terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
+        maybe_deleted = False
         for failures in itertools.count(1):
-            guard = Spared(load, deletions_only=kept.invalidated)
-            write = LoadWrite(load, writes.keep, kept, terms, guard, holder)
             try:
+                if maybe_deleted and not await self._proves_undeleted(load):
+                    return None
+                guard = Spared(load, deletions_only=kept.invalidated)
+                write = LoadWrite(load, writes.keep, kept, terms, guard, holder)
                 write.send(self._directory)
                 result = await write.wait()
             except ConcurrencyError as error:
@@ -176,12 +179,22 @@ class UnrepeatableRunner(LoadRunner):
             if isinstance(result, Receipt):
                 terms = terms._replace(key=None)
             elif result == claims.epoch_key(*partition.address[:2]):
-                if kept.invalidated:  # so it was a deletion, which wins
-                    return None
-                kept = kept._replace(invalidated=True)
+                maybe_deleted, kept = kept.invalidated, kept._replace(invalidated=True)
             else:
                 holder = None
         raise AssertionError
+
+    async def _proves_undeleted(self, load: Load) -> bool:
+        """Go through all deletions since it began. Its next commit need heed only later ones."""
+        address, base, seen = load.partition.address, load.base, load.epoch
+        assert base is not None
+        assert seen is not None
+        epoch = await self._storage.read_at_tip(
+            lambda tx, _: epochs.if_undeleted(tx, address, base.revision, seen)
+        )
+        if epoch is not None:
+            load.move_epoch(epoch)
+        return epoch is not None
 
     def _stored(self, load: Load, head: Head, fetched: Fetched) -> Outcome:
         stored = super()._stored(load, head, fetched)

@@ -129,7 +129,5 @@ class Transaction:
             if heads[p] is bases[p]:
                 heads[p] = writes.derive_with_work(bases[p], self._written[p][0], self._now)
         for p in self._deleted:
-            # A load may be about to store its first value, and only a record can stop that.
-            busy = p in self._written or p.state.loader is not None or not p.values.repeatable
-            heads[p] = writes.delete(bases[p], busy, self._now)
+            heads[p] = writes.delete(bases[p], p in self._written, self._now)
         return result, heads

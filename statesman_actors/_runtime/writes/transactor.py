@@ -102,6 +102,7 @@ class _TransactionRequest(Spanning):
             proposal.append(partition, head)
         if tx._deleted:
             proposal.erase(*tx._deleted)
+            proposal.stop_loads(*(p for p in tx._deleted if written[p] is bases[p]))
         if key and written:
             for partition, base in bases.items():
                 after = written.get(partition)

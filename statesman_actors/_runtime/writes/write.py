@@ -134,6 +134,7 @@ class Write(Request):
             proposal.append(partition, head)
         elif self._rule is writes.delete:
             head = head.at(proposal.now)
+            proposal.stop_loads(partition)
         if self._rule in _ERASING:
             proposal.erase(partition)
         if key is not None and head.record.error is None:
