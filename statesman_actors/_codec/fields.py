@@ -37,6 +37,7 @@ from .nodes import (
 from .parse import parse
 
 _COLLECTIONS = list, tuple, set, frozenset, deque
+_CONTAINERS = *_COLLECTIONS, dict
 _SINGLE = frozenset([str, int, float, bool, NoneType])
 _ABSENT: Any = object()
 
@@ -189,12 +190,12 @@ def _follow(value: object, steps: Sequence[str]) -> list[Any]:
     for index, step in enumerate(steps):
         if value is None:
             break
-        if isinstance(value, _COLLECTIONS) and not is_named_tuple(type(value)):
-            return [found for item in value for found in _follow(item, steps[index:])]
-        if isinstance(value, dict):
+        if not isinstance(value, _CONTAINERS) or is_named_tuple(type(value)):
+            value = _ABSENT if type(value) in _SINGLE else getattr(value, step, _ABSENT)
+        elif isinstance(value, dict):
             value = value.get(step, _ABSENT)
         else:
-            value = _ABSENT if type(value) in _SINGLE else getattr(value, step, _ABSENT)
+            return [found for item in value for found in _follow(item, steps[index:])]
         if value is _ABSENT:
             return []
     if type(value) in _SINGLE:

@@ -11,6 +11,7 @@ Each list has a cursor. Every head at or before it has the entries that it shoul
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -48,7 +49,7 @@ class Entry(NamedTuple):
     key: str
 
 
-class Stored(NamedTuple):
+class Stored(msgspec.Struct, gc=False):
     """A head, and the entries that its partition has. `record` is `None` if it is damaged."""
 
     address: Address
@@ -57,12 +58,13 @@ class Stored(NamedTuple):
     ranks: Ranks
 
 
-class Change(NamedTuple):
-    """The entries that a partition should have at a revision."""
+class Change(msgspec.Struct, gc=False):
+    """The entries that a partition should have at a revision, and those that a snapshot `had`."""
 
     address: Address
     revision: int
     ranks: Ranks
+    had: Ranks
 
 
 class Basis(NamedTuple):
@@ -73,6 +75,8 @@ class Basis(NamedTuple):
 
 
 _encode = msgspec.json.Encoder(order="sorted").encode
+# A cell from all of its fields, in half the time that its constructor takes.
+_as_cell: Callable[[tuple[str, str | None, None]], Cell] = partial(tuple.__new__, Cell)
 _DECODERS: dict[str, Callable[[str], object]] = {
     keys.ENTRY: (_partition := msgspec.json.Decoder(str).decode),
     keys.RANKS: (_ranks := msgspec.json.Decoder(Ranks).decode),
@@ -86,6 +90,7 @@ def read(tx: Reader, root: str, path: str, name: str, after: str | None, limit: 
     return within(tx, [(after or start, start + _PAST)], limit)
 
 
+@lru_cache(1024)
 def prefix(root: str, path: str, name: str) -> str:
     """How the keys of a list's entries start."""
     return keys.key(keys.ENTRY, root, path, name, "")
@@ -129,7 +134,7 @@ def heads_between(
     while True:
         touched = tx.touched(after, upto, root)
         heads = [h for h, last in touched if h.address[1] == path and h.revision == last]
-        excess = max(len(heads) / PAGE, sum(head.size for head in heads) / PAGE_BYTES) / pages
+        excess = max(len(heads) / PAGE, sum([head.size for head in heads]) / PAGE_BYTES) / pages
         if excess <= 1 or len(heads) == 1:
             return heads, upto
         upto = after + max(1, int((upto - after) / max(2, excess)))
@@ -172,9 +177,13 @@ def store(
     if erased != seen.erased:
         changes = _not_erased(tx, changes)
     cells = [Cell(keys.key(keys.LISTED, *state), _encode(cursors | moved).decode())]
-    had = ranks_of(tx, [change.address for change in changes])
-    for address, _, ranks in changes:
-        cells += _replacing(address, had.get(address, {}), ranks, moved)
+    # What the snapshot had still holds if nothing has moved, unless another list has a part in it.
+    unmoved, names = (cursors, erased) == seen, moved.keys()
+    unsure = {c.address for c in changes if not (unmoved and c.had.keys() <= names)}
+    had = ranks_of(tx, unsure)
+    for change in changes:
+        old = had.get(change.address, {}) if change.address in unsure else change.had
+        cells += _replacing(change.address, old, change.ranks, moved)
     tx.put(cells)
     return moved
 
@@ -224,38 +233,47 @@ def _replacing(address: Address, old: Ranks, new: Ranks, names: Iterable[str]) -
     """The cells that give a partition its `new` entries in these lists. The others stay."""
     root, path, partition = address
     hashed, value = keys.subject(address), _encode(partition).decode()
-    cells, kept = [], dict(old)
+    rows: list[tuple[str, str | None, None]] = []
+    kept = dict(old)
     for name in names:
         before, after = set(kept.pop(name, ())), set(new.get(name, ()))
         if after:
             kept[name] = new[name]
-        for rank in before - after:
-            cells.append(Cell(_entry_key(root, path, name, rank, hashed), None))
-        for rank in after - before:
-            cells.append(Cell(_entry_key(root, path, name, rank, hashed), value))
-    if cells:
+        start, end = prefix(root, path, name), keys.SEPARATOR + hashed
+        for rank in before ^ after:
+            rows += [(start + rank + end, value if rank in after else None, None)]
+    if rows:
         text = _encode(kept).decode() if kept else None
-        cells.append(Cell(keys.key(keys.RANKS, root, path, hashed), text))
-    return cells
+        rows += [(_ranks_prefix(root, path) + hashed, text, None)]
+    return list(map(_as_cell, rows))
 
 
-def _entry_key(root: str, path: str, name: str, rank: str, hashed: str) -> str:
-    return keys.SEPARATOR.join((keys.ENTRY, root, path, name, rank, hashed))
+@lru_cache(1024)
+def _ranks_prefix(root: str, path: str) -> str:
+    return keys.key(keys.RANKS, root, path, "")
 
 
 def _entry_keys(root: str, path: str, hashed: str, ranks: Ranks) -> list[str]:
-    return [_entry_key(root, path, n, rank, hashed) for n in ranks for rank in ranks[n]]
+    return [prefix(root, path, n) + keys.key(rank, hashed) for n in ranks for rank in ranks[n]]
 
 
 def ranks_of(tx: Reader, addresses: Collection[Address]) -> dict[Address, Ranks]:
-    wanted = {keys.key(keys.RANKS, a[0], a[1], keys.subject(a)): a for a in addresses}
-    return {wanted[c.key]: _ranks(_check(c)) for c in tx.cells(list(wanted))} if wanted else {}
+    wanted = {_ranks_prefix(a[0], a[1]) + keys.subject(a): a for a in addresses}
+    cells = tx.cells(list(wanted)) if wanted else []
+    try:
+        return {wanted[cell.key]: _ranks(cell.value or "") for cell in cells}
+    except msgspec.DecodeError:
+        raise _damaged(next(filter(flaw, cells))) from None
 
 
 def _check(cell: Cell) -> str:
     if flaw(cell) is not None:
-        raise Damaged(f"The cell {shown(cell.key)} is damaged. Run verify.")
+        raise _damaged(cell)
     return cell.value or ""
+
+
+def _damaged(cell: Cell) -> Damaged:
+    return Damaged(f"The cell {shown(cell.key)} is damaged. Run verify.")
 
 
 def flaw(cell: Cell) -> str | None:

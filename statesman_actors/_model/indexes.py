@@ -75,6 +75,7 @@ class Index:
                 f"the index {self} would need an entry for each pair of {many[0]} and {many[1]}. "
                 "Keep one collection in it"
             )
+        self.many = bool(many)
         self.id = keys.hashed(str(version), *(field.signature() for field in self.fields))[:12]
         self.described = Described(
             self.id,

@@ -23,6 +23,9 @@ class Indexer:
     def __init__(self, values: Values) -> None:
         self._values, state = values, values.state
         self.lists = {index.list_name(state.sensitive): index for index in state._indexes}
+        self._single_paths = {
+            f.name: f.path for index in state._indexes if not index.many for f in index.fields
+        }
         self.described = {name: index.described for name, index in self.lists.items()}
 
     def decode(self, record: Record) -> Any:
@@ -62,9 +65,33 @@ class Indexer:
         if record is None:
             return {name: [UNKNOWN] for name in names}
         value, found = self.decode(record), {}
+        singles, last = self._singles(value), _last(record.address[2])
         for name in names:
-            rows = self.rows(name, record, value)
-            found[name] = [UNKNOWN] if rows is None else entry_ranks(name, rows, record.address[2])
+            index = self.lists[name]
+            if singles is not None and not index.many:
+                found[name] = [
+                    stored_fields(name, tuple(map(singles.__getitem__, index.names))) + last
+                ]
+            elif (rows := self.rows(name, record, value)) is not None:
+                found[name] = entry_ranks(name, rows, record.address[2])
+            else:
+                found[name] = [UNKNOWN]
+        return found
+
+    def _singles(self, value: Any) -> dict[str, str] | None:
+        """The ranks of the fields that lead through no collection, if each has just one.
+
+        Most values are like that, and this way a field is ranked once for all of its indexes.
+        """
+        if value is MISSING:
+            return None
+        found = {}
+        try:
+            for name, path in self._single_paths.items():
+                (item,) = path.in_value(value)
+                found[name] = ranks.rank(item)
+        except Exception:
+            return None
         return found
 
 
@@ -102,8 +129,12 @@ def stored_fields(name: str, row: Row) -> str:
 
 def entry_ranks(name: str, rows: Iterable[Row], partition: str) -> list[str]:
     """Sorted. Each ends with the partition, which orders entries whose fields are equal."""
-    last = ranks.shortened(ranks.text(partition))
+    last = _last(partition)
     return sorted([stored_fields(name, row) + last for row in rows])
+
+
+def _last(partition: str) -> str:
+    return ranks.shortened(ranks.text(partition))
 
 
 def _ranks(values: list[Any]) -> Collection[str]:

@@ -47,6 +47,8 @@ _EXACT_FLOATS = 2**53
 def rank(value: object) -> str:
     """Raises `TypeError` for a value that has no order, and `ValueError` for a NaN."""
     cls: Any = type(value)
+    if cls in _PLAIN:
+        return _PLAIN[cls](value)
     found = _ranker(cls)
     if found is None:
         raise TypeError(f"{type(value).__name__} cannot be indexed")
@@ -75,7 +77,14 @@ def _escape(found: re.Match[str]) -> str:
     return "".join([_ESCAPES[byte] for byte in found[0].encode(errors="surrogatepass")])
 
 
+def _string(value: str) -> str:
+    return "S" + text(value)
+
+
 def _integer(value: int) -> str:
+    if 0 < value < _EXACT_FLOATS:  # what `_number` gives, in fewer steps
+        digits = str(value)
+        return _POSITIVE[len(digits)] + digits.rstrip("0")
     if abs(value) >= _EXACT_FLOATS:  # `str` refuses very long ones
         return _decimal(Decimal(value))
     digits = str(abs(value))
@@ -149,7 +158,7 @@ _RANKERS: list[tuple[Any, str, Callable[[Any], str]]] = [
     (NoneType, NONE, lambda _: NONE),
     (bool, "B", lambda value: "B1" if value else "B0"),
     (enum.Enum, "N", _member),
-    (str, "S", lambda value: "S" + text(value)),
+    (str, "S", _string),
     (numbers.Integral, "N", lambda value: _integer(int(value))),
     (Decimal, "N", _decimal),
     (numbers.Real, "N", lambda value: _float(float(value))),
@@ -165,6 +174,10 @@ _RANKERS: list[tuple[Any, str, Callable[[Any], str]]] = [
     (ipaddress.IPv4Address | ipaddress.IPv6Address, "P", _address),
     (ipaddress.IPv4Network | ipaddress.IPv6Network, "R", _network),
 ]
+
+
+_PLAIN: dict[type, Callable[[Any], str]] = {str: _string, int: _integer}
+_POSITIVE = [f"N2{_exponent(length - 1)}" for length in range(17)]  # by the count of digits
 
 
 @lru_cache(1024)

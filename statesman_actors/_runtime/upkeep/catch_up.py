@@ -143,7 +143,7 @@ class CatchUp:
                     if (later := await self._store_part(basis, positions, changes)) is None:
                         return [basis.cursors.get(name, Cursor()).position for name in positions]
                     basis, changes, cells = later, [], 0
-                changes.append(Change(head.address, head.revision, ranks))
+                changes.append(Change(head.address, head.revision, ranks, head.ranks))
                 cells += size
             if count % _IN_ONE_TURN == 0:
                 await checkpoint()
