@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from .._model import keys
+from .._model.flags import VACANT
 from .._model.records import Address
-from ..providers.protocol import Writer
+from ..providers.protocol import Writer, sound_heads
 from . import catalog, cursors, entries, pins, queue, receipts
 from .draft import Draft
 
@@ -18,9 +19,15 @@ def erase(draft: Draft, addresses: Sequence[Address]) -> None:
     queue.remove_all(tx, list(set(addresses)))
     for root in {address[0] for address in addresses}:
         cursors.blank_failures(tx, root)
-    if draft.tip.position > draft.start.position:
-        # This tells the subscribers of every process to drop what they have read ahead.
+    if draft.tip.position > draft.start.position or _any_stored(tx, addresses):
+        # This tells every process to drop what it has read ahead, for subscribers or indexes.
         tx.put([catalog.cell(keys.ERASED, draft.tip.position)])
+
+
+def _any_stored(tx: Writer, addresses: Sequence[Address]) -> bool:
+    """One that has expired loses its content with no further record."""
+    heads = sound_heads(tx, [(address, 0) for address in addresses], {})
+    return any(not head.flags & VACANT for head in heads)
 
 
 def forget(tx: Writer, addresses: Sequence[Address]) -> None:

@@ -1,6 +1,7 @@
 """What an index stores, what that costs, and how it is built, checked and removed."""
 
 import io
+from functools import partial
 from pathlib import Path
 
 import attrs
@@ -13,6 +14,7 @@ from statesman_actors.providers.memory import MemoryStore
 from statesman_actors.testing import FaultyProvider, settle
 from tests.finding.devices import Device, device, devices, names, unindexed
 from tests.living.domain import opened
+from tests.storages import MemoryStorage
 
 by_level = devices(["level"], initial=Device())
 DAY = 86_400
@@ -99,6 +101,54 @@ async def test_entries_that_were_worked_out_before_an_erasure_are_not_stored(sto
                 faulty.fail("write", times=None)  # so that no later page mends it
                 pause.resume()
             assert b"zebra" not in await exported(storage)
+
+
+async def test_nor_are_they_if_it_expired_first_and_its_deletion_needed_no_record(mock_clock):
+    storage, indexed, other_code = MemoryStorage(), devices(), devices([], expire_after=100)
+    async with opened(storage.provider(), other_code) as other:
+        faulty = FaultyProvider(storage.twin())
+        async with opened(faulty, indexed) as root, trio.open_nursery() as nursery:
+            await settle(root)
+            pause = faulty.pause("write")
+            await other.handle(other_code, "a").set(Device(site="zebra"))
+            nursery.start_soon(settle, root)
+            await pause.reached.wait()
+            mock_clock.jump(100)
+            await settle(other)
+            await other.handle(other_code, "a").delete()
+            faulty.fail("write", times=None)
+            pause.resume()
+        assert b"zebra" not in await exported(storage)
+
+
+async def test_a_root_from_before_a_state_was_sensitive_stores_no_plain_entries(storage):
+    secret = devices(["level", "site"], sensitive=True)
+    async with opened(storage.provider(), careless := devices(["level", "site"])) as earlier:
+        await earlier.handle(careless, "a").set(Device(site="zebra"))
+        await settle(earlier)
+        async with opened(storage.twin(), secret) as root:
+            await settle(root)
+        await earlier.handle(careless, "b").set(Device(site="zebra"))
+        await settle(earlier)
+        assert b"Szebra" not in await exported(storage)
+        assert await names(earlier, careless, {"site": "zebra"}) == ["a", "b"]
+        (problem,) = (await earlier.health()).problems
+        assert "has become sensitive" in str(problem)
+
+
+async def test_invalidation_by_tag_can_be_cancelled_while_its_index_is_built(mock_clock):
+    faulty = FaultyProvider(sa.MemoryProvider())
+    async with opened(faulty, unindexed) as root:
+        await spread(root, unindexed, 3000)
+    async with opened(faulty, by_level) as root:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(partial(root.invalidate, by_level, where={"level": 7}))
+            while len(await cells(faulty, "entry")) < 1000:
+                await trio.lowlevel.checkpoint()
+            nursery.cancel_scope.cancel()
+        assert len(await cells(faulty, "entry")) < 3000
+        assert (await root.handle(by_level, "d7").get()).status == "ready"
+        assert await cells(faulty, "epoch") == []
 
 
 async def test_a_sensitive_state_is_found_by_hashes_and_its_plain_entries_go(provider):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 
 import attrs
 import pytest
@@ -160,6 +161,25 @@ async def test_a_state_that_became_sensitive_has_nothing_copied(storage):
         assert await copies_of(provider, "value-a") == 0
         again = await root.handle(secret, "a").set("value-a", idempotency_key="k")
         assert (again.replayed, again.has_value) == (True, False)
+
+
+async def test_verify_names_each_receipt_whose_pin_is_missing(provider, mock_clock):
+    async with opened(provider, text) as root:
+        a = root.handle(text, "a")
+        await a.set("pruned", idempotency_key="first")
+        await a.set("before")
+        await root.prune()
+        await root.transact([a], lambda tx: tx.set(a, "after"), idempotency_key="second")
+        assert (await sa.verify(provider)).problems == ()
+        lost = [pin._replace(value=None) for pin in await cells(provider, "pin\t")]
+        await provider.write(lambda tx: tx.put(lost))
+        problems = (await sa.verify(provider)).problems
+        assert sorted(re.findall(r"its pin on revision (.) is missing", str(problems))) == [
+            "2",
+            "3",
+        ]
+        mock_clock.jump(400 * 86_400)  # the sweep may take a pin before its receipt
+        assert (await sa.verify(provider)).problems == ()
 
 
 @pytest.mark.parametrize("kind", ["pin", "copy"])
