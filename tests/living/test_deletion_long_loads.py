@@ -14,7 +14,7 @@ from tests.living.domain import opened
 from tests.living.test_deletion import NAME, assert_sound, by_handle, by_transaction, exported
 from tests.runtime.sources import Call, Source
 
-RECENT, DAY = 2, 86_400
+RECENT, DAY, PREFIX = 2, 86_400, NAME[:5]
 plain = sa.State("source/value", str, partitioned=True)
 
 
@@ -25,7 +25,7 @@ def short_epoch(monkeypatch):
 
 
 async def by_prefix(root, handle):
-    await root.delete(handle.state, partition_prefix=handle.partition[:3])
+    await root.delete(handle.state, partition_prefix=PREFIX)
 
 
 each_way = pytest.mark.parametrize("delete", [by_handle, by_transaction, by_prefix])
@@ -50,8 +50,10 @@ async def loading(source, handle):
         while not source.held:
             await wait_all_tasks_blocked(0.001)
         source.holding = False
-        yield call
-        await source.finish()
+        try:
+            yield call
+        finally:
+            source.held[0].set()
 
 
 @contextlib.asynccontextmanager
@@ -88,7 +90,7 @@ async def test_a_deletion_stops_a_first_load_however_many_follow(
         await crowd_out(other, state)
         await delete(other, other.handle(state, NAME))
         await crowd_out(other, state)
-        assert NAME[:3].encode() not in await exported(storage.twin())
+        assert PREFIX.encode() not in await exported(storage.twin())
     assert "load 1" not in await values(storage.provider())
     await assert_sound(storage.provider())
 
@@ -148,7 +150,7 @@ async def test_deleting_what_a_loader_never_loaded_stores_no_record(provider, so
     async with opened(provider, state := declared(source)) as root:
         await delete(root, root.handle(state, NAME))
         assert (await root.capture()).position == 0
-        assert NAME[:3].encode() not in await exported(provider)
+        assert PREFIX.encode() not in await exported(provider)
 
 
 async def test_a_prefix_that_was_invalidated_is_not_kept(provider, source):
