@@ -110,16 +110,26 @@ def is_deletion(entry: Entry) -> bool:
     return isinstance(entry, str) and entry.startswith("\0") and entry[:2] != _INVALIDATION
 
 
-def _reaches(entry: str, partition: str, revision: int, *, to_delete: bool) -> bool:
-    """Whether it matches a load of the partition that began at that revision."""
-    length, hashed, *revisions = entry.removeprefix(_INVALIDATION).lstrip("\0").split(":")
-    if revisions and revision >= max(map(int, revisions[:1] if to_delete else revisions)):
-        return False
-    return hashed == keys.hashed(f"{partition}\0"[: int(length)])
+def _revisions_in(entry: str, partition: str) -> list[int] | None:
+    """The entry's revisions, if it has any. It is `None` unless it matches the partition."""
+    length, hashed, *revisions = entry.removeprefix(_INVALIDATION).lstrip(_DELETION).split(":")
+    matches = hashed == keys.hashed(f"{partition}\0"[: int(length)])
+    return list(map(int, revisions)) if matches else None
 
 
 def deletes(entry: Entry, partition: str, revision: int) -> bool:
-    return is_deletion(entry) and _reaches(str(entry), partition, revision, to_delete=True)
+    """Whether it is a deletion for a load of the partition that began at that revision."""
+    revisions = _revisions_in(str(entry), partition) if is_deletion(entry) else None
+    return revisions is not None and (not revisions or revision < revisions[0])
+
+
+def _invalidates(entry: Entry, partition: str, revision: int, rows: Rows) -> bool:
+    if not isinstance(entry, str):
+        return _has_tag(rows, *entry)
+    revisions = _revisions_in(entry, partition)
+    if revisions is None:
+        return False
+    return revision < revisions[1] if revisions else not is_deletion(entry)
 
 
 def tag(name: str, equal: Row) -> Tag:
@@ -132,12 +142,10 @@ def spared(now: Epoch, then: Epoch, partition: str, revision: int, rows: Rows) -
 
     `rows` are what it has in each index, before and after the load. If they are missing, one may.
     """
-    return now.number - then.number <= len(now.recent) and not any(
-        _reaches(entry, partition, revision, to_delete=False)
-        if isinstance(entry, str)
-        else _has_tag(rows, *entry)
-        for entry in map(hidden, now.since(then))
+    matched = now.number - then.number > len(now.recent) or any(
+        _invalidates(hidden(entry), partition, revision, rows) for entry in now.since(then)
     )
+    return not matched and undeleted(now, then, partition, revision)
 
 
 def _has_tag(rows: Rows, name: str, fields: int, hashed: str) -> bool:

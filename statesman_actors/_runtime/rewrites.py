@@ -78,14 +78,14 @@ class Rewrites:
 
         async def commit(work: Callable[[Draft], Done]) -> Done:
             done = await self._commit(work)
-            begun.shield = True
+            scope.shield = True
             return done
 
-        with self._lifetime.guest(), trio.CancelScope() as begun:
+        with self._lifetime.guest(), trio.CancelScope() as scope:
             try:
                 count = await in_pages(commit, page)
             finally:
-                if begun.shield:
+                if scope.shield:
                     await self._publish(p for p in state.live() if p.address[2].startswith(prefix))
         return count
 
