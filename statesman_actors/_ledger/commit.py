@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
+from typing import Any
 
 from .._model.records import Address, Cell, Record
 from .._model.withdrawal import Withdrawable
@@ -21,7 +22,9 @@ class Verdict(enum.Enum):
     AGAIN = enum.auto()  # it was withdrawn, or waits to be sent again with one that conflicted
 
 
-APPLIED = Verdict.APPLIED  # a global is quicker to look up, and every write needs it
+APPLIED, _AGAIN = Verdict.APPLIED, Verdict.AGAIN  # every write needs them, and a global is quicker
+_NOTHING: Mapping[Address, Any] = MappingProxyType({})
+_Empty = tuple[()]
 
 
 class Condition:
@@ -86,30 +89,36 @@ class Commit(Withdrawable):
     """Records and cells to store, provided that its guards hold.
 
     `bases` are the revisions that its partitions must still have. No two commits of a batch guard
-    the same address. The rarely used parts have their defaults on the class, which costs no time.
+    the same address.
     """
 
-    conditions: Collection[Condition] = ()
-    cells: Sequence[Cell] = ()
-    queued: Sequence[queue.Entry] = ()  # the new messages and effects among its cells
-    receipts: Collection[Receipt] = ()
-    erased: Sequence[Address] = ()  # blank all of their records and receipts, and empty their lanes
-    deleted: Sequence[Record] = ()  # the deletions among its records
-    expired: Sequence[Record] = ()  # the heads before those of them that are expiries
-    unwritten: Mapping[Address, bool] = MappingProxyType({})  # see `epochs.delete_unwritten`
-    head_only: Collection[Address] = ()  # delete all of their records but the last
+    __slots__ = (
+        *("cells", "checked", "conditions", "damage", "deleted", "erased", "expired", "failed"),
+        *("head_only", "newer", "queued", "receipts", "records", "size", "unwritten", "verdict"),
+    )
 
-    checked = -1
-    """The bases reflect every other session's commits up to this position."""
-
-    verdict = Verdict.AGAIN
-    newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
-    failed: Sequence[tuple[Condition, Cell | None]] = ()
-    damage: Mapping[Address, Damaged] = MappingProxyType({})  # the heads that cannot be read
-
-    def __init__(self) -> None:
+    def __init__(self, checked: int) -> None:
+        self.taken = self.withdrawn = False
+        self.checked = checked
+        """The bases reflect every other session's commits up to this position."""
         self.records: list[Record] = []
         self.size = 0
+
+        # Most commits have none of these, and share the empty tuple.
+        self.conditions: Collection[Condition] = ()
+        self.cells: list[Cell] | _Empty = ()
+        self.queued: list[queue.Entry] | _Empty = ()  # the new messages and effects among its cells
+        self.receipts: Collection[Receipt] = ()
+        self.erased: Sequence[Address] = ()  # blank their records and receipts, empty their lanes
+        self.deleted: list[Record] | _Empty = ()  # the deletions among its records
+        self.expired: list[Record] | _Empty = ()  # the heads before those that are expiries
+        self.unwritten: Mapping[Address, bool] = _NOTHING  # see `epochs.delete_unwritten`
+        self.head_only: list[Address] | _Empty = ()  # delete all of their records but the last
+
+        self.verdict = _AGAIN
+        self.newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
+        self.failed: Sequence[tuple[Condition, Cell | None]] = ()
+        self.damage: Mapping[Address, Damaged] = _NOTHING  # the heads that cannot be read
 
     @property
     def bases(self) -> list[tuple[Address, int]]:
@@ -189,7 +198,7 @@ def _cells_for(draft: Draft, conditions: Sequence[Condition]) -> dict[str, Cell]
 def _tell_guesses(guess: Guess, commits: Sequence[Commit]) -> None:
     def forget_verdicts() -> None:
         for commit in commits:
-            commit.verdict, commit.failed = Verdict.AGAIN, ()
+            commit.verdict, commit.failed = _AGAIN, ()
 
     # The first condition on a cell is the one that meets it as it is stored.
     likely = {c.key: c.likely for commit in reversed(commits) for c in commit.conditions}

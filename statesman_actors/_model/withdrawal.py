@@ -8,7 +8,10 @@ class Withdrawable:
     lock is needed. They may both fail: the work is then not done, and its outcome tells the caller.
     """
 
-    taken = withdrawn = False
+    __slots__ = ("taken", "withdrawn")
+
+    def __init__(self) -> None:
+        self.taken = self.withdrawn = False
 
     def take(self) -> bool:
         """Whether the work may be done. From now on, `withdraw` fails."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -22,7 +23,6 @@ from .failures import logger
 from .partition import Partition
 from .undecodable import Undecodables
 
-_LEAST_SWEEP = 256  # entries, before those of partitions that are gone are first swept out
 _REMOVED = (
     "%s:%s no longer declares %s, which an earlier declaration of version %d had, so a value that "
     "has it does not decode. Declare it again, or raise the version and add a migration."
@@ -57,7 +57,7 @@ class OpenState:
         self._unread = Unread(self.values, absent((root, self.path, "")))
         # A WeakValueDictionary, with a callback for each entry, makes a cold read slower.
         self._live: dict[str | None, weakref.ref[Partition]] = {}
-        self._sweep_at = _LEAST_SWEEP
+        self._to_sweep: deque[str | None] = deque()  # the same names, in turn
         self._adding = threading.RLock()  # any thread may ask for a handle
 
     def partition(self, name: str | None) -> Partition:
@@ -69,12 +69,24 @@ class OpenState:
         with self._adding:
             entry = self._live.get(checked or None)
             if entry is None or (found := entry()) is None:
-                if len(self._live) >= self._sweep_at:
-                    self._live = {n: each for n, each in self._live.items() if each() is not None}
-                    self._sweep_at = max(_LEAST_SWEEP, 3 * len(self._live) // 2)
                 found = Partition((self._root, self.path, checked), self._unread)
                 self._live[checked or None] = weakref.ref(found)
+                if entry is None:
+                    self._to_sweep.append(checked or None)
+                    self._sweep()
         return found
+
+    def _sweep(self) -> None:
+        """Look at two entries for each new one, and drop those whose partitions are gone.
+
+        Dropping many at once would start the garbage collector while they pile up again.
+        """
+        live, names = self._live, self._to_sweep
+        for _ in (0, 1):
+            if live[name := names.popleft()]() is None:
+                del live[name]
+            else:
+                names.append(name)
 
     def stored_partition(self, name: str) -> Partition:
         """For a name from storage, which other code may have written."""

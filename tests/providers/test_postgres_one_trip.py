@@ -172,7 +172,7 @@ async def test_one_plan_holds_several_batches(postgres, proxy, conflict):
         bases = property(lambda self: [(self.records[0].address, 0)])
 
     def commit(partition):
-        made = First()
+        made = First(checked=-1)
         made.records.append(Record(("app", "count", partition), 1, SET, 1, size=1, value="1"))
         return made
 

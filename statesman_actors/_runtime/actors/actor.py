@@ -53,8 +53,11 @@ class Actor:
             self.stop()
 
     def deliver(self, request: Request) -> None:
-        """Send a request. If the task would only wake to submit it, the sender does that itself."""
-        if self.mailbox.idle and self._partition.checked >= 0 and not self._chain.must_back_off:
+        """Send a request. If the task would only wake to submit it, the sender does that itself.
+
+        Not if writes have just come in a crowd, since the first would then commit alone.
+        """
+        if self._chain.uncontended and self.mailbox.idle and self._partition.checked >= 0:
             self._chain.commit(request, (self._partition,))
         else:
             self.mailbox.send(request)

@@ -27,6 +27,8 @@ OnEnd = Callable[["CommitAttempt", Sequence[Request]], object]
 
 
 class CommitAttempt(Proposal):
+    __slots__ = ("_on_end", "requests")
+
     def __init__(self, partitions: Collection[Partition], now: int, on_end: OnEnd) -> None:
         Proposal.__init__(self, partitions, now)
         self.requests: list[Request] = []

@@ -22,13 +22,15 @@ A try that follows a pause is on an old head, so beside a steady writer it alway
 
 
 class Chain:
-    __slots__ = ("_committer", "_conflicts", "_limit", "_queue", "must_back_off")
+    __slots__ = ("_committer", "_conflicts", "_limit", "_queue", "must_back_off", "uncontended")
 
     def __init__(self, queue: RequestQueue, committer: Committer) -> None:
         self._queue, self._committer = queue, committer
         self._conflicts = 0  # in a row
         self._limit = 0  # the most requests in the next attempt, or 0 for no limit
         self.must_back_off = False
+        self.uncontended = True
+        """Whether the last attempt had one request, and none was waiting when it ended."""
 
     def commit(self, first: Request, partitions: Collection[Partition]) -> None:
         """Submit a request with those behind it. The queue is paused until the attempt is over."""
@@ -61,4 +63,5 @@ class Chain:
             self._queue.put_back(returned)
         elif attempt.verdict is APPLIED:
             self._conflicts = 0
-        self._queue.resume()
+        waiting = self._queue.resume()
+        self.uncontended = not (waiting or self.must_back_off) and len(attempt.requests) == 1

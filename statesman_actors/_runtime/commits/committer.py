@@ -13,6 +13,7 @@ from ..._ledger.commit import APPLIED, Applied, Verdict
 from ..._ledger.retrying import busy_pause
 from ...providers.paging import PAGE_BYTES
 from ...providers.protocol import Busy
+from ..clock import longest_sleep
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..telemetry import Telemetry
@@ -22,6 +23,8 @@ from .proposal import Proposal
 
 _BATCH_RECORDS = 4096
 _CROWD = 64  # attempts
+_WORTH_KEEPING = 16  # attempts
+_SMALL = 4096  # bytes
 _BUILD_SECONDS = 15e-6  # about what the event loop spends on a write
 
 
@@ -41,22 +44,26 @@ class Committer:
         self.now = now
         self.committed = Announcer[Committed]()
         self._ready: deque[CommitAttempt] = deque()
+        self._spent: deque[CommitAttempt] = deque()  # see `_keep_for_now`
         self._wanted = Wakeup()
         self._busy_batches = 0  # in a row, that found the lock taken
         self._most_attempts = _BATCH_RECORDS  # in the next batch
 
     def submit(self, attempt: CommitAttempt) -> None:
+        if self._spent:
+            self._spent.popleft()
         attempt.begin()
         self._enqueue(attempt)
 
     async def run(self) -> None:
         try:
             while True:
-                await self._wanted.wait()
+                await self._until_wanted()
                 # With a crowd ready, storage starts on it before the last batch's callers wake.
                 while await self._commit(self._take()) and len(self._ready) >= _CROWD:
                     pass
         finally:
+            self._spent.clear()
             self._abandon(self._ready)
 
     def _enqueue(self, attempt: CommitAttempt) -> None:
@@ -128,6 +135,26 @@ class Committer:
                 for head in attempt.newer:
                     self._telemetry.conflict(head)
         self.committed.announce(Committed(landed, records, end))
+        self._keep_for_now(landed)
+
+    def _keep_for_now(self, landed: list[CommitAttempt]) -> None:
+        """Free a large batch one attempt at a time, as new ones are made.
+
+        The garbage collector starts whenever 700 more objects have been made than freed, and
+        forgets any surplus of freed ones. Building each batch from nothing would start it several
+        times, and have it take a fifth of the event loop's time.
+        """
+        if len(landed) >= _WORTH_KEEPING:
+            self._spent += [attempt for attempt in landed if attempt.size < _SMALL]
+
+    async def _until_wanted(self) -> None:
+        """What `_keep_for_now` has kept is freed if nothing is written for a while."""
+        if self._spent and not self._ready:
+            with trio.move_on_after(longest_sleep()):
+                await self._wanted.wait()
+                return
+            self._spent.clear()
+        await self._wanted.wait()
 
     def _pace(self, attempts: int, seconds: float) -> None:
         """Split many writers over two batches, so that storage and the event loop both stay busy.

@@ -10,7 +10,7 @@ from ..._ledger.receipts import Receipt
 from ..._model import writes
 from ..._model.checks import MAX_NUMBER
 from ..._model.heads import Head
-from ..._model.records import DELETED, Address, Cell, Record
+from ..._model.records import DELETED, Address, Cell
 from ...providers.paging import PAGE_BYTES
 from ..partition import Partition
 
@@ -21,13 +21,7 @@ OnUnmet = Callable[[str, Cell | None], object]
 class Proposal(Commit):
     """It is guarded by the revisions of all of its partitions, written or not."""
 
-    start = 0  # once it has landed, the namespace's position before it
-    _on_unmet: dict[Condition, OnUnmet] | None = None
-    _issued: dict[str, Receipt] | None = None
-    _queued: list[Entry] | None = None
-    _deleted: list[Record] | None = None
-    _put: list[Cell] | None = None
-    _sensitive: set[Address] | None = None
+    __slots__ = ("_base", "_built", "_issued", "_on_unmet", "full", "heads", "now", "start")
 
     def __init__(self, partitions: Collection[Partition], now: int) -> None:
         self.now = now
@@ -35,13 +29,16 @@ class Proposal(Commit):
         """What each partition's head will be, given the requests so far."""
         checked = MAX_NUMBER
         for partition in partitions:
-            self.heads[partition] = partition.head
+            # The head that it replaces is freed with it: see `Committer._keep_for_now`.
+            self.heads[partition] = self._base = partition.head
             if partition.checked < checked:
                 checked = partition.checked
-        Commit.__init__(self)
-        self.checked = checked
+        Commit.__init__(self, checked)
         self._built: dict[Head, Partition] = {}
         self.full = False
+        self.start = 0  # once it has landed, the namespace's position before it
+        self._on_unmet: dict[Condition, OnUnmet] | None = None
+        self._issued: dict[str, Receipt] | None = None
 
     @property
     def bases(self) -> list[tuple[Address, int]]:
@@ -58,24 +55,20 @@ class Proposal(Commit):
         if self.size >= PAGE_BYTES:
             self.full = True
         if record.operation == DELETED:
-            self._note_deletion(record)
+            self.deleted = self.deleted or []
+            self.deleted.append(record)
         if partition.state.sensitive:
-            if self._sensitive is None:
-                self.head_only = self._sensitive = set()
-            self._sensitive.add(partition.address)
+            self.head_only = self.head_only or []
+            self.head_only.append(partition.address)
 
     def base(self, partition: Partition) -> Head:
         """The head that the next request builds on. If that has expired, it is deleted first."""
         head = self.heads[partition]
         if head.sure_until < self.now and (deleted := writes.expire(head, self.now)) is not head:
-            self.expired = [*self.expired, head.record]
+            self.expired = self.expired or []
+            self.expired.append(head.record)
             self.append(partition, head := deleted)
         return head
-
-    def _note_deletion(self, record: Record) -> None:
-        if self._deleted is None:
-            self.deleted = self._deleted = []
-        self._deleted.append(record)
 
     def erase(self, *partitions: Partition) -> None:
         """Blank all that is stored of them. It ends the commit, to spare later writes."""
@@ -91,9 +84,8 @@ class Proposal(Commit):
         self._on_unmet[condition] = on_unmet
 
     def put(self, *cells: Cell) -> None:
-        if self._put is None:
-            self.cells = self._put = []
-        self._put += cells
+        self.cells = self.cells or []
+        self.cells += cells
         for cell in cells:
             if cell.value:
                 self.size += len(cell.value)
@@ -101,9 +93,8 @@ class Proposal(Commit):
             self.full = True
 
     def enqueue(self, entries: Sequence[Entry]) -> None:
-        if self._queued is None:
-            self.queued = self._queued = []
-        self._queued += entries
+        self.queued = self.queued or []
+        self.queued += entries
         for entry in entries:
             self.put(*entry.cells)
 

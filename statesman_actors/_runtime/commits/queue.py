@@ -76,10 +76,13 @@ class RequestQueue(Sleeper):
     def pause(self) -> None:
         self._paused = True
 
-    def resume(self) -> None:
+    def resume(self) -> bool:
+        """Returns whether any request is waiting."""
         self._paused = False
-        if self._requests:
-            self._wake()
+        if not self._requests:
+            return False
+        self._wake()
+        return True
 
     def count_withdrawal(self) -> None:
         self._withdrawals.count(self._requests, len(self._requests))

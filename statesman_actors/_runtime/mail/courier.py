@@ -43,7 +43,7 @@ class Applier:
 
     async def apply(self, partition: Partition, letters: list[Letter]) -> Delivered:
         delivery = Delivery(partition, letters, self._new_edit(partition), self._outbox)
-        delivered: Delivered = await self._writer.submit(delivery, at_once=True)
+        delivered: Delivered = await self._writer.submit(delivery)
         self._report(partition, delivered)
         return delivered
 
@@ -63,7 +63,7 @@ class Applier:
         if self._new_edit(partition) is not None:
             return False
         delivery = Unattended(partition, letters, self._outbox, ended)
-        return delivery.try_send(self._directory, at_once=True)
+        return delivery.try_send(self._directory)
 
     def _report(self, partition: Partition, delivered: Delivered) -> None:
         for error in delivered.parked:

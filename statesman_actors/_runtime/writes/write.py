@@ -75,10 +75,10 @@ class Write(Request):
         Request.__init__(again)
         return again
 
-    def try_send(self, directory: Directory, *, at_once: bool = False) -> bool:
+    def try_send(self, directory: Directory, *, at_once: bool = True) -> bool:
         """Send it unless its mailbox is full, or too many partitions are being written.
 
-        With `at_once`, its rule runs in this call if the actor is idle.
+        Its rule may run in this call, unless others that are about to follow should join it.
         """
         mailbox = directory.try_enter(self.partition)
         if mailbox is None:

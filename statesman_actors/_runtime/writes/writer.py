@@ -85,7 +85,7 @@ class Writer:
         assert write.terms.key is not None
         return write.terms.key.replay_reply(partition, command, result)
 
-    def try_send(self, write: Write, *, at_once: bool = False) -> bool:
+    def try_send(self, write: Write, *, at_once: bool = True) -> bool:
         if self._lifetime.closed or self._read_only:
             self._lifetime.check_open()
             self._storage.check_writable(write.partition.address)
@@ -100,15 +100,15 @@ class Writer:
         while queues := [queue for queue in queues if queue]:
             sent = []
             for queue in queues:
-                while queue and queue[0].edit is None and self.try_send(queue[0]):
+                while queue and queue[0].edit is None and self.try_send(queue[0], at_once=False):
                     sent.append(queue.popleft())
             yield (sent, Write.wait) if sent else ([queues[0].popleft()], self.submit)
 
     @protected
-    async def submit(self, write: Write, *, at_once: bool = False) -> Any:
+    async def submit(self, write: Write) -> Any:
         """Send a write, again after each load that it needs. Returns a head or a receipt."""
         while True:
-            if not self.try_send(write, at_once=at_once):
+            if not self.try_send(write):
                 await write.send_when_there_is_room(self._directory)
             result = await write.wait()
             if type(result) is not NeedsLoad:

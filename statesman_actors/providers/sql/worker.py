@@ -26,6 +26,7 @@ class Job(Withdrawable, Latch):
     """One call on the thread."""
 
     def __init__(self, function: Callable[[Job], Any]) -> None:
+        Withdrawable.__init__(self)
         Latch.__init__(self)
         self._function = function
         self._value: Any = None
