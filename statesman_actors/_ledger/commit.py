@@ -98,7 +98,7 @@ class Commit(Withdrawable):
     )
 
     def __init__(self, checked: int) -> None:
-        self.taken = self.withdrawn = False
+        Withdrawable.__init__(self)
         self.checked = checked
         """The bases reflect every other session's commits up to this position."""
         self.records: list[Record] = []

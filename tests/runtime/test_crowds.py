@@ -130,3 +130,55 @@ async def test_cancelled_calls_do_not_pile_up_while_storage_is_stuck(call, autoj
         await wait_all_tasks_blocked()
         assert held < 10
         assert (await a.get()).value == 3
+
+
+async def rounds_of_writes(handles, rounds, command=None):
+    async def write(handle):
+        for _ in range(rounds):
+            await handle.dispatch(command or Add(1))
+
+    async with trio.open_nursery() as nursery:
+        for handle in handles:
+            nursery.start_soon(write, handle)
+
+
+async def test_a_reducer_and_its_caller_share_no_context_variables(provider):
+    variable, seen = contextvars.ContextVar("variable", default="unset"), []
+
+    def look(balance):
+        seen.append(variable.get())
+        variable.set("the reducer's")
+        return balance
+
+    async with opened(provider, account) as root:
+        await root.handle(account, "ada").set(1)
+        variable.set("the caller's")
+        await root.handle(account, "ada").update(look)
+    assert (seen, variable.get()) == (["unset"], "the caller's")
+
+
+async def test_no_write_of_a_steady_crowd_on_one_partition_commits_alone():
+    async with opened(sa.MemoryProvider(), account) as root:
+        await rounds_of_writes([root.handle(account, "ada")] * 8, 20)
+        assert root.statistics().batches <= 21
+
+
+@pytest.mark.trio_only
+async def test_a_steady_crowd_seldom_starts_the_collector():
+    async with opened(sa.MemoryProvider(), account) as root:
+        handles = [root.handle(account, str(n)) for n in range(200)]
+        await rounds_of_writes(handles, 2)
+        before = gc.get_stats()[0]["collections"]
+        await rounds_of_writes(handles, 50)
+        assert gc.get_stats()[0]["collections"] - before < 25
+
+
+async def test_a_crowds_commands_are_freed_once_the_root_is_idle():
+    command = Add(1)
+    alive = weakref.ref(command)
+    async with opened(sa.MemoryProvider(), account) as root:
+        await rounds_of_writes([root.handle(account, str(n)) for n in range(50)], 2, command)
+        del command
+        with trio.fail_after(30):
+            while alive() is not None:  # a mock clock is never moved for this
+                await trio.sleep(0.1)
