@@ -32,6 +32,7 @@ PARTS = {
     "ledgers": "scale.large_ledgers",
     "partitions": "scale.many_partitions",
     "calls": "calls.calls",
+    "caller": "one_caller.one_caller",
     "values": "values.values",
     "commands": "commands.commands",
 }
