@@ -19,7 +19,7 @@ from .._model.status import fresh_until, status_at
 from .._model.times import FOREVER, from_datetime, to_datetime
 from ..providers.inspection import Glance
 from ..providers.protocol import Reader, head_of
-from .stored import StoredState, states
+from .stored import StoredState
 
 Shown = dict[str, Any]
 
@@ -102,16 +102,6 @@ def _raw(text: str) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.format(text, indent=-1))
 
 
-def log_page(tx: Reader, after: int, upto: int) -> list[Shown]:
-    """The next records of the log. Each page asks anew what is sensitive, since that may change."""
-    page = tx.log(after, upto, _PAGE)
-    known = {(state.root, state.path): state for state in states(tx)} if page else {}
-    return [
-        show(known.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)
-        for r in page
-    ]
-
-
 def history_page(
     tx: Reader,
     state: StoredState,
@@ -129,6 +119,8 @@ def history_page(
     """
     if not state.seen(head_of(tx, address), system_time() if now is None else now).revision:
         return [], False
+    if state.sensitive:  # or the length of the page would tell the size of its values
+        limit = 1
     found = past.preceding(tx, address, before, min(limit, _PAGE), most_bytes)
     by_revision = {record.revision: record for record in (*found, absent(address))}
     # If there are more, the oldest belongs to the next page, which has what to compare it with.

@@ -11,8 +11,9 @@ import click
 import trio
 
 from .._admin import backup, summary
+from .._admin import tail as log
 from .._admin.scans import Listing, finish
-from .._admin.shown import Shown, history_page, log_page, moment, show
+from .._admin.shown import Shown, history_page, moment, show
 from .._admin.verify import verify as verify_ledger
 from .._ledger import past
 from .._ledger.ledger import Ledger
@@ -200,27 +201,36 @@ async def tail(
 ) -> None:
     """Commits as they happen, one record a line."""
 
-    def next_page(tx: Reader, tip: Tip) -> list[Shown]:
-        return log_page(tx, position, tip.position)
+    def begin(tx: Reader, _: Tip) -> int:
+        roots(tx, root)
+        return log.start(tx, after)
+
+    def next_page(tx: Reader, _: Tip) -> log.Page:
+        return log.Tail().page(tx, position)  # of every root, so that a gap means pruning
 
     left = limit or checks.MAX_NUMBER
     async with store.open() as ledger:
-        end, _ = await ledger.read_at_tip(lambda tx, tip: (tip.position, roots(tx, root)))
-        position: int = end if after is None else after
-        if position > end:
-            raise ValueError(f"Position {position} is past the head, which is at {end}.")
+        position: int = await ledger.read_at_tip(begin)
         if after is None and not as_json:
             output.note(f"Waiting for commits after position {position}.")
-        while left:
+        while True:
             page = await ledger.read_at_tip(next_page)
-            for shown in page:
-                if left and shown["position"] > position + 1:
-                    output.note(f"Positions {position + 1} to {shown['position'] - 1} are pruned.")
-                position = shown["position"]
-                if left and root in (None, shown["root"]):
+            for state, record in page.records:
+                _note_gap(position, record.position - 1)
+                position = record.position
+                if root in (None, state.root):
+                    shown = show(state, record)
                     output.lines(output.compact(shown) if as_json else _commit_line(shown))
-                    left -= 1
-            await trio.sleep(0 if page else _POLL)
+                    if not (left := left - 1):
+                        return
+            _note_gap(position, page.reached)
+            position = page.reached
+            await trio.sleep(0 if page.records else _POLL)
+
+
+def _note_gap(after: int, upto: int) -> None:
+    if upto > after:
+        output.note(f"Positions {after + 1} to {upto} are pruned.")
 
 
 def _commit_line(shown: Shown) -> str:

@@ -132,12 +132,18 @@ class _Endpoint:
         if route in self._files:
             content, media = self._files[route]
             return Response(content, 200, protocol.HEADERS, media)
-        stream = tail.Tail(ask, request.headers.get("Last-Event-ID"))
+        stream = tail.Stream(ask, request.headers.get("Last-Event-ID"))
         await run(stream.begin)
         return partial(self._stream, request, ask.source, stream)
 
     async def _stream(
-        self, request: Request, source: Source, stream: tail.Tail, _: Scope, __: Receive, send: Send
+        self,
+        request: Request,
+        source: Source,
+        stream: tail.Stream,
+        _: Scope,
+        __: Receive,
+        send: Send,
     ) -> None:
         """Each page is authorized anew, so a stream ends with its client's access."""
 

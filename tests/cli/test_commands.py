@@ -66,6 +66,19 @@ async def test_no_secret_and_no_control_character_is_printed(run, form):
     assert printed.replace("\n", "").isprintable()
 
 
+async def test_tail_keeps_to_its_root_and_names_only_pruned_gaps(run, shared, capsys, monkeypatch):
+    monkeypatch.setattr("statesman_actors._admin.tail.PAGE", 2)
+    for name in "other", "shop":
+        async with sa.open_root(name, [shop.cart], shared.provider()) as root:
+            await root.handle(shop.cart, "last").set(shop.Cart())
+    options = ["--root", "shop", "--after", "14", "--limit", "4"]
+    assert await trio.to_thread.run_sync(main, ["tail", shared.location, *options]) == 0
+    out, err = capsys.readouterr()
+    assert [line.split()[0] for line in out.splitlines()] == ["15", "18", "19", "21"]
+    assert err == "Positions 16 to 17 are pruned.\n"
+    assert "past the head" in await run("tail", "--after", "22", status=1)
+
+
 async def test_a_running_process_sees_an_invalidation(run, shared):
     async with open_shop(shared.provider()) as root:
         ada = root.handle(shop.cart, "ada")

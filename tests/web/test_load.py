@@ -9,6 +9,7 @@ from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
 from statesman_actors._admin import scans
+from statesman_actors._admin.tail import PAGE
 from statesman_actors._ledger import lags
 from statesman_actors.testing import FaultyProvider
 from statesman_actors.web import Access, app, inspector, long_reads, tail
@@ -151,15 +152,15 @@ async def test_a_client_that_does_not_read_costs_one_page_and_then_skips(autojum
         await trio.sleep(10)
         assert b"commit" not in await client.body()  # it was read before the writes
         page = await client.body()
-        assert page.count(b"event: commit") == tail.PAGE
-        assert f'{{"positions":{tail.BEHIND + 1 - tail.PAGE}}}'.encode() in page
+        assert page.count(b"event: commit") == PAGE
+        assert f'{{"positions":{tail.BEHIND + 1 - PAGE}}}'.encode() in page
         await trio.sleep(1)
         client.gone.set()
         await client.ended.wait()
 
 
 async def test_a_stream_has_each_commit_of_its_root_and_resumes(shop, provider, monkeypatch):
-    monkeypatch.setattr(tail, "PAGE", 2)
+    monkeypatch.setattr("statesman_actors._admin.tail.PAGE", 2)
     monkeypatch.setattr(tail, "POLL", 0.01)
 
     async def commits(count, **options):
