@@ -18,6 +18,8 @@ from .stored import StoredState
 
 STATUSES = [status.value for status in Status if status is not Status.ABSENT]
 
+_MEGABYTE = 1_000_000
+
 
 def gather(tx: Reader, namespace: str, manifests: dict[str, Any], now: int) -> Shown:
     """`manifests` are those of the roots to include."""
@@ -45,7 +47,7 @@ def storage(tx: Reader) -> Shown:
     return {
         "position": tip.position,
         "last_commit_at": moment(tip.time) if tip.position else None,
-        "size_bytes": inspector and inspector.size(),
+        "size_bytes": inspector and _megabytes(inspector.size()) * _MEGABYTE,
         "retention": attrs.asdict(catalog.stored_retention(tx)),
         "writer_claim": tip.token if tip.claimed else None,
     }
@@ -63,11 +65,23 @@ def declared(state: StoredState) -> Shown:
 
 def counted(state: StoredState, census: Census) -> Shown:
     counts = census.counts.get((state.root, state.path)) or dict[str, int]()
+    usage = census.usage.get((state.root, state.path), Usage())
     return {
         "partitions": sum(counts.values()),
         "counts": {status: counts.get(status, 0) for status in STATUSES},
-        **census.usage.get((state.root, state.path), Usage())._asdict(),
+        "records": usage.records,
+        "bytes": _roughly(usage.bytes) if state.sensitive else usage.bytes,
     }
+
+
+def _megabytes(size: int) -> int:
+    """Rounded up. A finer size of the database would grow by the length of each new secret."""
+    return -(-size // _MEGABYTE)
+
+
+def _roughly(size: int) -> int:
+    """Up to 1, 2, 4, 8… MB, which shows what fills the disk but not how long a secret is."""
+    return size and _MEGABYTE << (_megabytes(size) - 1).bit_length()
 
 
 def consumers(

@@ -17,7 +17,7 @@ def print_summary(info: Shown) -> None:
             ("position", info["position"]),
             ("last commit", info["last_commit_at"]),
             ("records", info["records"]),
-            ("size", decimal(info["size_bytes"])),
+            ("size", f"≤ {decimal(info['size_bytes'])}"),
             ("retention", _limits(info["retention"]) or "everything"),
             ("writer claim", "none" if claim is None else f"token {claim}"),
         ]
@@ -38,7 +38,8 @@ def print_summary(info: Shown) -> None:
 
 
 def _state_row(state: Shown) -> tuple[object, ...]:
-    stored = state["records"], decimal(state["bytes"])
+    rounded = state["sensitive"] and state["bytes"] > 0
+    stored = state["records"], "≤ " * rounded + decimal(state["bytes"])
     return state["path"], *state["counts"].values(), *stored, _notes(state)
 
 

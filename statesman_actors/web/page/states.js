@@ -41,14 +41,17 @@ export function statesView(_, signal) {
   return [title("States", buttons), troubles, region(signal, load, draw)];
 }
 
+const rounded = (state) => state.sensitive && state.bytes > 0;
+const atMost = (size) => `≤ ${bytes(size)}`;
+
 function draw(found) {
   const sum = (field) => found.states.reduce((total, state) => total + state[field], 0);
   const total = (field, format) => (found.counted_at ? format(sum(field)) : quiet("…"));
   const summary = figures(
     ["Partitions", total("partitions", number)],
     ["Records", total("records", number)],
-    ["Values", total("bytes", bytes)],
-    ["Database", found.size_bytes !== null && bytes(found.size_bytes)],
+    ["Values", total("bytes", found.states.some(rounded) ? atMost : bytes)],
+    ["Database", found.size_bytes !== null && atMost(found.size_bytes)],
     ["Position", number(found.position)],
     ["Last commit", age(found.last_commit_at) ?? "never"],
     ["Single writer", found.writer_claim !== null && `token ${found.writer_claim}`],
@@ -90,7 +93,7 @@ const COLUMNS = [
   ["By status", "whole", "13%", counted(shares)],
   ...STATUSES.map(statusColumn),
   ["Records", "number", 104, counted((state) => number(state.records))],
-  ["Bytes", "number", 92, counted((state) => bytes(state.bytes))],
+  ["Bytes", "number", 92, counted((state) => (rounded(state) ? atMost : bytes)(state.bytes))],
 ];
 
 function signalButton(manifest) {
