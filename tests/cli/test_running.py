@@ -1,20 +1,42 @@
 """A running application follows what the command, as another process, does to its storage."""
 
+import contextlib
 import json
+from datetime import timedelta
+from functools import partial
 
 import attrs
 import pytest
 import trio
+from trio.testing import MockClock
 
 import statesman_actors as sa
 from statesman_actors._admin import actions
+from statesman_actors._ledger import entries
 from statesman_actors._ledger.ledger import Ledger
 from statesman_actors.testing import settle
-from tests.cli.desk import PATIENCE, Order, as_json, in_a_process, in_a_thread, order, until
+from tests.cli.desk import PATIENCE, Order, as_json, order, until
+from tests.cli.terminal import Terminal
 from tests.ledger.shop import SECRET
 
 
-async def test_watchers_derived_states_consumers_indexes_and_timers_follow_set(shared):
+@pytest.fixture(scope="module")
+def terminal():
+    with contextlib.closing(Terminal()) as terminal:
+        yield terminal
+
+
+@pytest.fixture
+def run(terminal, shared):
+    return partial(terminal.run, shared.location)
+
+
+@pytest.fixture
+def clock():
+    return MockClock(rate=1)
+
+
+async def test_watchers_derived_states_consumers_indexes_and_timers_follow_set(shared, run):
     async def double(context):
         return 2 * (await context.get(order, "a")).cents
 
@@ -31,9 +53,7 @@ async def test_watchers_derived_states_consumers_indexes_and_timers_follow_set(s
         await handle.set(Order(1))
         await nursery.start(root.consume, "c", lambda c: consumed.append(c.current.value), order)
         async with handle.watch() as plain, root.handle(doubled).watch() as derived:
-            await in_a_process(
-                shared, "set", "order", "a", "--value", "-", stdin=as_json(7).encode()
-            )
+            await run("set", "order", "a", "--value", "-", stdin=as_json(7))
             with trio.fail_after(PATIENCE):
                 while (await anext(plain)).value.cents != 7:
                     pass
@@ -41,15 +61,127 @@ async def test_watchers_derived_states_consumers_indexes_and_timers_follow_set(s
                     pass
         assert [s.partition for s in await root.find(order, {"cents": 7})] == ["a"]
         overdue = as_json(8, due="2020-01-01T00:00:00Z")
-        await in_a_thread(shared, "set", "order", "a", "--value", overdue)
+        await run("set", "order", "a", "--value", overdue)
         await until(has_consumed)
         assert [each.cents for each in consumed] == [1, 7, 8, 0]
         nursery.cancel_scope.cancel()
     assert (await sa.verify(shared.provider())).ok
 
 
+async def test_all_that_runs_follows_each_command_that_drops_a_value(shared, run, clock):
+    def fire(value):
+        fired.add(value.zip)
+        return attrs.evolve(value, due=None)
+
+    async def compute(context):
+        found = []
+        for name in names:
+            with contextlib.suppress(sa.StateUnavailableError):
+                found.append((await context.get(job, name)).zip)
+        return found
+
+    async def listed():
+        """The lists that hold each partition. A search would be right even without its entries."""
+        addresses = [("desk", "job", name) for name in names]
+        async with Ledger.visit(shared.provider()) as ledger:
+            found = await ledger.read(lambda tx: entries.ranks_of(tx, addresses))
+        return {address[2]: len(lists) for address, lists in found.items()}
+
+    async def all_have_followed():
+        return len(consumed) == len(dropped) and await listed() == {"kept": 2}
+
+    async def has_fired():
+        return fired
+
+    async def watch(handle, done, task_status):
+        async with handle.watch() as snapshots:
+            task_status.started()
+            while not done(await anext(snapshots)):
+                pass
+
+    def consume(change):
+        if not change.current.has_value:
+            consumed[change.current.partition] = change.current.operation.value
+
+    timer = {"late": sa.Timer(lambda value: value.due, fire)}
+    job = sa.State("job", Order, partitioned=True, indexes=["cents"], timer=timer)
+    left = sa.Derived("left", list[str], compute=compute)
+    dropped = {"c": "cleared", "e": "erased", "d": "deleted", "p1": "deleted", "p2": "deleted"}
+    names, fired, consumed = [*dropped, "kept"], set(), {}
+    async with sa.open_root("desk", [job, left], shared.provider()) as root:
+        for name in names:
+            await root.handle(job, name).set(Order(1, zip=name, due=root.now() + timedelta(days=1)))
+        await settle(root)
+        assert await listed() == dict.fromkeys(names, 2)
+        async with trio.open_nursery() as consumers:
+            await consumers.start(root.consume, "c", consume, job)
+            with trio.fail_after(PATIENCE):
+                async with trio.open_nursery() as watchers:
+                    for name in dropped:
+                        await watchers.start(
+                            watch, root.handle(job, name), lambda s: not s.has_value
+                        )
+                    await watchers.start(watch, root.handle(left), lambda s: s.value == ["kept"])
+                    for line in (
+                        "clear job c",
+                        "erase job e",
+                        "delete job d",
+                        "delete job --prefix p",
+                    ):
+                        await run(*line.split(), "--yes")
+            await until(all_have_followed)
+            consumers.cancel_scope.cancel()
+        assert consumed == dropped
+        assert [each.partition for each in await root.find(job, {"cents": 1})] == ["kept"]
+        clock.jump(2 * 86_400)
+        await until(has_fired)
+        await settle(root)
+        assert fired == {"kept"}
+    assert (await sa.verify(shared.provider())).ok
+
+
+async def test_an_idle_root_keeps_a_deadline_that_set_gave_it(shared, run):
+    fired = trio.Event()
+    timer = sa.Timer(lambda value: value.due, lambda _: fired.set() or Order(0))
+    async with sa.open_root(
+        "desk", [sa.State("job", Order, timer=timer)], shared.provider()
+    ) as root:
+        await settle(root)
+        await run("set", "job", "--value", as_json(due="2020-01-01T00:00:00Z"))
+        with trio.fail_after(PATIENCE):
+            await fired.wait()
+
+
+async def test_a_cached_value_is_loaded_again_after_each_command_that_ends_it(shared, run):
+    async def load(load):
+        loads.append(load.partition)
+        return len(loads)
+
+    loads, price = [], sa.State("price", int, partitioned=True, loader=load)
+    lines = ["invalidate price a", "invalidate price --prefix a", "invalidate price"]
+    lines += [f"{verb} price a --yes" for verb in ("clear", "erase", "delete")]
+    async with sa.open_root("desk", [price], shared.provider()) as root:
+        handle = root.handle(price, "a")
+        before = await handle.get()
+        for line in *lines, "delete price --prefix a --yes":
+            await run(*line.split())
+            after = await handle.get()
+            assert (after.value, after.revision > before.revision) == (before.value + 1, True), line
+            before = after
+
+
+async def test_release_displaces_a_single_writer_and_lets_the_commands_in(shared, run):
+    async with sa.open_root("desk", [order], shared.provider(single_writer=True)) as root:
+        await root.handle(order, "a").set(Order(1))
+        await run("clear", "order", "a", "--yes", status=1)
+        await run("release")
+        await run("clear", "order", "a", "--yes")
+        with pytest.raises(sa.WriterChangedError):
+            await root.handle(order, "a").set(Order(2))
+
+
 @pytest.mark.parametrize("repeatable", [True, False])
-async def test_no_load_in_flight_is_stored_over_a_repair(shared, repeatable):
+async def test_no_load_in_flight_is_stored_over_a_repair(shared, run, repeatable):
     began, go = [], trio.Event()
 
     async def load(load):
@@ -77,7 +209,7 @@ async def test_no_load_in_flight_is_stored_over_a_repair(shared, repeatable):
                 nursery.start_soon(root.handle(token, name).get)
             await until(all_began)
             for arguments in repairs.values():
-                await in_a_thread(shared, *arguments, "--yes")
+                await run(*arguments, "--yes")
             go.set()
         stored_values = {s.value for s in await root.scan(token) if s.has_value}
         assert stored_values - {"second"} == {"mended"}
@@ -93,7 +225,7 @@ class Mail:
     n: int
 
 
-async def test_an_idle_root_takes_up_a_retried_message(shared, capsys, monkeypatch):
+async def test_an_idle_root_takes_up_a_retried_message(shared, run, monkeypatch):
     # Its housekeeping would count as use, and make it look by chance.
     monkeypatch.setattr("statesman_actors._runtime.mail.lookout.Lookout.notice_use", lambda *_: 0)
     broken, applied = True, trio.Event()
@@ -107,8 +239,7 @@ async def test_an_idle_root_takes_up_a_retried_message(shared, capsys, monkeypat
     count = sa.State("count", int, initial=0, reducers={Add: add}, sensitive=True)
 
     async def both_parked():
-        await in_a_thread(shared, "stuck", "--json")
-        listed = json.loads(capsys.readouterr().out)["stuck"]
+        listed = json.loads(await run("stuck", "--json"))["stuck"]
         return len(listed) == 2 and listed
 
     async with sa.open_root("desk", [count], shared.provider()) as root:
@@ -116,21 +247,20 @@ async def test_an_idle_root_takes_up_a_retried_message(shared, capsys, monkeypat
         await root.handle(count).send(Add(10))
         first, second = await until(both_parked)
         assert (first["name"], first["error"]["message"]) == ("Add", "<sensitive>")
-        await in_a_thread(shared, "stuck")
-        assert "KeyError: <sensitive>" in capsys.readouterr().out
-        await in_a_thread(shared, "discard", first["id"], status=1)
-        assert "This removes the message Add for desk:count" in capsys.readouterr().out
-        await in_a_thread(shared, "discard", first["id"], "--yes")
-        await in_a_thread(shared, "retry", first["id"], status=1)
+        assert "KeyError: <sensitive>" in await run("stuck")
+        unconfirmed = await run("discard", first["id"], status=1)
+        assert "This removes the message Add for desk:count" in unconfirmed
+        await run("discard", first["id"], "--yes")
+        await run("retry", first["id"], status=1)
         broken = False
-        await in_a_process(shared, "retry", second["id"])
+        await run("retry", second["id"])
         with trio.fail_after(PATIENCE):
             await applied.wait()
         await settle(root)
         assert ((await root.handle(count).get()).value, await root.stuck()) == (10, [])
 
 
-async def test_retry_ends_an_effects_pause_and_discard_frees_its_lane(shared, monkeypatch):
+async def test_retry_ends_an_effects_pause_and_discard_frees_its_lane(shared, run, monkeypatch):
     monkeypatch.setattr("statesman_actors._runtime.mail.effects.backoff", lambda *_: 29)
     tries = []
 
@@ -154,9 +284,9 @@ async def test_retry_ends_an_effects_pause_and_discard_frees_its_lane(shared, mo
         await root.handle(outbox).dispatch(Add(1))
         await root.handle(outbox).dispatch(Add(2))
         (failing,) = await until(root.stuck)
-        await in_a_thread(shared, "retry", failing.id)
+        await run("retry", failing.id)
         await tried(1, 1)
-        await in_a_thread(shared, "discard", failing.id, "--yes")
+        await run("discard", failing.id, "--yes")
         await tried(1, 1, 2)
 
 
@@ -181,26 +311,26 @@ async def fails(root):
     await until(error)
 
 
-async def test_skip_passes_one_change_and_forget_ends_the_consumer(shared, capsys):
+async def test_skip_passes_one_change_and_forget_ends_the_consumer(shared, run):
     handled = []
     async with sa.open_root("desk", [order], shared.provider()) as root:
         with trio.fail_after(PATIENCE):
             async with trio.open_nursery() as nursery:
                 await failing_consumer(root, nursery, handled)
                 await fails(root)
-                shown = await in_a_process(shared, "skip", "mailer", "--yes")
+                shown = await run("skip", "mailer", "--yes")
                 assert "position 2, desk:order['b']: ValueError: even" in shown
                 await fails(root)
                 assert handled == [1, 3]
-                await in_a_thread(shared, "skip", "mailer", "--position", "2", "--yes", status=1)
-                assert "at position 4, not 2" in capsys.readouterr().err
+                shown = await run("skip", "mailer", "--position", "2", "--yes", status=1)
+                assert "at position 4, not 2" in shown
                 for unconfirmed in ("skip", "forget"):
-                    await in_a_thread(shared, unconfirmed, "mailer", status=1)
-                await in_a_thread(shared, "forget", "mailer", "--yes")
+                    await run(unconfirmed, "mailer", status=1)
+                await run("forget", "mailer", "--yes")
         assert not (await root.health()).consumers
 
 
-async def test_a_consumers_error_does_not_show_a_sensitive_value(shared, capsys):
+async def test_a_consumers_error_does_not_show_a_sensitive_value(shared, run):
     def fail(change):
         raise ValueError(change.current.value)
 
@@ -210,9 +340,7 @@ async def test_a_consumers_error_does_not_show_a_sensitive_value(shared, capsys)
         await nursery.start(old.consume, "copy", fail)
         await fails(old)
         async with sa.open_root("r", [secret], shared.provider()):
-            await in_a_thread(shared, "info")
-            await in_a_thread(shared, "skip", "copy", status=1)
-        shown = capsys.readouterr().out
+            shown = await run("info") + await run("skip", "copy", status=1)
         assert (shown.count("ValueError"), SECRET in shown) == (2, False)
         nursery.cancel_scope.cancel()
 
