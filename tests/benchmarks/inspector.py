@@ -7,8 +7,10 @@ import httpx
 import trio
 
 import statesman_actors as sa
+from statesman_actors.testing import settle
 from statesman_actors.web import Access, inspector
 from tests.benchmarks.bank import Account, account, empty_storage, fill, name
+from tests.benchmarks.commands import indexed
 from tests.benchmarks.harness import effort, table, timed
 
 
@@ -22,20 +24,48 @@ def _routes(count):
         "`head`": f"head?{state}&partition={middle}",
         "`history`": f"history?{state}&partition={middle}",
         **{f"`{route}`": route for route in ("health", "rate", "stuck", "consumers", "manifest")},
+        "`tail`, a first page of 250": "tail?recent=250",
+        "`tail`, from far behind": "tail?after=0",
     }
+
+
+def _searches(_):
+    where = f"partitions?state={account.path}&where="
+    return {
+        "A page, where all match": where + '{"owner":"ada"}',
+        "A page of 500": where + '{"owner":"ada"}&limit=500',
+        "A range that none is in": where + '{"owner":"ada","balance":{"low":2}}',
+    }
+
+
+def _to_the_first_tick(application):
+    """httpx waits for the end of an answer, so this leaves a stream after its first page."""
+
+    async def leaving(scope, receive, send):
+        async def pass_on(message):
+            ticked = b"event: tick" in message.get("body", b"")
+            await send(message | {"more_body": False} if ticked else message)
+
+        await application(scope, receive, pass_on if scope["path"] == "/api/tail" else send)
+
+    return leaving
 
 
 async def _ask(client, route):
     """A list that is cut short by time is followed to its end."""
-    answer = (await client.get(route)).raise_for_status().json()
+    response = (await client.get(route)).raise_for_status()
+    if route.startswith("tail"):
+        assert "event: commit" in response.text
+        return
+    answer = response.json()
     while answer.get("partitions") == [] and answer["next_after"]:
         following = await client.get(f"{route}&after={answer['next_after']}")
         answer = following.raise_for_status().json()
 
 
-async def _measure(root, client, route):
+async def _measure(handle, client, route):
     """Milliseconds: the request's, the loop's longest stall, and the slowest write's meanwhile."""
-    stalls, writes, handle = [0], [0], root.handle(account, "busy")
+    stalls, writes = [0], [0]
 
     async def tick():
         while True:
@@ -58,29 +88,37 @@ async def _measure(root, client, route):
     return [each * 1e3 for each in (seconds, max(stalls), max(writes))]
 
 
-async def _all_routes(storage, count):
+async def _all_routes(storage, count, state, questions):
     await fill(storage, count, count)
-    async with sa.open_root("bank", [account], storage.provider()) as root:
-        transport = httpx.ASGITransport(inspector(root, authorize=lambda _: Access.VALUES))
+    async with sa.open_root("bank", [state], storage.provider()) as root:
+        await settle(root)
+        application = inspector(root, authorize=lambda _: Access.VALUES)
+        transport, busy = (
+            httpx.ASGITransport(_to_the_first_tick(application)),
+            root.handle(state, "busy"),
+        )
         async with httpx.AsyncClient(
             transport=transport, base_url="http://localhost/api/"
         ) as client:
-            await _measure(root, client, "session")
+            await _measure(busy, client, "session")
             gc.collect()
-            return {title: await _measure(root, client, to) for title, to in _routes(count).items()}
+            return {
+                title: await _measure(busy, client, to) for title, to in questions(count).items()
+            }
+
+
+def _compare(title, kind, many, state, questions):
+    few, many = effort.sized(1_000), effort.sized(many)
+    with empty_storage(kind) as small, empty_storage(kind) as large:
+        among_few = trio.run(_all_routes, small, few, state, questions)
+        among_many = trio.run(_all_routes, large, many, state, questions)
+    header = f"{few:,} partitions, ms", f"{many:,}, ms", "Longest stall, ms", "Slowest write, ms"
+    rows = [[route, among_few[route][0], *found] for route, found in among_many.items()]
+    table(f"{title} on {kind}, while one task writes", ["Route", *header], rows)
 
 
 def routes():
-    few, many = effort.sized(1_000), effort.sized(1_000_000)
+    """Searches have fewer partitions, because building their index takes most of the run."""
     for kind in "sqlite", "postgres", "memory":
-        with empty_storage(kind) as small, empty_storage(kind) as large:
-            among_few = trio.run(_all_routes, small, few)
-            among_many = trio.run(_all_routes, large, many)
-        header = (
-            f"{few:,} partitions, ms",
-            f"{many:,}, ms",
-            "Longest stall, ms",
-            "Slowest write, ms",
-        )
-        rows = [[title, among_few[title][0], *found] for title, found in among_many.items()]
-        table(f"The inspector on {kind}, while one task writes", ["Route", *header], rows)
+        _compare("The inspector", kind, 1_000_000, account, _routes)
+        _compare("The inspector's searches", kind, 50_000, indexed, _searches)
