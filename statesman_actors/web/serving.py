@@ -49,7 +49,7 @@ async def serve(
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise ValueError(f"Port {port} cannot be used: {error.strerror}.") from None
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+    url = "http://{}:{}/{}/".format(*listener.getsockname(), token)
     log = logging.getLogger("statesman_actors.web")
     bind = f"fd://{listener.detach()}"
     config = Config.from_mapping(bind=bind, graceful_timeout=0.5, errorlog=log)

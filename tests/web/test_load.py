@@ -1,8 +1,10 @@
 """Long reads and streams hold up nobody, are shared, and end with their clients."""
 
+import asyncio
 import json
 import threading
 
+import httpx
 import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
@@ -12,10 +14,10 @@ from statesman_actors._admin import scans
 from statesman_actors._admin.tail import PAGE
 from statesman_actors._ledger import lags
 from statesman_actors.testing import FaultyProvider
-from statesman_actors.web import Access, app, inspector, long_reads, tail
-from tests.benchmarks.bank import account, fill
+from statesman_actors.web import Access, app, inspector, long_reads, records, tail
+from tests.benchmarks.bank import Account, account, fill
 from tests.storages import MemoryStorage
-from tests.web.servers import events, looking_at, read
+from tests.web.servers import client_for, do, events, looking_at, read
 from tests.web.shop import AWKWARD
 
 
@@ -87,6 +89,48 @@ async def test_a_count_is_shared_yields_and_stops_with_its_last_client(monkeypat
         await leaving.ended.wait()
         await wait_all_tasks_blocked()
         assert len(steps) < 50
+
+
+@pytest.mark.parametrize("query", ["status=faulted", 'where={"owner":"nobody"}'])
+async def test_a_list_that_must_look_at_every_partition_reads_few_at_a_time(query, monkeypatch):
+    storage, most = MemoryStorage(), [0]
+    indexed = sa.State(account.path, Account, partitioned=True, indexes=["owner"])
+    async with (
+        sa.open_root("bank", [account], storage.provider()) as root,
+        trio.open_nursery() as n,
+    ):
+        async with sa.open_root("bank", [indexed], storage.twin()):
+            pass  # it declares the index, and leaves nobody to build it
+        for start in range(0, 3000, 500):
+            handles = [root.handle(account, f"a{start + number}") for number in range(500)]
+            await root.transact(handles, lambda tx, h=handles: [tx.set(e, Account()) for e in h])
+        read, reader = sa.MemoryProvider.read, await storage.provider().read(type)
+
+        def heads(tx, wanted, real=reader.heads):
+            most[-1] += len(wanted)
+            return real(tx, wanted)
+
+        monkeypatch.setattr(reader, "heads", heads)
+        monkeypatch.setattr(sa.MemoryProvider, "read", lambda *a: most.append(0) or read(*a))
+        monkeypatch.setattr(records, "LISTING_SECONDS", 60)
+        client = Client(n, mounted(root), "partitions", f"state={account.path}&{query}")
+        assert json.loads(await client.body())["partitions"] == []
+        assert sum(most) >= 3000 and max(most) < 600
+
+
+def test_a_stream_and_an_action_work_under_asyncio(shop, monkeypatch):
+    monkeypatch.setattr(app, "STREAM_SECONDS", tail.POLL)
+
+    async def main():
+        async with sa.open_root("shop", shop.states, sa.MemoryProvider()) as root:
+            await root.handle(shop.price, "tea").get()
+            transport = httpx.ASGITransport(inspector(root, authorize=lambda _: Access.OPERATE))
+            async with client_for("http://localhost/", transport=transport) as client:
+                await do(client, "invalidate", state="shop/price")
+                assert (await read(client, "states"))["position"] == 2
+                return (await client.get("api/tail?after=0")).text
+
+    assert asyncio.run(main()).count("event: commit") == 2
 
 
 async def test_a_long_count_has_a_connection_of_its_own(shared, monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import re
 import shutil
 import threading
 from urllib.parse import urlencode
@@ -61,7 +62,8 @@ def browser():
 class Site:
     """A failing shop and its inspector, on a thread of their own."""
 
-    def __init__(self, shop):
+    def __init__(self, shop, stocked):
+        self._stocked = stocked
         self.shop, self.faulty = shop, FaultyProvider(sa.MemoryProvider())
         started = queue.Queue()
         self._thread = threading.Thread(target=trio.run, args=(self._run, started), daemon=True)
@@ -69,7 +71,7 @@ class Site:
         self.url, self._token, self._stop = started.get(timeout=60)
 
     async def _run(self, started):
-        async with self.shop.open(self.faulty) as root, serving(root) as url:
+        async with self.shop.open(self.faulty, stocked=self._stocked) as root, serving(root) as url:
             started.put((url, trio.lowlevel.current_trio_token(), stop := trio.Event()))
             await stop.wait()
 
@@ -85,8 +87,8 @@ class Site:
 
 
 @pytest.fixture
-def site(shop):
-    with contextlib.closing(Site(shop)) as site:
+def site(shop, request):
+    with contextlib.closing(Site(shop, getattr(request, "param", True))) as site:
         yield site
 
 
@@ -134,6 +136,39 @@ def test_every_view_has_a_url_fits_the_screen_and_keeps_text_as_text(page, site,
     assert [text in seen for text in (PRIVATE, "Discard", "Invalidate…")] == [
         access == "OPERATE"
     ] * 3
+
+
+@pytest.mark.parametrize("site", [False], indirect=True)
+def test_every_view_of_an_empty_root_says_so_in_the_dark_too(page):
+    page.emulate_media(color_scheme="dark")
+    for view, text in {
+        "": "never",
+        "state?state=shop/order": "Nothing is stored in this state",
+        partition("shop/order", "ada"): "Nothing is stored",
+        "live": "Waiting for commits",
+        "stuck": "No message or effect",
+        "consumers": "no consumers",
+        "health": "Nothing is failing",
+        "mistyped": "no such view",
+    }.items():
+        page.goto(f"#/{view}")
+        shows(page, text)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(16, 19, 24)")
+
+
+def test_the_views_show_counts_bytes_freshness_and_errors(page):
+    page.goto("")
+    rows = page.get_by_role("row").filter(has=page.locator(".shares"))
+    price = rows.filter(has_text="shop/price").get_by_role("cell")
+    expect(price).to_have_text(["shop/price", "", *"10001", "2", re.compile(r"^\d+ B$")])
+    expect(rows.filter(has_text="shop/token")).to_contain_text("≤ 1.0 MB")
+    for view, text in [
+        (partition("shop/price", "tea"), re.compile(r"Fresh until\s*in (1 h|\d+ min)")),
+        ("stuck", re.compile(f"ConnectionError.*{PRIVATE}")),
+        ("consumers", re.compile(f"OSError.*{PRIVATE}")),
+    ]:
+        page.goto(f"#/{view}")
+        shows(page, text)
 
 
 def test_links_carry_any_name_through_a_reload_and_back(page):
