@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import io
+import logging
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -33,12 +34,15 @@ from .export_format import (
     RecordLine,
     Trailer,
 )
+from .indexes import drop_wrong_entries
 from .invariants import Audit, Problem
 from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
 from .threads import check_cancelled, in_thread
 
 File = str | os.PathLike[str] | IO[bytes] | io.BufferedIOBase
 Progress = Callable[[float], object]
+
+_log = logging.getLogger("statesman_actors")
 
 _LEASES = keys.key(keys.LEASE, "")
 
@@ -89,7 +93,7 @@ async def restore_into(
         backup, size = await in_thread(_check_file, source)
         provider = choose(backup.namespace)
 
-        def fill(draft: Draft, check: Check) -> None:
+        def fill(draft: Draft, check: Check) -> list[tuple[str, str]]:
             if draft.tip.position or draft.tx.scan("", None, 1):
                 raise ValueError(
                     f"{provider!r} is not empty. Restore into a new database or namespace."
@@ -100,9 +104,16 @@ async def restore_into(
                 _store(draft, page)
                 progress(reader.size / size)
                 check()
+            return drop_wrong_entries(draft.tx, check)
 
         async with Ledger.visit(provider) as ledger:
-            await cancellable(ledger.write, fill)
+            unlisted = await cancellable(ledger.write, fill)
+    for root, path in unlisted:
+        _log.warning(
+            "The export's index and timer entries of %r do not fit its values, and were left out. "
+            "The application makes them again when it opens.",
+            f"{root}:{path}",
+        )
     return backup
 
 

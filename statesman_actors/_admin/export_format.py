@@ -19,6 +19,7 @@ from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.inert import inert
 from .._model.records import OPERATIONS, Operation, Record
+from .._model.times import Moment
 from .._model.values import MAX_VALUE_BYTES
 from ..providers.sql.connection import NAMESPACE_SPAN
 
@@ -58,7 +59,7 @@ class RecordLine(_Line, tag="record"):
     partition: str
     revision: Annotated[int, Meta(ge=1, le=MAX_NUMBER)]
     operation: Operation
-    time: _Time
+    time: Moment
     commit_id: _Number
     rest: _Position = 0
     offset: _Number = 0
@@ -109,7 +110,7 @@ class Trailer(_Line, tag="end"):
     records: _Number
     cells: _Number
     position: _Position
-    time: _Time
+    time: Moment
     session: _Number
     since: _Position
     token: _Number

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from .._codec.fields import from_json
 from .._ledger import catalog, entries
 from .._ledger.search import Page, Search, place_of
-from .._model import ranks
+from .._model import keys, ranks
 from .._model.indexes import PLAIN, SECRET, Described, written
 from .._model.indexing import UNKNOWN, entry_ranks, rows_as_stored
 from .._model.queries import Between, Query, plan
-from .._model.records import Address, Record, describe
+from .._model.records import Address, Cell, Record, describe
 from .._model.status import is_gone
 from ..providers.paging import pages
-from ..providers.protocol import Reader
+from ..providers.protocol import Reader, Writer, walk_cells
 from .scans import finish
 from .stored import StoredState
 from .survey import PAGE, Check
@@ -133,6 +133,36 @@ def misindexed(tx: Reader, check: Check, root: str, path: str) -> Iterator[str]:
             if rows is not None and had != entry_ranks(name, rows, head.address[2]):
                 which = written(index.fields)
                 yield f"{describe(head.address)}: the index {which} disagrees with its head"
+
+
+def drop_wrong_entries(tx: Writer, check: Check) -> list[tuple[str, str]]:
+    """Remove all lists of each state that has a wrong one, and return those states.
+
+    The next root that declares them makes them again from the heads.
+    """
+    wrong = set[tuple[str, str]]()
+    for kind in keys.ENTRY, keys.RANKS:
+        for page in pages(walk_cells(tx, keys.key(kind, "")), PAGE, _length):
+            check()
+            wrong.update(_state_in(key) for key, _ in entries.disagreements(tx, page))
+    listed = {_state_in(cell.key) for cell in walk_cells(tx, keys.key(keys.LISTED, ""))}
+    wrong.update(state for state in listed - wrong if any(misindexed(tx, check, *state)))
+    for state in wrong:
+        tx.put([Cell(keys.key(keys.LISTED, *state), None)])
+        for kind in keys.ENTRY, keys.RANKS:
+            for page in pages(walk_cells(tx, keys.key(kind, *state, "")), PAGE, _length):
+                check()
+                tx.put([Cell(cell.key, None) for cell in page])
+    return sorted(wrong)
+
+
+def _length(cell: Cell) -> int:
+    return len(cell.value or "")
+
+
+def _state_in(key: str) -> tuple[str, str]:
+    _, root, path, *_ = key.split(keys.SEPARATOR)
+    return root, path
 
 
 def _heads(tx: Reader, check: Check, root: str, path: str) -> Iterator[entries.Stored]:

@@ -16,7 +16,7 @@ from .._model.policies import SINGLE
 from .._model.records import OPERATIONS, Address, Record, absent
 from .._model.snapshots import HIDDEN
 from .._model.status import fresh_until, status_at
-from .._model.times import FOREVER, from_datetime, to_datetime
+from .._model.times import EARLIEST, FOREVER, from_datetime, to_datetime
 from ..providers.inspection import Glance
 from ..providers.protocol import Reader, head_of
 from .stored import StoredState
@@ -31,7 +31,8 @@ _decode = msgspec.json.Decoder(float_hook=msgspec.Raw).decode  # numbers keep th
 def moment(time: int | None) -> str | None:
     if time is None or time >= FOREVER:
         return None
-    return to_datetime(time).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    text = to_datetime(max(time, EARLIEST)).isoformat(timespec="microseconds")
+    return text.replace("+00:00", "Z")
 
 
 def show(state: StoredState, record: Record, now: int | None = None) -> Shown:

@@ -106,7 +106,7 @@ def _state(root: str, path: str, sensitive: bool, declared: Any) -> StoredState:
         sensitive,
         declared["partitioned"],
         _duration(declared["freshness"]["fresh_for"]),
-        catalog.kept(Retention(**declared["retention"]), sensitive),
+        catalog.kept(msgspec.convert(declared["retention"], Retention), sensitive),
         _duration(declared.get("expire_after")),
     )
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from .._model import keys
 from .._model.records import Cell
-from .._model.times import micros
+from .._model.times import Moment, micros
 from ..providers.protocol import Reader, Writer, walk_cells
 from .catalog import cell, get
 from .claims import LEASE_SECONDS, consumer_lease
@@ -22,7 +22,7 @@ from .claims import LEASE_SECONDS, consumer_lease
 
 class Failure(msgspec.Struct, frozen=True):
     error: str  # the exception's class name, a colon and its message
-    since: int
+    since: Moment
     path: str = ""  # of the change that it fails on
     position: int = 0
 

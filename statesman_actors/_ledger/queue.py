@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from .._model import keys
 from .._model.records import Address, Cell
 from .._model.snapshots import fault_text
+from .._model.times import Moment
 from .._model.tracing import CAUSE
 from ..providers.paging import first_page
 from ..providers.protocol import Damaged, Reader, Writer
@@ -44,7 +45,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
     body: msgspec.Raw = msgspec.Raw(b"null")
     attempts: int = 0  # that have failed
     error: str | None = None  # of the last of them, as a record stores a fault
-    since: int = 0  # the first failure
+    since: Moment = 0  # the first failure
     retry_at: int = 0
     parked: bool = False
     trace: str | None = None  # the span that caused it, if its sender was being traced

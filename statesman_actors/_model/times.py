@@ -3,6 +3,9 @@
 import math
 import random
 from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from msgspec import Meta
 
 Duration = float | timedelta
 
@@ -12,6 +15,11 @@ _jitter = random.Random()
 
 FOREVER = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 """The last time that a datetime can hold. It stands for "never" and for "without end"."""
+
+EARLIEST = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+
+Moment = Annotated[int, Meta(ge=EARLIEST, le=FOREVER)]
+"""A stored time that is shown as a datetime. Any other number does not decode."""
 
 
 def to_seconds(duration: Duration) -> float:

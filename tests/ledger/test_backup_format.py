@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 
 import statesman_actors as sa
 from statesman_actors._admin import backup, export_format, latest
-from tests.ledger.shop import contents, exported, stock
+from statesman_actors._cli import main
+from statesman_actors.testing import settle
+from tests.ledger.shop import DEADLINE, Cart, contents, exported, stock
+from tests.proof.fuzz import samples
 
 quick = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
@@ -34,14 +37,22 @@ def restored(data):
     return contents(trio.run(exported, provider))
 
 
-def sealed(documents):
+def opening(document):
+    """Its line, up to where the checksum goes."""
+    return json.dumps({k: v for k, v in document.items() if k != "check"}).encode()[:-1]
+
+
+def with_checksums(openings):
     """An export with right checksums, made as the manual describes them."""
     check, data = 0, b""
-    for document in documents:
-        start = json.dumps({k: v for k, v in document.items() if k != "check"}).encode()[:-1]
+    for start in openings:
         check = crc32(start, check)
         data += start + b',"check":"%08x"}\n' % check
     return data
+
+
+def sealed(documents):
+    return with_checksums(map(opening, documents))
 
 
 def edited(index, **fields):
@@ -97,6 +108,7 @@ def test_the_header_names_the_format_and_the_namespace(tmp_path):
         (lambda ls: [edited(2, position=1)], "line 3 has a record that is out of order"),
         (lambda ls: [edited(2, position=2**44)], "line 3 is malformed"),
         (lambda ls: [edited(2, operation="melted")], "line 3 is malformed"),
+        (lambda ls: [edited(2, time=2**62)], "line 3 is malformed"),
         (lambda ls: [edited(2, partition="a\0")], "line 3 holds a NUL"),
         (lambda ls: [edited(-2, key="a")], "has a cell that is out of order"),
         (lambda ls: [edited(-1, records=1)], "trailer that does not fit"),
@@ -133,6 +145,56 @@ def test_right_checksums_over_a_broken_ledger_are_refused_before_storage_is_open
     with pytest.raises(ValueError, match=message.format(last=len(lines()))):
         trio.run(sa.restore, sa.SQLiteProvider(tmp_path / "new.db"), file)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("wrong", ["entry", "ranks", "value"])
+async def test_entries_that_do_not_fit_are_left_out_and_made_again(provider, wrong, caplog):
+    due = sa.Timer(lambda cart: DEADLINE, lambda cart: cart)
+    cart = sa.State("cart", Cart, partitioned=True, indexes=["total"], timer={"late": due})
+    async with sa.open_root("r", [cart], source := sa.MemoryProvider()) as root:
+        await root.handle(cart, "ada").set(Cart((), 1))
+        await settle(root)
+    rows = [json.loads(line) for line in (await exported(source)).splitlines()]
+    if wrong == "value":
+        rows[1]["value"] = rows[1]["value"].replace("1", "2")
+    else:
+        rows.remove(next(row for row in rows if row.get("key", "").startswith(wrong)))
+        rows[-1]["cells"] -= 1
+    await sa.restore(provider, io.BytesIO(sealed(rows)))
+    assert (await sa.verify(provider)).problems == ()
+    assert "entries of 'r:cart' do not fit" in caplog.text
+    async with sa.open_root("r", [cart], provider) as root:
+        await settle(root)
+        assert len(await root.find(cart, {"total": 1 + (wrong == "value")})) == 1
+    assert (await exported(provider)).count(b'"key":"entry') == 2
+
+
+def with_value(start, old, new):
+    """The sample that has every kind of cell, with one of them altered."""
+    rows = [json.loads(line) for line in samples.exports()[1].splitlines()]
+    row = next(row for row in rows if row.get("key", "").startswith(start))
+    assert old in row["value"]
+    row["value"] = row["value"].replace(old, new)
+    return sealed(rows)
+
+
+@pytest.mark.parametrize("start", ["stuck", "consumer\tshop"])
+def test_a_failure_at_a_time_that_no_datetime_holds_is_refused(start):
+    with pytest.raises(ValueError, match="its content has the wrong form"):
+        restored(with_value(start, '"since":', '"since":999'))
+
+
+@pytest.mark.parametrize(
+    ("make", "line"),
+    [
+        (lambda: with_value("manifest\tshop", '"positions"', '"unheard of"'), "info"),
+        (lambda: edited(1, fresh_until=-(2**62)), "history shop/cart ada"),
+    ],
+)
+def test_an_oddity_that_verify_accepts_crashes_no_command(make, line, tmp_path):
+    trio.run(sa.restore, sa.SQLiteProvider(tmp_path / "a.db"), io.BytesIO(make()))
+    command, *arguments = line.split()
+    assert main([command, str(tmp_path / "a.db"), *arguments]) == 0
 
 
 def test_an_endless_line_is_refused_without_being_read():

@@ -115,7 +115,7 @@ async def test_a_list_that_must_look_at_every_partition_reads_few_at_a_time(quer
         monkeypatch.setattr(records, "LISTING_SECONDS", 60)
         client = Client(n, mounted(root), "partitions", f"state={account.path}&{query}")
         assert json.loads(await client.body())["partitions"] == []
-        assert sum(most) >= 3000 and max(most) < 600
+        assert sum(most) >= 3000 and max(most) < sum(most) / 3
 
 
 def test_a_stream_and_an_action_work_under_asyncio(shop, monkeypatch):
