@@ -2,6 +2,7 @@
 
 import json
 import re
+from hashlib import sha256
 
 import trio
 
@@ -17,7 +18,10 @@ COMMANDS = "info", "ls key", "get key", "history key --diff", "tail --after 0 --
 
 
 async def all_that_is_shown(storage, length, capsys):
-    """The state becomes sensitive with a history, which no follower prunes."""
+    """The state becomes sensitive with a history, which no follower prunes.
+
+    Times, rates and counters differ from run to run, so they are left out.
+    """
     async with sa.open_root("r", [plain], storage.provider()) as root:
         for letter in "abcde":
             await root.handle(plain).set(letter * length)
@@ -25,9 +29,10 @@ async def all_that_is_shown(storage, length, capsys):
         sa.open_root("r", [secret], storage.provider(read_only=True)) as root,
         looking_at(root) as client,
     ):
-        shown = [
-            await read(client, route.removeprefix("api/"), state="key") for route in app._READS
-        ]
+        routes = sorted({name.removeprefix("api/") for name in app._READS} - {"rate"})
+        shown = [await read(client, route, state="key") | {"statistics": None} for route in routes]
+        head = await client.get("api/head?state=key")
+        assert head.headers["ETag"].strip('"') in sha256(head.content).hexdigest()
         shown.append(await first_page_of_tail(client, {}))
     async with sa.open_root("r", [secret], storage.provider()) as root:
         await root.prune()
