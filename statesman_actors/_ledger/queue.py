@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from .._model import keys
 from .._model.records import Address, Cell
-from .._model.snapshots import fault_text
+from .._model.snapshots import fault_from, fault_text
 from .._model.times import Moment
 from .._model.tracing import CAUSE
 from ..providers.paging import first_page
@@ -168,10 +168,20 @@ def flaw(cell: Cell) -> str | None:
         return "its id is not that of its partition"
     if item.trace is not None and not CAUSE.fullmatch(item.trace):
         return "its trace context has the wrong form"
+    if item.error and not _is_fault(item.error):
+        return "its error has the wrong form"
     home = stuck(root, item) if kind == keys.STUCK else waiting(root, item)
     if cell.key != (_delayed_keys(root, item.id)[0] if kind == keys.DELAYED else home.key):
         return "its key does not go with its content"
     return "it is stuck, but has no error" if kind == keys.STUCK and not item.error else None
+
+
+def _is_fault(text: str) -> bool:
+    try:
+        fault_from(text, sensitive=True)
+    except (msgspec.DecodeError, KeyError, TypeError, RecursionError):
+        return False
+    return True
 
 
 def read_lanes(tx: Reader, prefix: str, lanes: Iterable[str], each: int) -> dict[str, list[Cell]]:

@@ -184,6 +184,11 @@ def test_a_failure_at_a_time_that_no_datetime_holds_is_refused(start):
         restored(with_value(start, '"since":', '"since":999'))
 
 
+def test_stuck_work_whose_error_cannot_be_read_is_refused():
+    with pytest.raises(ValueError, match="its error has the wrong form"):
+        restored(with_value("stuck", "type", "kind"))
+
+
 @pytest.mark.parametrize(
     ("make", "line"),
     [
