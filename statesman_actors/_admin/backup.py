@@ -16,6 +16,7 @@ from typing import IO
 import attrs
 import trio
 
+from .._ledger import pins
 from .._ledger.draft import Draft
 from .._ledger.ledger import Ledger
 from .._model import keys
@@ -74,7 +75,7 @@ async def export(provider: Provider, file: File, *, progress: Progress = _no_pro
 async def restore(provider: Provider, file: File, *, progress: Progress = _no_progress) -> Backup:
     """Fill the provider's empty namespace from an export, in one commit.
 
-    The whole file is checked before storage is opened. A file that is cut off or altered, or a
+    The whole file is read before storage is opened. A file that is cut off or altered, or a
     namespace that is not empty, is a `ValueError`. If this raises `Cancelled`, nothing was stored.
     """
     return await restore_into(lambda _: provider, file, progress)
@@ -101,7 +102,9 @@ async def restore_into(
             source.seek(start)
             reader = LineReader(source)
             for page in _pages(reader):
-                _store(draft, page)
+                for problem in _store(draft, page):
+                    source.seek(start)
+                    raise LineReader(source).refusal_at(*problem)
                 progress(reader.size / size)
                 check()
             return drop_wrong_entries(draft.tx, check)
@@ -234,11 +237,16 @@ def _pages(reader: LineReader) -> Iterator[list[Body]]:
     return pages(reader, PAGE, lambda _: reader.line_size)
 
 
-def _store(draft: Draft, page: list[Body]) -> None:
-    """Store a page, except claims and leases, which belong to the old storage's processes."""
+def _store(draft: Draft, page: list[Body]) -> list[Problem]:
+    """Store a page, except claims and leases, which belong to the old storage's processes.
+
+    Returns the problems that only storage can show. Pins sort before receipts, so they are there.
+    """
     records, cells = _records_and_cells(page)
     if records:
         draft.tx.append(records)
     draft.tx.put([cell for cell in cells if not cell.key.startswith(_LEASES)])
     if isinstance(end := page[-1], Trailer):
         draft.adopt(end.position, end.time, end.session, end.token)
+    missing = pins.missing(draft.tx, cells, draft.now)
+    return [Problem(key, f"cell {key!r}: {text}") for key, text in missing]

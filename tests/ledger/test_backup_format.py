@@ -184,6 +184,16 @@ def test_a_failure_at_a_time_that_no_datetime_holds_is_refused(start):
         restored(with_value(start, '"since":', '"since":999'))
 
 
+async def test_a_receipt_without_its_pin_is_refused_and_nothing_is_stored(provider):
+    await stock(source := sa.MemoryProvider())
+    whole = await exported(source)
+    rows = [json.loads(line) for line in whole.splitlines() if b'"key":"pin' not in line]
+    rows[-1]["cells"] = sum(row["kind"] == "cell" for row in rows)
+    with pytest.raises(ValueError, match=r"line \d+ .* its pin on revision 1 is missing"):
+        await sa.restore(provider, io.BytesIO(sealed(rows)))
+    await sa.restore(provider, io.BytesIO(whole))
+
+
 def test_stuck_work_whose_error_cannot_be_read_is_refused():
     with pytest.raises(ValueError, match="its error has the wrong form"):
         restored(with_value("stuck", "type", "kind"))

@@ -47,6 +47,7 @@ async def _hang(_):
 
 
 unloaded = sa.State("unloaded", int, loader=_hang, reducers={Add: lambda n, add: n + add.n})
+once = sa.State("once", int, partitioned=True, loader=_hang, refresh=sa.Refresh(repeatable=False))
 _ring = sa.Timer(lambda at: at, lambda at: at)
 alarm = sa.State("alarm", datetime, timer=_ring)
 alarms = sa.State("alarms", datetime, timer={"first": _ring, "second": _ring})
@@ -78,7 +79,7 @@ async def _ahead(storage, clock):
 async def _on_time(storage):
     unindexed = sa.State("site", Add, partitioned=True)
     async with sa.open_root(
-        "more", [count, followed, unindexed, unloaded, alarm, alarms], storage.twin()
+        "more", [count, followed, unindexed, unloaded, alarm, alarms, once], storage.twin()
     ) as root:
         one = root.handle(count, "one")
         for number in range(4):
@@ -95,6 +96,9 @@ async def _on_time(storage):
         await root.handle(followed, "b").set(1)
         await root.handle(followed, "b").erase()
         await root.invalidate(count, "o")
+        await root.handle(once, "never written").delete()
+        for _ in range(64):  # until the epoch has no room for that deletion
+            await root.invalidate(once)
         await root.prune()
         async with trio.open_nursery() as nursery:
             await nursery.start(root.consume, "slow", _hang, followed)
