@@ -133,7 +133,7 @@ class Audit:
         if record.revision != revision + 1:
             return f"it follows revision {revision}"
         if record.offset < end or (record.offset > end and not erased):
-            return f"it counts {record.offset} earlier bytes, where there are {end}"
+            return "its count of earlier bytes is wrong"
         return None
 
     def _first(self, record: Record) -> None:
@@ -224,8 +224,10 @@ def _content(record: Record) -> str | None:
         return "it is erased, but has content"
     if value is not None and _parsed(value, msgspec.Raw) is None:
         return "its value is not well-formed JSON"
-    if (size := len((value or "").encode())) != record.size:
-        return f"its value has {size} bytes, not the {record.size} recorded"
+    if (
+        len((value or "").encode()) != record.size
+    ):  # no number is shown: it may be a secret's length
+        return "its value does not have the recorded size"
     if error is not None and _parsed(error, _Fault) is None:
         return "its error is not well-formed JSON"
     if metadata is not None and _parsed(metadata, dict[str, str]) is None:

@@ -127,7 +127,7 @@ def test_a_damaged_file_is_refused_with_its_line(damage, message):
         (lambda: b"\n\n" + without(2), "line 5 .* it follows revision 1"),
         (lambda: without(1), "line 2 .* the earlier revisions are missing"),
         (lambda: edited(2, time=5), "line 3 .* its commit time is earlier"),
-        (lambda: edited(2, size=100_000), "line 3 .* not the 100000 recorded"),
+        (lambda: edited(2, size=100_000), "line 3 .* does not have the recorded size"),
         (lambda: edited(2, value="{"), "line 3 .* not well-formed"),
         (lambda: edited(4, commit_id=1), "line 5 .* lies inside the commit"),
         (lambda: edited(17, value='[99,["a"]]'), "line 18 .* position 99 is outside the log"),
