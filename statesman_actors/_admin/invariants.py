@@ -226,7 +226,7 @@ def _content(record: Record) -> str | None:
         return "its value is not well-formed JSON"
     if (
         len((value or "").encode()) != record.size
-    ):  # no number is shown: it may be a secret's length
+    ):  # a number may be a secret's length
         return "its value does not have the recorded size"
     if error is not None and _parsed(error, _Fault) is None:
         return "its error is not well-formed JSON"
