@@ -49,6 +49,7 @@ class Item(msgspec.Struct, omit_defaults=True, gc=False):
     retry_at: int = 0
     parked: bool = False
     trace: str | None = None  # the span that caused it, if its sender was being traced
+    result: Item | None = None  # of an effect that has run, if its process could not apply it
 
     @property
     def lane(self) -> str:
@@ -138,6 +139,12 @@ def ended(root: str, found: Found) -> list[Cell]:
     return [gone, Cell(stuck_prefix(root) + found.item.id, None)]
 
 
+def with_result(root: str, effect: Item, result: Item) -> list[Cell]:
+    """What keeps an effect's place in its lane, for a process that can apply its result."""
+    ran = Item(effect.id, "effect", effect.path, effect.partition, effect.name, result=result)
+    return [waiting(root, ran), Cell(stuck_prefix(root) + effect.id, None)]
+
+
 def stuck(root: str, item: Item) -> Cell:
     """A parked item is only here. A failing effect is still in its lane, which has its body."""
     shown = item if item.parked else replace(item, body=msgspec.Raw(b"null"))
@@ -170,6 +177,8 @@ def flaw(cell: Cell) -> str | None:
         return "its trace context has the wrong form"
     if item.error and not _is_fault(item.error):
         return "its error has the wrong form"
+    if item.result and (item.kind, item.result.id) != ("effect", item.id):
+        return "its result is not its own"
     home = stuck(root, item) if kind == keys.STUCK else waiting(root, item)
     if cell.key != (_delayed_keys(root, item.id)[0] if kind == keys.DELAYED else home.key):
         return "its key does not go with its content"

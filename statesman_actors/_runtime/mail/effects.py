@@ -122,6 +122,8 @@ class EffectRunner:
         return served
 
     def _recall(self, item: Item) -> object:
+        if item.result is not None:  # it will not be run again
+            return None
         return payloads.recall(item.name, bytes(item.body), self._handlers, self._state.state)
 
     def _new_stint(self, partition: Partition, found: Found, holder: Holder | None) -> Stint:
@@ -164,6 +166,9 @@ class EffectRunner:
 
     async def _run(self, stint: Stint, effect: object) -> _Ending:
         partition, found, calls = stint.partition, stint.found, stint.calls
+        if found.item.result is not None:
+            stint.span = None
+            return _Ending(queue.ended(self._root, found), found.item.result)
         context = self._new_context(found.item.id, found.item.attempts + 1, found.item.partition)
         calls.begin(stint)
         try:
@@ -187,8 +192,12 @@ class EffectRunner:
         stint.reset_context()
         if stint.span is not None and ending.result is not None:
             ending.result = replace(ending.result, trace=stint.span.cause)
-        if not await self._commit(stint.partition, found, ending, guard):
-            return Served.AGAIN
+        try:
+            if not await self._commit(stint.partition, found, ending, guard):
+                return Served.AGAIN
+        except SchemaError:
+            await self._hand_over(stint.partition, found, ending)
+            raise
         self._rests.end(found.item.lane)
         if isinstance(guard, Onward) and guard.next is not None:
             stint.go_on(guard.next)
@@ -196,6 +205,12 @@ class EffectRunner:
         if holder is not None:
             holder.forget()
         return ending.served
+
+    async def _hand_over(self, partition: Partition, found: Found, ending: _Ending) -> None:
+        """Store a result that this code cannot apply, so that nobody calls the handler again."""
+        if ending.result is not None and found.item.result is None:
+            kept = _Ending(queue.with_result(self._root, found.item, ending.result))
+            await self._commit(partition, found, kept, Present(found.cell))
 
     def _failed(
         self, partition: Partition, found: Found, how: Effect, effect: object, error: BaseException
