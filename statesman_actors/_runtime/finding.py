@@ -111,7 +111,7 @@ class Finder:
         search = begin()
         page = await storage.read_at_tip(search.read)
         if keeper and storage.ledger.writable and page.tip - page.listed > _LONG_TAIL:
-            await keeper.catch_up()
+            await keeper.catch_up(query.list_name)
             search = begin()
             page = await storage.read_at_tip(search.read)
         while not search.note(page, await self._judge(state, query, page, keeper, result)):

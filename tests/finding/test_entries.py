@@ -9,6 +9,8 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._ledger import entries
+from statesman_actors._runtime import finding
 from statesman_actors.providers import Cell
 from statesman_actors.providers.memory import MemoryStore
 from statesman_actors.testing import FaultyProvider, settle
@@ -314,3 +316,18 @@ async def test_a_displaced_writer_stores_no_entries_and_still_answers(shared, mo
                 await old.invalidate(by_level, where={"level": 3})
             assert (await new.handle(unindexed, "d3").get()).status == "ready"
             assert b'"entry' not in await exported(shared)
+
+
+async def test_a_search_does_not_wait_for_another_index_to_be_built(monkeypatch, autojump_clock):
+    monkeypatch.setattr(entries, "PAGE", 8)
+    monkeypatch.setattr(finding, "_LONG_TAIL", 16)
+    provider = FaultyProvider(sa.MemoryProvider())
+    async with opened(provider, by_level) as root:
+        await spread(root, by_level, 800)
+        await settle(root)
+    async with opened(provider, unindexed) as root:
+        await spread(root, unindexed, 30)  # the old index trails, as it does under load
+    provider.delay("read", 0.1, times=None)
+    async with opened(provider, state := devices(["level", "site"], initial=Device())) as root:
+        with trio.fail_after(5):  # the new one takes a hundred reads
+            assert await root.count(state, {"level": 7}) == 1

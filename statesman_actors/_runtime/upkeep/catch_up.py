@@ -68,20 +68,22 @@ class CatchUp:
         self._span = entries.PAGE
         # How far each list is known to be right. That holds while its count of changes does.
         self._known: dict[str, Cursor] = {}
+        self.reached = dict.fromkeys(names, 0)
+        """The position of each list after the last `advance`."""
 
     async def advance(self) -> tuple[int, int]:
         """Take each list one page further. Returns the position that all have reached, and the tip.
 
         A list that is far behind, because it is new, does not hold up the others.
         """
-        left, reached = set(self._names), list[int]()
+        left = set(self._names)
         while True:
             page = await self._storage.read_at_tip(partial(self._next_page, frozenset(left)))
             self._span = page.span or self._span
-            reached += await self._apply(page)
+            self.reached |= zip(page.positions, await self._apply(page), strict=True)
             left -= page.positions.keys()
             if not left:
-                return min(reached), page.tip
+                return min(self.reached.values()), page.tip
 
     async def redo(self, addresses: Sequence[Address]) -> None:
         """Work out the entries of these partitions again, since one was found to be wrong."""

@@ -107,18 +107,18 @@ class StateIndexes:
         else:
             self.trouble = None
 
-    async def catch_up(self) -> None:
-        """For a search, which can do without it."""
+    async def catch_up(self, name: str) -> None:
+        """For a search, which can do without it, and need not wait for any other list."""
         with contextlib.suppress(StatesmanError):
-            await self._catch_up_to_now()
+            await self._catch_up_to_now(name)
 
-    async def _catch_up_to_now(self) -> None:
+    async def _catch_up_to_now(self, name: str | None = None) -> None:
         goal = None
         while self._names and self._storage.ledger.writable:
             async with self._turn:
                 reached, tip = await self._catch_up.advance()
             goal = tip if goal is None else goal
-            if reached >= goal:
+            if (reached if name is None else self._catch_up.reached[name]) >= goal:
                 break
 
     async def _list_readable(self) -> None:
