@@ -6,7 +6,7 @@ entries, in one list for each timer. An entry only says when to look: firing goe
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._ledger import entries
@@ -38,6 +38,31 @@ Place = dict[tuple[str, bool], Deadline]
 
 def passing(place: Place, page: list[Deadline]) -> Place:
     return place | {(deadline.timer, bool(deadline.key)): deadline for deadline in page}
+
+
+class Trail:
+    """How far each timer's entries have been fired. They stay until the catch-up gets to that.
+
+    Without it, each page of a long catch-up would be followed by another look at all of them.
+    """
+
+    def __init__(self) -> None:
+        self._ends: dict[str, tuple[Deadline, int]] = {}
+
+    def note(self, place: Place, position: int) -> None:
+        """A timer keeps its first position, or steady firing would never let it start over."""
+        for (timer, listed), last in place.items():
+            if listed:
+                self._ends[timer] = last, self._ends.get(timer, (last, position))[1]
+
+    def place(self, reached: Mapping[str, int]) -> Place:
+        """Where to go on, given the lists' positions. One that has caught up starts over."""
+        ends = self._ends.items()
+        self._ends = {timer: end for timer, end in ends if reached[entries.TIMER + timer] < end[1]}
+        return {(timer, True): last for timer, (last, _) in self._ends.items()}
+
+    def clear(self) -> None:
+        self._ends.clear()
 
 
 class Schedule:

@@ -13,8 +13,15 @@ from typing import NamedTuple
 
 import trio
 
+from ..._ledger import entries
 from ..._model import writes
-from ..._model.errors import SchemaError, StatesmanError, WriterChangedError
+from ..._model.errors import (
+    CommitUnknownError,
+    ProviderError,
+    SchemaError,
+    StatesmanError,
+    WriterChangedError,
+)
 from ..._model.policies import SINGLE
 from ..._model.records import Address, Record, Tip, describe
 from ..._model.snapshots import describe_error
@@ -31,7 +38,7 @@ from ..waiting import WIDTH, Wakeup, for_each
 from ..writes.write import Write
 from ..writes.writer import Writer
 from .catch_up import SAVE_EVERY, CatchUp
-from .schedule import Deadline, Place, Schedule, passing
+from .schedule import Deadline, Schedule, Trail, passing
 
 _POLL = 0.5  # seconds between looks for deadlines that other processes have set
 _MAX_BACKOFF = 30
@@ -46,6 +53,7 @@ class Retry(NamedTuple):
     at: int
     since: int
     error: str
+    shown: bool = True  # in the root's health
 
 
 class Timers:
@@ -70,8 +78,8 @@ class Timers:
         for path, timers in self._states.items():
             if timers.damage is not None:
                 yield describe((self._lifetime.name, path, "")), timers.damage
-            elif timers.retries:
-                (address, name), retry = min(timers.retries.items(), key=lambda i: i[1].since)
+            elif shown := [each for each in timers.retries.items() if each[1].shown]:
+                (address, name), retry = min(shown, key=lambda each: each[1].since)
                 yield describe(address) + (name and f" timer {name!r}"), retry
 
     async def run(self) -> None:
@@ -109,7 +117,7 @@ class StateTimers:
             schedule.ranks,
             own_writes_unlisted=schedule.single,
         )
-        self._rest = _REST
+        self._rest, self._trail = _REST, Trail()
         self._looked_at = self._looked_to = 0  # the time and the position of the last catch-up
         self._sooner, self._firing = Wakeup(), trio.Lock()
 
@@ -184,12 +192,13 @@ class StateTimers:
                     self.expect(0)
                 break
             await self._fire_all()
+        self._trail.clear()
         await self._fire_all()
 
     async def _fire_all(self) -> None:
         storage, now = self._storage, self._now()
-        place: Place = {}
-        limit, gone = 1, set(self.retries)
+        place = self._trail.place(self._catch_up.reached)
+        limit, gone = 1, {each for each in self.retries if (each[1], True) not in place}
 
         def read(tx: Reader, _: Tip) -> list[Deadline]:
             return self._schedule.read(tx, place, limit)
@@ -198,10 +207,11 @@ class StateTimers:
             passed = [deadline for deadline in page if deadline.due <= now]
             gone.difference_update(map(self._subject, passed))
             await self._fire([deadline for deadline in passed if not self._resting(deadline)])
+            place, limit = passing(place, passed), WIDTH
             if len(passed) < len(page):
                 self.expect(page[len(passed)].due)
                 break
-            place, limit = passing(place, page), WIDTH
+        self._trail.note(place, storage.ledger.position)
         for subject in gone:
             self.retries.pop(subject, None)
 
@@ -250,12 +260,18 @@ class StateTimers:
                         if deadline.key:  # its next deadline may have passed too
                             self.expect(0)
                     elif deadline.key:
-                        outdated.add(write.partition.address)
+                        self.expect(self._now() + _REST)
+                        if not self._will_be_listed(deadline, write.partition.head.record):
+                            outdated.add(write.partition.address)
                     if self.retries:
                         self.retries.pop(self._subject(deadline), None)
         if outdated:
             await self._catch_up.redo(sorted(outdated))
-            self.expect(self._now() + _REST)
+
+    def _will_be_listed(self, deadline: Deadline, head: Record) -> bool:
+        """Whether the catch-up has yet to come to this head, and so will replace its entry."""
+        reached = self._catch_up.reached[entries.TIMER + deadline.timer]
+        return self.damage is None and head.position > reached
 
     async def _served_earlier(self, deadlines: list[Deadline]) -> set[Deadline]:
         listed = [deadline for deadline in deadlines if deadline.key and deadline.timer == SINGLE]
@@ -270,4 +286,6 @@ class StateTimers:
         failures = retry.failures + 1
         at = now + micros(backoff(failures, 1, _MAX_BACKOFF))
         text = describe_error(error, sensitive=self._state.state.sensitive)
-        self.retries[subject] = Retry(due, failures, at, retry.since, text)
+        # An outage is reported as such. Another process may fire the timer once that is over.
+        outage = type(error) in (ProviderError, CommitUnknownError) and failures == 1
+        self.retries[subject] = Retry(due, failures, at, retry.since, text, shown=not outage)
