@@ -1,11 +1,11 @@
-"""A namespace at a glance: its size, its states with their counts, and its consumers."""
+"""A namespace at a glance: its size, its states with their counts, work and consumers."""
 
 from collections.abc import Collection
 from typing import Any
 
 import attrs
 
-from .._ledger import catalog, cursors
+from .._ledger import backlog, catalog, cursors
 from .._ledger.lags import Lag, Lags
 from .._model.snapshots import HIDDEN
 from .._model.status import Status
@@ -29,10 +29,12 @@ def gather(tx: Reader, namespace: str, manifests: dict[str, Any], now: int) -> S
     def root(name: str) -> Shown:
         own = [state for state in states if state.root == name]
         sensitive = {state.path for state in own if state.sensitive}
+        work = backlog.of_root(tx, name, [state.path for state in own], now)
         return {
             "name": name,
             "fingerprint": manifests[name]["fingerprint"],
             "states": [declared(state) | counted(state, census) for state in own],
+            "work": [each._asdict() for each in work],
             "consumers": consumers(tx, name, Lags(name).at(tx), sensitive, now),
         }
 

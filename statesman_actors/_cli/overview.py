@@ -25,11 +25,13 @@ def print_summary(info: Shown) -> None:
     states = [
         (root["name"], *_state_row(state)) for root in info["roots"] for state in root["states"]
     ]
+    work = [(root["name"], *_work_row(each)) for root in info["roots"] for each in root["work"]]
     consumers = [
         (root["name"], *_consumer_row(each)) for root in info["roots"] for each in root["consumers"]
     ]
     for columns, rows in (
         (["root", "state", *STATUSES, "records", "bytes", "notes"], states),
+        (["root", "state", "work", "status", "items", "oldest"], work),
         (["root", "consumer", "position", "lag", "seconds", "failing_since", "error"], consumers),
     ):
         if rows:
@@ -41,6 +43,12 @@ def _state_row(state: Shown) -> tuple[object, ...]:
     rounded = state["sensitive"] and state["bytes"] > 0
     stored = state["records"], "≤ " * rounded + decimal(state["bytes"])
     return state["path"], *state["counts"].values(), *stored, _notes(state)
+
+
+def _work_row(work: Shown) -> tuple[object, ...]:
+    at_least = "≥ " * work["capped"]
+    amounts = f"{at_least}{work['items']}", f"{at_least}{work['age']:.0f} s"
+    return work["path"] or None, f"{work['kind']}s", work["status"], *amounts
 
 
 def _consumer_row(consumer: Shown) -> tuple[object, ...]:

@@ -46,7 +46,7 @@ def _number(least: int) -> click.IntRange:
 @root_option
 @json_option
 async def info(store: Store, root: str | None, as_json: bool) -> None:
-    """Roots, states, size, retention, claim and consumers."""
+    """Roots, states, size, retention, claim, waiting work and consumers."""
     provider = await store.existing()
     async with Ledger.visit(provider) as ledger:
         found = await ledger.read(

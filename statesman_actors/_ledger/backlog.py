@@ -74,17 +74,23 @@ class Tally:
         self._now = now
         self._items: dict[Sort, int] = dict.fromkeys(expected, 0)
         self._oldest: dict[Sort, int] = {}
+        self._pages: dict[Range, int] = {}
         self._capped: set[Sort | None] = set()
 
-    def add(self, page: Page) -> None:
+    def add(self, cells: Range, page: Page) -> str | None:
+        """Returns the key to read on after, unless that is all that is counted of these cells."""
         items, oldest = self._items, self._oldest
         for sort, time in page.times:
             items[sort] = items.get(sort, 0) + 1
             if time < oldest.get(sort, self._now):
                 oldest[sort] = time
-
-    def cap(self, cells: Range) -> None:
-        self._capped.add(cells.sort)
+        if page.last is None:
+            return None
+        self._pages[cells] = pages = self._pages.get(cells, 0) + 1
+        after = cells.go_on_after(page.last, pages) if pages < PAGES else None
+        if after != page.last:
+            self._capped.add(cells.sort)
+        return after
 
     def backlogs(self) -> list[Backlog]:
         found = []
@@ -93,3 +99,13 @@ class Tally:
             capped = (None if sort[0] in ("parked", "failing") else sort) in self._capped
             found.append(Backlog(*sort, items, age, capped))
         return found
+
+
+def of_root(tx: Reader, root: str, paths: Iterable[str], now: int) -> list[Backlog]:
+    """All in one snapshot, for a caller whose connection nobody else waits for."""
+    tally = Tally((), now)
+    for cells in in_use(tx, root, paths):
+        after: str | None = ""
+        while after is not None:
+            after = tally.add(cells, cells.read(tx, after))
+    return tally.backlogs()

@@ -48,14 +48,9 @@ class Census:
 
     async def _count(self, cells: Range, tally: Tally) -> None:
         """Each page is a read of its own, so that it holds nothing up."""
-        after = ""
-        for pages in range(1, backlog.PAGES + 1):
-            tally.add(page := await self._storage.read(partial(cells.read, after=after)))
-            if page.last is None:
-                return
-            if (after := cells.go_on_after(page.last, pages)) != page.last:
-                tally.cap(cells)
-        tally.cap(cells)
+        after: str | None = ""
+        while after is not None:
+            after = tally.add(cells, await self._storage.read(partial(cells.read, after=after)))
 
 
 def _expected(states: States) -> Iterator[Sort]:
