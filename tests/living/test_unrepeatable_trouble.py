@@ -3,6 +3,7 @@
 import contextlib
 import threading
 
+import attrs
 import pytest
 import trio
 
@@ -253,3 +254,18 @@ async def test_what_was_dropped_is_loaded_only_for_a_later_read(
         assert (await root.handle(state, "a").get()).value == 1
         await trio.sleep(1.5)
         assert source.calls["a"] > loads + 1
+
+
+@pytest.mark.parametrize("mode", [sa.Read.FRESH, sa.Read.CURRENT])
+async def test_a_reader_after_an_outage_gets_the_next_value_if_the_kept_one_has_aged(
+    autojump_clock, mode
+):
+    issuer, provider = Issuer(), FaultyProvider(sa.MemoryProvider())
+    state = attrs.evolve(issuer.state(), freshness=sa.Freshness(fresh_for=10))
+    async with loading(provider, issuer, state, first=True) as (_, ada):
+        provider.fail("write", times=None)
+        issuer.gate.set()
+        await trio.sleep(60)
+        provider.heal()
+        found = await ada.get(mode)
+        assert (found.status, found.value, issuer.spent) == (sa.Status.READY, 200, [0, 100])

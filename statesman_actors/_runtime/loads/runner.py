@@ -184,7 +184,7 @@ class LoadRunner:
         write.send(self._directory, on_done)
         return write
 
-    def _stored(self, load: Load, head: Head, fetched: Fetched) -> Outcome:
+    def _stored(self, load: Load, head: Head, fetched: Fetched) -> Stored | Overtaken:
         assert load.base is not None
         self._outages.note(load.partition, load.base, head, fetched)
         if load.holder is not None:

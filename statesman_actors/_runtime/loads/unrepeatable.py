@@ -32,7 +32,7 @@ from ..writes.lease import Holder
 from ..writes.write import Terms
 from .fetch import OnOverdue
 from .gathering import Gathering
-from .load import Load, Outcome, Paused, Reason
+from .load import Load, Outcome, Overtaken, Paused, Reason, Stored
 from .queue import LoadQueue
 from .runner import LEASE_POLL, LoadRunner, overtaken
 from .storing import LoadWrite, Spared
@@ -196,8 +196,10 @@ class UnrepeatableRunner(LoadRunner):
             load.move_epoch(epoch)
         return epoch is not None
 
-    def _stored(self, load: Load, head: Head, fetched: Fetched) -> Outcome:
+    def _stored(self, load: Load, head: Head, fetched: Fetched) -> Stored | Overtaken:
         stored = super()._stored(load, head, fetched)
-        if fetched.encoded is not None and head.record.flags & VOID and load.terms is None:
+        aged = fetched.at <= head.until < stored.at  # while it was kept through an outage
+        unfit = aged or head.record.flags & VOID
+        if fetched.encoded is not None and unfit and load.terms is None:
             return overtaken(load.partition, fetched)  # its waiters need the next load
         return stored
