@@ -331,3 +331,15 @@ async def test_a_search_does_not_wait_for_another_index_to_be_built(monkeypatch,
     async with opened(provider, state := devices(["level", "site"], initial=Device())) as root:
         with trio.fail_after(5):  # the new one takes a hundred reads
             assert await root.count(state, {"level": 7}) == 1
+
+
+async def test_an_index_is_well_again_soon_after_a_long_outage(autojump_clock):
+    provider = FaultyProvider(sa.MemoryProvider())
+    async with opened(provider, by_level) as root:
+        for _ in range(5):
+            await spread(root, by_level, 1)
+            provider.fail("read", times=None)
+            await trio.sleep(100)
+            provider.heal()
+            await trio.sleep(3)
+            assert (await root.health()).ok

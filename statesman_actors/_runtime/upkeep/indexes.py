@@ -17,6 +17,7 @@ from ..._ledger.session import Trouble
 from ..._model.errors import StatesmanError
 from ..._model.records import Address, describe
 from ..._model.times import backoff
+from ...providers.protocol import Damaged
 from ..commits.committer import Committed
 from ..lifetime import Lifetime
 from ..states import OpenState
@@ -93,8 +94,13 @@ class StateIndexes:
             if not failures:
                 with trio.move_on_after(pause):
                     await self._wanted.wait()
-            await trio.sleep(backoff(failures, _REST, _MAX_BACKOFF) if failures else rest)
+            await trio.sleep(backoff(failures, _REST, self._longest_pause()) if failures else rest)
             self._wanted.clear()
+
+    def _longest_pause(self) -> float:
+        """Health shows the trouble until the next round, so that soon follows an outage."""
+        damaged = self.trouble is not None and isinstance(self.trouble.error, Damaged)
+        return _MAX_BACKOFF if damaged else _LONGEST_REST
 
     async def round(self) -> None:
         try:

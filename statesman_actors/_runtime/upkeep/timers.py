@@ -287,5 +287,6 @@ class StateTimers:
         at = now + micros(backoff(failures, 1, _MAX_BACKOFF))
         text = describe_error(error, sensitive=self._state.state.sensitive)
         # An outage is reported as such. Another process may fire the timer once that is over.
-        outage = type(error) in (ProviderError, CommitUnknownError) and failures == 1
-        self.retries[subject] = Retry(due, failures, at, retry.since, text, shown=not outage)
+        outage = isinstance(error, ProviderError | CommitUnknownError)
+        shown = failures > 1 or not outage or isinstance(error, Damaged)
+        self.retries[subject] = Retry(due, failures, at, retry.since, text, shown)
