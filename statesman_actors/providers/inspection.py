@@ -220,14 +220,14 @@ def _integrity_check(d: Dialect) -> str:
 
 def _heads_without_record(d: Dialect) -> str:
     return (
-        "SELECT root, path, partition, revision FROM statesman_heads h WHERE namespace = ? "
-        "AND NOT EXISTS (SELECT 1 FROM statesman_records r "
-        "WHERE r.head = h.id AND r.revision = h.revision) LIMIT 100"
+        "SELECT h.root, h.path, h.partition, h.revision FROM statesman_heads h "
+        f"{revisions(d, optional=True)} WHERE h.namespace = ? AND r.id IS NULL LIMIT 100"
     )
 
 
 def _records_without_head(d: Dialect) -> str:
+    head = d.look_up("statesman_heads", "h", "h.id = r.head", optional=True)
     return (
-        "SELECT id FROM statesman_records r WHERE id > ? AND id <= ? AND NOT EXISTS "
-        "(SELECT 1 FROM statesman_heads h WHERE h.id = r.head AND h.namespace = ?) LIMIT 100"
+        f"SELECT r.id FROM statesman_records r {head} "
+        "WHERE r.id > ? AND r.id <= ? AND (h.id IS NULL OR h.namespace <> ?) LIMIT 100"
     )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from statesman_actors.providers import Cell, Record, Tip
+from statesman_actors.providers import Cell, Record, Tip, inspection
 from tests.postgres_cluster import sql
 
 ROWS = 3000
@@ -90,3 +90,26 @@ async def test_every_primitive_stays_on_its_index(postgres, planned):
         await provider.close()
     assert found["heads"] > 0
     assert {name: rows for name, rows in found.items() if rows > 50} == {}
+
+
+async def test_the_search_for_stray_rows_compares_no_pairs_before_an_analyze(postgres):
+    """As after a restore. Such a join reads each row once, so only its plan shows the cost."""
+
+    def plans(tx):
+        def explain(query, *parameters):
+            return tx.rows(lambda d: f"EXPLAIN {query(d)}", *parameters)
+
+        every = tx.ids(0, 10**6)
+        heads = explain(inspection._heads_without_record, tx.namespace)
+        return str([heads, explain(inspection._records_without_head, *every, tx.namespace)])
+
+    provider = postgres.provider()
+    await provider.open()
+    try:
+        await provider.write(seed)
+        await provider.write(grow)
+        found = await provider.read(plans)
+    finally:
+        await provider.close()
+    assert "Index Cond: (id = r.head)" in found
+    assert "Join Filter" not in found
