@@ -167,7 +167,6 @@ class EffectRunner:
     async def _run(self, stint: Stint, effect: object) -> _Ending:
         partition, found, calls = stint.partition, stint.found, stint.calls
         if found.item.result is not None:
-            stint.span = None
             return _Ending(queue.ended(self._root, found), found.item.result)
         context = self._new_context(found.item.id, found.item.attempts + 1, found.item.partition)
         calls.begin(stint)

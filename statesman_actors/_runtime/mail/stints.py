@@ -52,7 +52,7 @@ class Stint:
         return len(calls.stints) < calls.how.max_concurrent and not self.scope.cancel_called
 
     def go_on(self, found: Found) -> None:
-        self.found = found
+        self.found, self.span = found, None
 
     def start_span(self, tracing: Tracing) -> Span:
         self.span = tracing.start_for(self.found.item)
