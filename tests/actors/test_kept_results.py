@@ -1,11 +1,13 @@
 """The result of an effect whose partition only newer code can read."""
 
 import io
+import json
 
 import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors.providers import Cell
 from statesman_actors.testing import FaultyProvider, settle
 from tests.actors.domain import Call, Note, World, calling, inboxes, notes, queue_cells
 from tests.living.domain import opened
@@ -71,3 +73,18 @@ async def test_it_ends_the_effects_failure_and_is_carried_by_an_export(autojump_
     async with opened(copy, state := newer(flaky)) as new:
         await settle(new)
         assert (attempts, await notes(new, "a", state)) == ([1, 2], ("new", "late"))
+
+
+async def test_verify_names_a_result_of_another_effect():
+    def swap(tx):
+        (cell,) = tx.scan("effect\t", None, 10)
+        item = json.loads(cell.value)
+        item["result"]["id"] = "0" * 59
+        tx.put([Cell(cell.key, json.dumps(item))])
+
+    provider = sa.MemoryProvider()
+    await submit(provider, "1")
+    async with opened(provider, World().state) as old:
+        await settle(old)
+        await provider.write(swap)
+    assert "its result is not its own" in (await sa.verify(provider)).problems[0]

@@ -66,6 +66,7 @@ DAMAGE = {
     "UPDATE statesman_heads SET due = NULL": "shop/hold['seat']: the timer index disagrees",
     "UPDATE statesman_heads SET due = 1 WHERE partition = 'bob'": "['bob']: the timer index",
     "UPDATE statesman_heads SET namespace = 7 WHERE partition = 'bob'": "position 4: the record",
+    "DELETE FROM statesman_heads WHERE partition = 'bob'": "the record belongs to no partition",
     "UPDATE statesman_namespaces SET claimed = 1": "no token was handed out",
     "DELETE FROM statesman_cells WHERE key LIKE 'pruned%'": "positions 16 to 17 are missing",
     cell("consumer", "[99, []]"): "its position 99 is outside the log",
