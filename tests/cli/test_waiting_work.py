@@ -2,16 +2,18 @@
 
 import json
 
+import trio
+
+from statesman_actors._cli import main
 from statesman_actors._ledger import backlog
 from statesman_actors.testing import settle
 from tests.actors.domain import Note, Poison, calling, inbox
-from tests.cli.desk import in_a_thread
 from tests.living.domain import opened
 
 
 async def test_info_counts_work_that_no_worker_takes(shared, capsys, monkeypatch):
     async def info(*options):
-        await in_a_thread(shared, "info", *options)
+        assert await trio.to_thread.run_sync(main, ["info", shared.location, *options]) == 0
         return capsys.readouterr().out
 
     async with opened(shared.provider(), inbox) as root:
