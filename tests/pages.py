@@ -54,6 +54,16 @@ def programs(page):
     ]
 
 
+def commands(page):
+    """Each line of the page's shell sessions, with a pattern for what it prints."""
+    session = "".join(token.content for token in tokens(page) if is_block(token, "console"))
+    examples = [example.split("\n", 1) for example in re.split(r"(?m)^\$ ", session)[1:]]
+    return [
+        (line, re.compile(".*".join(map(re.escape, shown.split("..."))), re.DOTALL))
+        for line, shown in examples
+    ]
+
+
 def links(page):
     """The targets of the page's relative links."""
     inline = [child for token in tokens(page) for child in token.children or ()]
