@@ -57,9 +57,9 @@ def old_release(tmp_path_factory):
     return Release(folder)
 
 
-def load_dump(path):
+def load_dump(path, fixture=FIXTURE):
     with contextlib.closing(sqlite3.connect(path)) as connection:
-        connection.executescript((FIXTURE / "ledger.sql").read_text(encoding="utf-8"))
+        connection.executescript((fixture / "ledger.sql").read_text(encoding="utf-8"))
     return path
 
 

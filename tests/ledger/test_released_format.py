@@ -1,7 +1,8 @@
-"""A ledger and an export of format 1, which every later version must open whole."""
+"""The root "shop" in the ledger and export of each released format, which must open whole."""
+
+# ruff: noqa: F811 (the fixtures are imported)
 
 import contextlib
-import json
 import sqlite3
 from datetime import timedelta
 
@@ -11,9 +12,11 @@ import trio
 import statesman_actors as sa
 from statesman_actors.testing import settle
 from tests.ledger.format_1 import states as s
-from tests.ledger.old_release import FIXTURE, load_dump, old_release  # noqa: F401
+from tests.ledger.old_release import load_dump, old_release  # noqa: F401
+from tests.ledger.released import FORMAT_1, FORMAT_2, lines, released, source  # noqa: F401
 
 WRITTEN = s.START + timedelta(seconds=1)
+RECORDS = {FORMAT_1: 29, FORMAT_2: 63}
 
 HISTORIES = {
     (s.price, None): [(1, "set", 300)],
@@ -35,46 +38,18 @@ HISTORIES = {
 """Position, operation and value of each record, oldest first. `...` stands for no value."""
 
 
-@pytest.fixture(
-    params=[
-        "sqlite file",
-        "postgres tables",
-        "export to memory",
-        "export to sqlite",
-        "export to postgres",
-    ]
-)
-def source(request, tmp_path):
-    """A provider, and whether the export has yet to be restored into it."""
-    kind, path = request.param.split()[-1], tmp_path / "ledger.db"
-    if kind == "memory":
-        return sa.MemoryProvider(retention=s.RETENTION), True
-    if kind == "postgres":
-        return request.getfixturevalue("postgres").provider(retention=s.RETENTION), True
-    if kind == "tables":
-        postgres = request.getfixturevalue("postgres")
-        request.getfixturevalue("old_release").restore_fixture(postgres.location)
-        return postgres.provider(retention=s.RETENTION), False
-    if kind == "file":
-        load_dump(path)
-    return sa.SQLiteProvider(path, retention=s.RETENTION), kind != "file"
-
-
-@pytest.fixture
-async def released(source):
-    provider, empty = source
-    if empty:
-        await sa.restore(provider, FIXTURE / "export.jsonl")
-    return provider
+@pytest.fixture(params=RECORDS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
 
 
 def opened(provider):
     return sa.open_root("shop", s.STATES, provider, deps={"void": 9.5})
 
 
-async def test_it_verifies_and_every_history_is_whole(released):
+async def test_it_verifies_and_every_history_is_whole(released, folder):
     verification = await sa.verify(released)
-    assert (verification.problems, verification.records) == ((), 29)
+    assert (verification.problems, verification.records) == ((), RECORDS[folder])
     async with opened(released) as root:
         for (state, partition), wanted in HISTORIES.items():
             history = reversed(await root.handle(state, partition).history())
@@ -115,12 +90,12 @@ async def test_what_was_sensitive_stays_so_for_an_opener_that_does_not_say_it(re
     assert (secret.value, "new" in repr(secret)) == ("new", False)
 
 
-async def test_only_the_overdue_timer_fires(released):
+async def test_only_the_overdue_timer_fires(released, folder):
     async with opened(released) as root:
         await settle(root)
         alarms = await root.get_many(s.alarm, ["fired", "overdue", "later"])
         assert [(x.value.rings, x.revision) for x in alarms.values()] == [(1, 2), (1, 2), (0, 1)]
-        assert alarms["overdue"].position == 33
+        assert alarms["overdue"].position == lines(folder, "end")[0]["position"] + 1
 
 
 async def test_receipts_still_answer_repeats(released):
@@ -150,8 +125,8 @@ async def test_a_consumer_goes_on_from_its_cursor_past_a_dead_holders_lease(rele
     assert changes[0].previous.value == 15
 
 
-async def test_the_stored_retention_and_a_second_namespaces_claim_still_hold(tmp_path):
-    path = load_dump(tmp_path / "ledger.db")
+async def test_the_stored_retention_and_a_second_namespaces_claim_still_hold(tmp_path, folder):
+    path = load_dump(tmp_path / "ledger.db", folder)
     with pytest.raises(sa.DeclarationError, match="revisions=50"):
         await opened(sa.SQLiteProvider(path)).__aenter__()
     claimed = {"namespace": "claimed", "retention": s.RETENTION}
@@ -164,15 +139,14 @@ async def test_the_stored_retention_and_a_second_namespaces_claim_still_hold(tmp
         assert (snapshot.value, snapshot.revision, snapshot.position) == (1001, 2, 2)
 
 
-def test_the_fixture_covers_every_table_operation_and_kind_of_cell(tmp_path):
+def test_format_1s_fixture_covers_its_tables_operations_and_kinds_of_cell(tmp_path):
     with contextlib.closing(sqlite3.connect(load_dump(tmp_path / "ledger.db"))) as connection:
         names = connection.execute(
             "SELECT name FROM sqlite_master WHERE type != 'index'"
         ).fetchall()
         assert len(names) == 6
         assert all(connection.execute(f"SELECT 1 FROM {name}").fetchone() for (name,) in names)
-    lines = [json.loads(line) for line in (FIXTURE / "export.jsonl").read_bytes().splitlines()]
-    assert len({line["operation"] for line in lines if line["kind"] == "record"}) == 8
-    kinds = {line["key"].split("\t")[0] for line in lines if line["kind"] == "cell"}
+    assert len({line["operation"] for line in lines(FORMAT_1, "record")}) == 8
+    kinds = {line["key"].split("\t")[0] for line in lines(FORMAT_1, "cell")}
     wanted = "consumer epoch lease manifest pruned receipt retention sensitive sweep"
     assert sorted(kinds) == wanted.split()
