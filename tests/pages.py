@@ -65,9 +65,10 @@ def commands(page):
 
 
 def links(page):
-    """The targets of the page's relative links."""
+    """The targets of the page's relative links and images."""
     inline = [child for token in tokens(page) for child in token.children or ()]
     targets = [token.attrs["href"] for token in inline if token.type == "link_open"]
+    targets += [token.attrs["src"] for token in inline if token.type == "image"]
     return [target for target in targets if "://" not in target]
 
 

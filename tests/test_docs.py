@@ -40,7 +40,11 @@ def test_a_program_runs_and_prints_what_its_page_says(program, tmp_path):
         assert output == program.output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, *sorted((REPOSITORY / "examples").rglob("*.md"))],
+    ids=lambda page: page.relative_to(REPOSITORY).as_posix(),
+)
 def test_relative_links_lead_to_a_file_and_a_heading(page):
     broken = []
     for link in links(page):
