@@ -224,9 +224,7 @@ def _content(record: Record) -> str | None:
         return "it is erased, but has content"
     if value is not None and _parsed(value, msgspec.Raw) is None:
         return "its value is not well-formed JSON"
-    if (
-        len((value or "").encode()) != record.size
-    ):  # a number may be a secret's length
+    if len((value or "").encode()) != record.size:  # a number may be a secret's length
         return "its value does not have the recorded size"
     if error is not None and _parsed(error, _Fault) is None:
         return "its error is not well-formed JSON"

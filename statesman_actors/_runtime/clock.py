@@ -14,9 +14,13 @@ def _system() -> int:
     return time_ns() // 1000
 
 
+def is_mock_clock() -> bool:
+    return isinstance(trio.lowlevel.current_clock(), MockClock)
+
+
 def longest_sleep() -> float:
     """Seconds to sleep before reading the wall clock again, since it may jump meanwhile."""
-    return math.inf if isinstance(trio.lowlevel.current_clock(), MockClock) else 1
+    return math.inf if is_mock_clock() else 1
 
 
 def steady_clock() -> Callable[[], float]:

@@ -330,7 +330,19 @@ async def test_a_root_in_use_delivers_what_a_dead_process_left(shared):
             await root.handle(inbox, "a").wait_for(lambda seen: seen.value == ("x",))
 
 
-async def test_an_idle_root_with_no_messages_leaves_storage_alone(tmp_path, mock_clock):
+async def test_an_idle_root_delivers_what_a_dead_process_left(shared, monkeypatch):
+    monkeypatch.setattr("statesman_actors._runtime.mail.lookout._IDLE_POLL", 0.1)
+    applied = trio.Event()
+    events = [lambda event: isinstance(event, sa.CommitEvent) and applied.set()]
+    async with opened(shared.provider(), inbox, instruments=events) as root:
+        async with opened(shared.provider(), inbox) as brief:
+            await brief.handle(inbox, "a").send(Note("x"), after=0.5)
+        with trio.fail_after(20):
+            await applied.wait()
+        assert await notes(root, "a") == ("x",)
+
+
+async def test_under_a_mock_clock_an_idle_root_leaves_storage_alone(tmp_path, mock_clock):
     class Counting(sa.SQLiteProvider):
         calls = 0
 

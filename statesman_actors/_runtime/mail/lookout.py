@@ -1,7 +1,7 @@
 """Noticing work that no commit of this root announces: other processes', and delayed messages.
 
-A root polls only while it runs effects, or the queue is not empty. Otherwise it looks now and then
-while it is in use, and not at all while it is idle.
+A root polls while it runs effects, is in use, or the queue is not empty. Otherwise it looks seldom,
+for what a process that has gone may have left.
 """
 
 from __future__ import annotations
@@ -16,13 +16,14 @@ from ..._ledger.queue import Item
 from ..._model.errors import StatesmanError
 from ..._model.times import FOREVER, micros
 from ...providers.brief import brief
-from ..clock import longest_sleep, steady_clock
+from ..clock import is_mock_clock, longest_sleep, steady_clock
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..waiting import Announcer, Wakeup
 from .lanes import Lanes
 
 _POLL = 0.5  # seconds
+_IDLE_POLL = 5
 
 
 class Lookout:
@@ -36,6 +37,8 @@ class Lookout:
         self._due = 0 if self._has_work else FOREVER  # when a delayed message is, or sooner
         self._looked_at = self._clock()
         self._in_use = False
+        # Under a mock clock, a test that skips a month would wait for half a million looks.
+        self._idle_poll = math.inf if is_mock_clock() else _IDLE_POLL
         self._sooner, self._looking = Wakeup(), trio.Lock()
         self.released = Announcer[Item]()
 
@@ -80,8 +83,8 @@ class Lookout:
     def _seconds_left(self) -> float:
         if self._in_use:
             return 0
-        polls = not self._alone and (self._runs_effects or self._has_work)
-        left = self._looked_at + _POLL - self._clock() if polls else math.inf
+        pause = _POLL if self._runs_effects or self._has_work else self._idle_poll
+        left = math.inf if self._alone else self._looked_at + pause - self._clock()
         if self._due < FOREVER:
             left = min(left, (self._due - self._now()) / 1e6, longest_sleep())
         return left
