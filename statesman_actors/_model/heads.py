@@ -54,7 +54,11 @@ class Head:
         self.sure_until = self.until
         """The last moment at which it is neither stale nor expired."""
         if values.kept_for < FOREVER:
-            self.sure_until = min(self.until, value_time(record) + values.kept_for - 1)
+            self.note_expiry()
+
+    def note_expiry(self) -> None:
+        """Of a state that expires. A commit may move the record's time, so it calls this again."""
+        self.sure_until = min(self.until, value_time(self.record) + self.values.kept_for - 1)
 
     def gone(self, now: int) -> bool:
         """Whether the partition reads as never written: it is not, is deleted, or has expired."""

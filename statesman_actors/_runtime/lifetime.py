@@ -101,7 +101,10 @@ class Lifetime:
         """Run a task. An error that only says that the root has closed ends it quietly."""
         try:
             await function(*args)
-        except (trio.ClosedResourceError, ProviderError):
+        except trio.ClosedResourceError:
+            if not self.closing:  # those who wait for a load get it before the root has closed
+                raise
+        except ProviderError:
             if not self.closed:
                 raise
 

@@ -16,6 +16,7 @@ from ..._ledger.retrying import PATIENCE, still_busy
 from ..._model.errors import CommitUnknownError, ConcurrencyError, ProviderError
 from ..._model.heads import Head
 from ..._model.records import describe
+from ..._model.times import FOREVER
 from ...providers.protocol import Busy
 from ..partition import Partition
 from ..waiting import own_copy
@@ -57,6 +58,8 @@ class CommitAttempt(Proposal):
             for partition in self.heads:
                 partition.confirm(end)
             for head, partition in self._built.items():
+                if head.values.kept_for < FOREVER:
+                    head.note_expiry()
                 partition.publish(head)
             self._end(())
             for request in self.requests:
