@@ -11,6 +11,7 @@ import types
 import trio
 from msgspec.structs import replace
 
+from statesman_actors._admin import backup, repairs
 from statesman_actors._codec.evolution import Carrier
 from statesman_actors._ledger import (
     catalog,
@@ -31,6 +32,7 @@ from statesman_actors._ledger.search import Search
 from statesman_actors._model.flags import VACANT
 from statesman_actors._model.heads import Head
 from statesman_actors._model.records import DELETED, Floor, Record, tombstone
+from statesman_actors._model.times import FOREVER
 from statesman_actors._runtime.actors.directory import Directory
 from statesman_actors._runtime.actors.mailbox import Mailbox
 from statesman_actors._runtime.changes.feed import Feed
@@ -348,6 +350,50 @@ def leave_entries_when_erasing(patch):
 
 def spare_loads_of_any_tag(patch):
     patch.setattr(claims, "_has_tag", lambda *_: False)
+
+
+def find_what_has_expired(patch):
+    patch.setattr(
+        "statesman_actors._runtime.finding.is_gone", lambda head, *_: head.operation == DELETED
+    )
+
+
+def keep_waiting_work_when_erasing(patch):
+    patch.setattr(queue, "remove_all", lambda tx, addresses: None)
+
+
+def put_off_expiry_when_invalidating(patch):
+    patch.setattr("statesman_actors._model.records.value_time", lambda record: None)
+
+
+def derive_from_expired_inputs(patch):
+    patch.setattr(View, "holds", _holds_at_any_time(View.holds))
+
+
+def _holds_at_any_time(holds):
+    async def at_any_time(view, result):
+        result.basis = result.basis._replace(until=FOREVER)
+        return await holds(view, result)
+
+    return at_any_time
+
+
+def repair_without_erasing(patch):
+    patch.setattr(repairs, "erasure", types.SimpleNamespace(erase=lambda *_: None))
+
+
+def skip_more_than_one_change(patch):
+    def skip(tx, root, name):
+        key = cursors.key_for(root, name)
+        cursor = cursors.from_cell(tx.cells([key])[0])
+        cursor = cursor.past(dict.fromkeys(cursor.paths, tx.tip().position))
+        tx.put([catalog.cell(key, replace(cursor, failure=None))])
+
+    patch.setattr(cursors, "skip", skip)
+
+
+def restore_no_messages(patch):
+    patch.setattr(backup, "_LEASES", (backup._LEASES, "mail\t", "effect\t"))
 
 
 def mix_positions_in_a_compute(patch):

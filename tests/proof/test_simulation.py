@@ -1,182 +1,136 @@
-"""A short run of the simulation, and proof that it can fail."""
+"""A short run of the simulation, and what it covers."""
 
+import inspect
+import itertools
 import json
-import re
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
-import pytest
-
-from statesman_actors import Operation
-from tests.proof import sabotage
-from tests.proof.simulation.actors import world as actors
-from tests.proof.simulation.calls import SUBSCRIPTIONS, WEIGHTS
-from tests.proof.simulation.history import NEVER, Violation
+import statesman_actors as sa
+from tests.proof.simulation import derived
+from tests.proof.simulation.actors import calls as actor_calls
+from tests.proof.simulation.churn import calls as churn_calls
+from tests.proof.simulation.churn.domain import FIRED, QUOTE, SEQUEL
+from tests.proof.simulation.churn.lives import Lives
+from tests.proof.simulation.history import NEVER
 from tests.proof.simulation.plan import TWISTS
-from tests.proof.simulation.runner import simulate, simulate_actors, simulate_derived, trace
-from tests.proof.simulation.world import World
+from tests.proof.simulation.runner import simulate, trace
+from tests.proof.simulation.storage import OPERATIONS
+from tests.proof.simulation.values import calls as value_calls
+
+LEAST_SEEDS, MOST_SEEDS = 60, 300
+PUBLIC = sa.Root, sa.Handle, sa.DerivedHandle, sa.Transaction
+TESTS = str(Path(__file__).parents[1])
 
 
-def test_random_histories_agree_with_the_model_and_cover_the_api():
-    kinds, errors, operations = set(), Counter(), set()
-    twists = Counter()
-    for seed in range(230):
-        world = simulate(seed)
-        kinds |= {call.kind for call in world.calls.values() if call.returned}
-        errors.update(type(call.error).__name__ for call in world.calls.values())
-        operations |= {r.operation for commit in world.database.journal for r in commit.records}
-        twists.update([twist for twist in TWISTS if getattr(world.plan, twist)] or ["none"])
-        twists["shared a call"] += any(len(loads) > 1 for loads in world.batches)
-        twists["paused"] += any(world.pauses.asked.values())
-        twists["noticed"] += any(client.noticed < NEVER for client in world.closing)
-    assert kinds == {*WEIGHTS, *SUBSCRIPTIONS, "consume"}
-    assert min(twists[twist] for twist in (*TWISTS, "noticed")) >= 20
-    assert min(twists["shared a call"], twists["paused"]) >= 5
-    assert twists["none"] >= 80
-    assert len(operations) == len(set(Operation) - {Operation.DELETED})  # see test_churn.py
-    assert errors["NoneType"] > errors.total() / 2
-    assert errors.keys() >= {
-        "ClosedResourceError",
-        "ConcurrencyError",
-        "HistoryNotRetainedError",
-        "IdempotencyMismatchError",
-        "ProviderError",
-        "Refused",
-        "StateUnavailableError",
-        "WriterChangedError",
-    }
+def public_methods():
+    for cls in PUBLIC:
+        for name, method in inspect.getmembers(cls, inspect.isfunction):
+            if not name.startswith("_"):
+                yield cls, name, method
 
 
-@pytest.mark.parametrize("seed", [6, 528, 879, 923, 2168, 2186, 3093, 3541, 5249])
-def test_a_seed_that_once_showed_a_bug_agrees_with_the_model(seed):
-    assert simulate(seed).verification.ok
+def noting(drawn, name, method):
+    """The runtime's own calls of the method do not count."""
+
+    def call(*arguments, **options):
+        drawn[name] += sys._getframe(1).f_code.co_filename.startswith(TESTS)
+        return method(*arguments, **options)
+
+    return call
 
 
-def test_a_seed_replays_exactly_in_another_process(request):
-    command = [sys.executable, "-m", "tests.proof.simulation", "--seeds", "30", "--trace"]
+def counts(world):
+    """What a run did, by name."""
+    calls = world.calls.values()
+    yield from (type(call.error).__name__ for call in calls)
+    yield from (OPERATIONS[r.operation] for c in world.database.journal for r in c.records)
+    yield from ["noticed"] * any(client.noticed < NEVER for client in world.closing)
+    yield from ["together"] * (len(world.workloads) > 1)
+    twists = [twist for twist in TWISTS if getattr(world.plan, twist)] or ["untwisted"]
+    for name, work in world.workloads.items():
+        yield from ((name, twist) for twist in twists)
+        done = [call for call in work.calls.values() if call.returned or call.seen]
+        yield from ((name, "repair" if c.client.operator else "call", c.kind) for c in done)
+        yield from DETAILS[name](work)
+
+
+def of_values(work):
+    yield from ["shared a call"] * any(len(loads) > 1 for loads in work.batches)
+    yield from ["paused"] * any(work.pauses.asked.values())
+
+
+def of_derived(work):
+    yield from ("heard a change" for call in work.calls.values() if len(call.seen) > 1)
+
+
+def of_actors(work):
+    records = [r for commit in work.database.journal for r in commit.records if r.value]
+    boxes = [json.loads(r.value) for r in records if r.address[1:] in work.script.places]
+    yield from (("origin", work.script.jobs[box["number"]].origin) for box in boxes)
+    yield from ["rerun"] * (len(work.runs) - len({run.id for run in work.runs}))
+
+
+def of_churn(work):
+    """What became of partitions while the callers were at work."""
+    yield from ("found" for call in work.calls.values() if call.kind == "find" and call.result)
+    lives = Lives(work, work.database.timeline)
+    for versions in lives.of.values():
+        for old, new in itertools.pairwise(v for v in versions[1:] if v.tick < work.settled):
+            if new.deleted:
+                yield "asked" if new.asked else "expired"
+            elif old.deleted:
+                removed = lives.timeline.pruned.get(old.position, NEVER) < new.tick
+                yield "after a removal" if removed else "made again"
+            elif new.place[0] == QUOTE and work.domain.lifetime and work.domain.indexed:
+                number = (new.numbers or [0])[-1]
+                yield from ["all and a timer"] * (number == FIRED)
+                yield from ["all and a sequel"] * (number > SEQUEL)
+
+
+DETAILS = {"values": of_values, "derived": of_derived, "actors": of_actors, "churn": of_churn}
+
+
+def wanted():
+    """How often each has to happen."""
+    once = [f"{cls.__name__}.{name}" for cls, name, _ in public_methods()]
+    for name, calls in [("values", value_calls), ("actors", actor_calls), ("churn", churn_calls)]:
+        kinds = {*calls.WEIGHTS, *getattr(calls, "SUBSCRIPTIONS", ())} - {"skip", "forget"}
+        once += [(name, "call", kind) for kind in kinds]
+        repairs = vars(getattr(calls, "Repairs", object))
+        once += [(name, "repair", kind) for kind in repairs if not kind.startswith("_")]
+    once += [("derived", "call", kind) for kind in (*derived.WEIGHTS, "follow")]
+    once += [(name, "call", "consume") for name in ("values", "churn")]
+    once += itertools.product(DETAILS, (*TWISTS, "untwisted"))
+    origins = "ask", "dispatch", "transact", "send", "message", "timer", "result"
+    once += [("origin", origin) for origin in origins]
+    once += [*sa.Operation, "shared a call", "paused", "all and a timer", "all and a sequel"]
+    once += ["ClosedResourceError", "ConcurrencyError", "HistoryNotRetainedError", "Refused"]
+    once += ["IdempotencyMismatchError", "ProviderError", "StateUnavailableError"]
+    often = "asked", "expired", "made again", "after a removal", "found", "rerun", "heard a change"
+    return Counter([*once, "WriterChangedError", *(*often, "together", "noticed") * 5])
+
+
+def test_random_runs_keep_every_promise_and_draw_from_the_whole_api(monkeypatch):
+    """A change to the runtime changes what each seed does, so it may take a few more of them."""
+    seen, needed = Counter(), wanted()
+    for cls, name, method in public_methods():
+        monkeypatch.setattr(cls, name, noting(seen, f"{cls.__name__}.{name}", method))
+    for seed in range(MOST_SEEDS):
+        seen.update(counts(simulate(seed)))
+        if seed >= LEAST_SEEDS and not needed - seen:
+            break
+    assert not needed - seen
+    errors = sum(n for name, n in seen.items() if isinstance(name, str) and name.endswith("Error"))
+    assert seen["NoneType"] > errors
+
+
+def test_a_seed_replays_exactly_in_other_processes(request):
+    options = "--seeds", "6", "--jobs", "2", "--trace"
+    command = [sys.executable, "-m", "tests.proof.simulation", *options]
     there = subprocess.check_output(command, cwd=request.config.rootpath, text=True)
-    here = [line for seed in range(30) for line in trace(simulate(seed))]
-    assert there.splitlines()[:-1] == here
-
-
-@pytest.mark.parametrize(
-    ("breakage", "complaint"),
-    [
-        (sabotage.drop_the_write_condition, "revisions do not run"),
-        (sabotage.answer_before_the_commit, "stored outside its call"),
-        (sabotage.skip_the_head_check, "a read is not linearizable"),
-        (sabotage.store_a_load_over_a_write, "an overtaken load is stored"),
-        (sabotage.store_a_load_over_a_group_invalidation, "an overtaken load is stored"),
-        (sabotage.publish_half_a_transaction, "a read is not linearizable"),
-        (sabotage.store_half_a_transaction, "a transaction is not whole"),
-        (sabotage.cancel_what_storage_has_taken, "stored outside its call|cancelled or failed"),
-        (sabotage.forget_idempotency_keys, "a key was used twice"),
-        (sabotage.stay_fresh_for_ever, "fresh for too long"),
-        (sabotage.ignore_leases, "loads overlap"),
-        (sabotage.skip_in_a_feed, "have a gap|skipped a commit"),
-        (sabotage.never_make_room_in_a_mailbox, "a caller was left waiting"),
-        (sabotage.never_fire_timers, "never caught up"),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_a_broken_runtime_is_noticed_and_the_seed_is_named(monkeypatch, breakage, complaint):
-    breakage(monkeypatch)
-    _expect(complaint, range(1000))
-
-
-@pytest.mark.parametrize(
-    ("breakage", "twist", "complaint"),
-    [
-        (sabotage.keep_one_position_for_all_consumed_states, "mixed", "skipped a|'unconsumed'"),
-        (sabotage.let_the_last_opener_say_what_is_sensitive, "mixed", "sensitive"),
-        (sabotage.drop_added_fields, "mixed", "lost an added field"),
-        (sabotage.go_by_the_fastest_clock, "skewed", "(?s)not justified.*has no fresh value"),
-        (sabotage.overlook_a_rewind, "rewinds", "ok after a rewind|a log that lost"),
-        (sabotage.repeat_any_load, "single_use", "a single-use token was lost"),
-        (sabotage.ignore_retry_after, "retry_after", "not left alone"),
-        (sabotage.store_a_load_over_a_group_invalidation, "batches", "an overtaken load is stored"),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_a_runtime_that_is_broken_only_under_a_twist_is_noticed(
-    monkeypatch, breakage, twist, complaint
-):
-    breakage(monkeypatch)
-    _expect(complaint, (seed for seed in range(1000) if getattr(World(seed).plan, twist)))
-
-
-def test_random_actors_apply_everything_once_and_in_order():
-    kinds, origins, reruns = set(), set(), 0
-    for seed in range(25):
-        world = simulate_actors(seed)
-        kinds |= {call.kind for call in world.calls.values() if call.returned}
-        records = [r for commit in world.database.journal for r in commit.records if r.value]
-        origins |= {world.script.jobs[json.loads(r.value)["number"]].origin for r in records}
-        reruns += len(world.runs) - len({run.id for run in world.runs})
-    assert kinds == set(actors.WEIGHTS)
-    assert origins == {"ask", "dispatch", "transact", "send", "message", "timer", "result"}
-    assert reruns >= 20
-
-
-@pytest.mark.parametrize("seed", [13, 54, 511, 1120])
-def test_a_seed_of_actors_that_once_showed_a_bug_keeps_the_promises(seed):
-    assert simulate_actors(seed).verification.ok
-
-
-def test_a_seed_of_actors_replays_exactly():
-    assert trace(simulate_actors(13)) == trace(simulate_actors(13))
-
-
-@pytest.mark.parametrize(
-    ("breakage", "trouble", "complaint"),
-    [
-        (sabotage.remove_a_message_in_a_second_commit, "failures", "applied twice"),
-        (sabotage.presume_a_message_first_without_proof, "slowness", "out of order"),
-        (sabotage.go_on_with_the_newest_effect, "slowness", "out of order"),
-        (sabotage.run_an_effect_before_its_commit, "slowness", "ran before its commit"),
-        (sabotage.give_each_attempt_its_own_id, "loader_faults", "id changed"),
-        (sabotage.order_messages_by_the_senders_clock, "skewed", "out of order"),
-        (sabotage.ignore_retry_after, "retry_after", "not left alone"),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_broken_actors_are_noticed(monkeypatch, breakage, trouble, complaint):
-    breakage(monkeypatch)
-    seeds = (seed for seed in range(1000) if getattr(actors.ActorWorld(seed).plan, trouble))
-    _expect(complaint, seeds, simulate_actors)
-
-
-def test_random_derived_results_are_those_of_one_moment():
-    calls = [call for seed in range(15) for call in simulate_derived(seed).calls.values()]
-    assert {call.kind for call in calls if call.seen} == {"get", "watch", "follow"}
-    assert sum(len(call.seen) > 1 for call in calls) >= 10
-
-
-def test_a_seed_of_derived_states_replays_exactly():
-    assert trace(simulate_derived(3)) == trace(simulate_derived(3))
-
-
-@pytest.mark.parametrize(
-    ("breakage", "complaint"),
-    [
-        (sabotage.mix_positions_in_a_compute, "half of a transaction"),
-        (sabotage.trust_a_derived_result, "(?s)not that of any moment.*get"),
-        (sabotage.leave_derived_watches_asleep, "(?s)not that of any moment.*follow"),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_broken_derived_states_are_noticed(monkeypatch, breakage, complaint):
-    breakage(monkeypatch)
-    _expect(complaint, range(200), simulate_derived)
-
-
-def _expect(complaint, seeds, run=simulate):
-    for seed in seeds:
-        try:
-            run(seed)
-        except Violation as violation:
-            if re.search(complaint, str(violation)):
-                assert f"--first {seed} " in violation.__notes__[0]
-                return
-    pytest.fail("no seed noticed")
+    worlds = [simulate(seed) for seed in range(6)]
+    assert {name for world in worlds for name in world.workloads} == DETAILS.keys()
+    assert there.splitlines()[:-1] == [line for world in worlds for line in trace(world)]

@@ -5,7 +5,7 @@ from collections import Counter
 from opentelemetry.sdk.trace import SpanProcessor
 
 from statesman_actors._runtime.tracing import Tracing
-from tests.proof.simulation.runner import simulate, simulate_actors
+from tests.proof.simulation.runner import simulate
 from tests.tracing.traced import Observed
 
 
@@ -21,8 +21,7 @@ def test_tracing_breaks_no_promise_and_every_span_ends(monkeypatch):
     seen.tracers.add_span_processor(starts)
     monkeypatch.setattr(Tracing, "of", lambda root, instruments: Tracing(root, [seen.otel]))
     for seed in range(10):
-        assert simulate(seed).verification.ok
-        assert simulate_actors(seed).verification.ok
+        simulate(seed, ["values", "actors"])
     ended = Counter((s.name.split()[0], s.attributes["statesman.outcome"]) for s in seen.all())
     assert ended.total() == starts.count
     assert {("load", "failed"), ("effect", "failed"), ("message", "left")} <= ended.keys()

@@ -1,49 +1,59 @@
-"""Run many seeds: `python -m tests.proof.simulation --seeds 10000`."""
+"""Run many seeds: `python -m tests.proof.simulation --seeds 10000 --jobs 2`."""
 
 import argparse
+import contextlib
+import gc
 import sys
 import traceback
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from .history import Violation
-from .runner import (
-    simulate,
-    simulate_actors,
-    simulate_churn,
-    simulate_derived,
-    simulate_indexes,
-    trace,
-)
+from .plan import TWISTS, WORKLOADS
+from .runner import simulate, trace
+
+
+def run(options, seed):
+    """Returns the lines to print, some counts, and whether it failed."""
+    try:
+        world, report = simulate(seed, options.only), []
+    except Exception as error:
+        limit = 0 if isinstance(error, Violation) else None
+        world = error.world
+        report = [f"Seed {seed}: " + "".join(traceback.format_exception(error, limit=limit))]
+    counts = Counter(calls=len(world.calls), records=world.database.tip().position)
+    counts.update([*world.workloads, *(twist for twist in TWISTS if getattr(world.plan, twist))])
+    return (trace(world) if options.trace else []) + report, counts, bool(report)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first of them")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes run them")
     parser.add_argument("--trace", action="store_true", help="print all that happened")
-    parser.add_argument("--actors", action="store_true", help="simulate messages and effects")
-    parser.add_argument("--churn", action="store_true", help="simulate deletion and expiry")
-    parser.add_argument("--indexes", action="store_true", help="simulate searches")
-    parser.add_argument("--derived", action="store_true", help="simulate derived states")
+    parser.add_argument(
+        "--only", action="append", choices=WORKLOADS, help="run these workloads in every seed"
+    )
     options = parser.parse_args()
-    run = simulate_actors if options.actors else simulate
-    run = simulate_indexes if options.indexes else run
-    run = simulate_derived if options.derived else run
-    run = simulate_churn if options.churn else run
-    failed, calls, records = [], 0, 0
-    for seed in range(options.first, options.first + options.seeds):
-        try:
-            world, report = run(seed), []
-        except Exception as error:
-            limit = 0 if isinstance(error, Violation) else None
-            world, report = error.world, traceback.format_exception(error, limit=limit)
-            failed.append(seed)
-        if options.trace:
-            print(*trace(world), sep="\n")
-        if report:
-            print(f"Seed {seed}:", "".join(report), flush=True)
-        calls += len(world.calls)
-        records += world.database.tip().position
-    print(f"{options.seeds} seeds, {calls} calls, {records} records; failed seeds: {failed}")
+    if min(options.seeds, options.jobs) < 1:
+        parser.error("--seeds and --jobs must be at least 1")
+    seeds, failed, total = range(options.first, options.first + options.seeds), [], Counter()
+    gc.freeze()
+    with contextlib.ExitStack() as stack:
+        each = map
+        if options.jobs > 1:
+            each = partial(stack.enter_context(ProcessPoolExecutor(options.jobs)).map, chunksize=10)
+        for seed, (lines, counts, failure) in zip(
+            seeds, each(partial(run, options), seeds), strict=True
+        ):
+            if lines:
+                print(*lines, sep="\n", flush=True)
+            total += counts
+            failed += [seed] * failure
+    shown = ", ".join(f"{total[name]} {name}" for name in ("calls", "records", *WORKLOADS, *TWISTS))
+    print(f"{options.seeds} seeds: {shown}; failed seeds: {failed}")
     return bool(failed)
 
 

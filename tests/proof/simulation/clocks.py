@@ -1,10 +1,11 @@
 """A wall clock for each process, which may be wrong and may jump."""
 
 import contextvars
+from datetime import UTC, datetime, timedelta
 
 import trio
 
-from .history import NEVER, require
+from .history import NEVER
 
 ORIGIN = 10**9
 """Where true time starts, in microseconds."""
@@ -16,19 +17,19 @@ OFFSETS = [0, 0, 0, 0.02, -0.02, 5, -5, 60, 7200, -600]
 
 current_clock = contextvars.ContextVar("current_clock")
 
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+def to_datetime(time):
+    return _EPOCH + time * _MICROSECOND
+
+
+def from_datetime(moment):
+    return (moment - _EPOCH) // _MICROSECOND
+
 
 def true_time():
     return ORIGIN + round(trio.current_time() * 1e6)
-
-
-def check_written_at(model):
-    """A record tells the time of its commit by its writer's clock, whatever the log's time is."""
-    for version in model.log:
-        cause = version.cause  # a timer has none
-        offsets = version.writer.clock.offsets(cause.start if cause else 0, version.start)
-        low = (cause.began if cause else ORIGIN) + min(offsets)
-        own = low <= version.written_at <= version.moment + max(offsets)
-        require(own, "a record is not dated by its writer's clock", version, cause)
 
 
 class Clock:

@@ -1,10 +1,10 @@
-"""One run of derived states, read and watched while processes write their inputs.
+"""A graph of derived states, read and watched while processes write their inputs.
 
 A result is right if the journal, at some commit during the read, gives it when computed directly.
 """
 
 import json
-import random
+from functools import partial
 
 import trio
 
@@ -13,86 +13,102 @@ from statesman_actors.testing import settle
 from tests.derived import formulas
 from tests.derived.domain import or_else
 
-from .actors.world import ActorWorld
 from .history import require
+from .moments import Moments, check_results, latest_known
+from .rewinds import judge
+from .workload import Workload
 
-WEIGHTS = {"write": 4, "get": 5, "watch": 1, "prune": 0.2}
+WEIGHTS = {"write": 20, "get": 25, "watch": 5, "wait_for": 2, "prune": 1}
 
 
-class Declarations:
+class Reads:
+    """The calls on a derived partition that the workload chooses. They fill `call.seen`."""
+
+    def __init__(self, work, process, call):
+        self.work, self.process, self.call, self.rng = work, process, call, work.rng
+
+    def _handle(self):
+        self.call.places = (self.work.derived_place(),)
+        return self.process.handle(self.call.place)
+
+    async def get(self):
+        self.call.seen.append(await self._handle().get())
+
+    async def watch(self):
+        async with self._handle().watch() as changes:
+            with trio.move_on_after(0.2 * self.rng.random()):
+                async for snapshot in changes:
+                    self.call.seen.append(snapshot)
+
+    async def wait_for(self):
+        handle = self._handle()
+        beyond = handle.cached.revision
+        with trio.move_on_after(0.05):
+            self.call.seen.append(await handle.wait_for(lambda seen: seen.revision > beyond))
+            require(self.call.seen[0].revision > beyond, "a wait ended early", self.call)
+
+
+class Calls(Reads):
+    async def write(self):
+        self.call.terms["write"] = write = formulas.random_write(self.rng)
+        await formulas.write(self.process.root, self.call.client.states, *write)
+
+    async def prune(self):
+        await self.process.root.prune()
+
+    async def follow(self):
+        """A watch that is left alone ends on the last state."""
+        handle, root = self._handle(), self.process.root
+        async with handle.watch():
+            for _ in range(3):
+                await self.work.call(self.rng.choice(self.work.processes), "write")
+                await trio.sleep(0.1)
+            await settle(root)
+            self.call.start = self.work.tick()
+            self.call.seen.append(handle.cached)
+
+
+class Derived(Workload):
+    Calls = Calls
+
     def __init__(self, world):
-        self._world = world
+        super().__init__(world)
+        self.totals, self.length = set(), self.length * 3 // 2
+        self.draw_menu(WEIGHTS, always=("write", "get", "watch"))
 
-    def states(self, _, *, old):
-        world = self._world
-        rate = sa.State(
-            "rate", int, partitioned=True, loader=world.load, freshness=world.plan.freshness
-        )
-        return formulas.declare(formulas.STORED | {"rate": rate}, world.observe), None
+    def declare(self, client):
+        options = {"partitioned": True, "loader": self._load, "freshness": self.plan.freshness}
+        rate = sa.State("rate", int, **options)
+        return formulas.declare(formulas.STORED | {"rate": rate}, self._observe)
 
+    def derived_place(self):
+        return self.rng.choice(list(formulas.FORMULAS)), self.rng.choice(formulas.NAMES)
 
-class DerivedWorld(ActorWorld):
-    """It has the processes, callers and troubles of a run of actors, but clocks that agree."""
-
-    def __init__(self, seed):
-        super().__init__(seed)
-        self.plan.skewed, self.plan.rewinds, self.plan.jumps = False, False, 0
+    async def wind_down(self):
         for process in self.processes:
-            process.clock.set(0)
-        self.script, self.totals = Declarations(self), set()
-        self._menu = [kind for kind, weight in WEIGHTS.items() for _ in range(int(5 * weight))]
-        self._loads = random.Random(seed)
-        self.plan.calls *= 4
+            await process.up.wait()
+            await self.call(process, "follow")
 
-    def events(self):
-        return []
+    async def check(self):
+        self.check_errors()
+        require(self.totals <= {0}, "a compute saw half of a transaction", self.totals)
+        lifetimes = {path: state.expire_after for path, state in formulas.STORED.items()}
+        timelines = [Moments(timeline, lifetimes) for timeline in self.database.timelines]
+        for call in self.calls.values():
+            if call.seen:
+                unstored = partial(_may_load, call.place[0])
+                possible = [await _possible(moments, call) for moments in timelines]
+                judge(
+                    call, [partial(check_results, possible=p, unstored=unstored) for p in possible]
+                )
 
-    def observe(self, path, name, value):
+    def _observe(self, path, name, value):
         if path == "total":
             self.totals.add(value)
 
-    async def load(self, context):
-        await self._pause(0.02)
-        return self._loads.randrange(100, 104)
-
-    def _place(self, call):
-        call.places = ((self.rng.choice(list(formulas.FORMULAS)), self.rng.choice(formulas.NAMES)),)
-        return call.place
-
-    async def _write(self, process, call):
-        call.terms["write"] = formulas.random_write(self.rng)
-        await formulas.write(process.root, process.client.states, *call.terms["write"])
-
-    async def _prune(self, process, call):
-        await process.root.prune()
-
-    async def _get(self, process, call):
-        call.seen.append(await process.handle(self._place(call)).get())
-
-    async def _watch(self, process, call):
-        async with process.handle(self._place(call)).watch() as changes:
-            with trio.move_on_after(0.2 * self.rng.random()):
-                async for snapshot in changes:
-                    call.seen.append(snapshot)
-
-    async def _wind_down(self):
-        """With storage healthy, a watch that is left alone ends on the last state."""
-        self.database.healthy = True
-        await trio.sleep(1)
-        while not all(process.root for process in self.processes):
-            await trio.sleep(0.1)
-        for process in self.processes:
-            await self._call(process, "follow", None)
-
-    async def _follow(self, process, call):
-        handle = process.handle(self._place(call))
-        async with handle.watch():
-            for _ in range(3):
-                await self._call(self.rng.choice(self.processes), "write", None)
-                await trio.sleep(0.1)
-            await settle(process.root)
-            call.start = self.tick()
-            call.seen.append(handle.cached)
+    async def _load(self, context):
+        await self.pause(0.02)
+        return self.rng.randrange(100, 104)
 
 
 class _Missing(sa.StateUnavailableError):
@@ -100,13 +116,13 @@ class _Missing(sa.StateUnavailableError):
         pass
 
 
-def _states(journal):
-    """Each state of storage, with the tick of the commit that replaced it."""
-    heads = {}
-    for commit in journal:
-        yield commit.tick, heads
-        heads = heads | {record.address[1:]: record for record in commit.records}
-    yield float("inf"), heads
+def _may_load(path, value):
+    return path != "total"
+
+
+async def _possible(moments, call):
+    living = moments.living(call, latest_known(call))
+    return [{await _computed(heads, call.place) for heads in variants} for variants in living]
 
 
 async def _computed(heads, place):
@@ -119,31 +135,3 @@ async def _computed(heads, place):
         raise _Missing
 
     return await or_else(None, formulas.directly(read, *place))
-
-
-async def _check_call(call, states):
-    possible = []
-    for replaced, heads in states:
-        if replaced > call.start:
-            possible.append(await _computed(heads, call.place))
-        if replaced > call.end:
-            break
-    for snapshot in call.seen:
-        value = snapshot.value if snapshot.has_value else None
-        if value in possible:
-            possible = possible[possible.index(value) :]
-        else:  # only a load that was overtaken twice gives a value that is never stored
-            unstored = snapshot.status is sa.Status.STALE and call.place[0] != "total"
-            promise = "a derived result is not that of any moment"
-            require(unstored, promise, call, snapshot, possible)
-    shown = [(s.has_value and s.value, s.error) for s in call.seen]
-    require(all(map(tuple.__ne__, shown, shown[1:])), "a watch repeats a result", call)
-
-
-async def check(world):
-    states = list(_states(world.database.journal))
-    require(world.totals <= {0}, "a compute saw half of a transaction", world.totals)
-    for call in world.calls.values():
-        if call.seen:
-            await _check_call(call, states)
-    require(world.verification.ok, "verify finds problems", *world.verification.problems)

@@ -3,10 +3,17 @@
 import math
 
 import attrs
+import trio
 
 import statesman_actors as sa
 
 NEVER = math.inf
+
+PATIENCE = 120
+"""Simulated seconds after which a caller counts as left waiting."""
+
+CATCH_UP = 45
+"""Simulated seconds that subscribers and timers get, once storage is healthy again."""
 
 
 class Violation(AssertionError):
@@ -27,6 +34,13 @@ def ran_out_of_patience(error):
 
 def tells_of_a_rewind(outcome):
     return isinstance(outcome, sa.ProviderError | sa.Health) and "lost commits" in str(outcome)
+
+
+async def cancel_soon(scope, steps):
+    """Cancel within the same instant, between two of the runtime's steps."""
+    for _ in range(steps):
+        await trio.lowlevel.checkpoint()
+    scope.cancel()
 
 
 class Span:

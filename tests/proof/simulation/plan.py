@@ -1,88 +1,22 @@
-"""What a seed decides before anything runs, and the states that follow from it.
-
-Every value is a short sequence of numbers. A write pushes a number that names it, so a stored
-value says which write made it and what that write was built on.
-"""
-
-from datetime import UTC, datetime, timedelta
+"""What a seed decides before anything runs."""
 
 import attrs
 
 import statesman_actors as sa
 
-LOG, NOTE, RATE, ALARM = PATHS = "log", "note", "rate", "alarm"
-SIDE = "side", "a"  # the one place of a root that shares a provider object with a main one
-FIRED = -1  # what a timer pushes
+from .values.domain import LOG, NOTE, PATHS, RATE
+
+WORKLOADS = "values", "derived", "actors", "churn"
 TWISTS = "mixed", "skewed", "rewinds", "single_use"
-
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
-
-
-def to_datetime(time):
-    return _EPOCH + time * _MICROSECOND
-
-
-def from_datetime(moment):
-    return (moment - _EPOCH) // _MICROSECOND
-
-
-@attrs.frozen
-class Push:
-    number: int
-    picky: bool = False
-
-
-@attrs.frozen
-class Numbers:
-    """The log's value where processes are of two releases. It passes for a tuple."""
-
-    numbers: tuple[int, ...]
-
-    def __iter__(self):
-        return iter(self.numbers)
-
-
-@attrs.frozen
-class MarkedNumbers(Numbers):
-    """The later release has added a field, in which its `set` repeats the first number."""
-
-    mark: int = 0
-
-
-class Refused(Exception):
-    """A picky reducer's refusal. Its argument is what the reducer was given."""
-
-
-def dislikes(*values):
-    return sum(map(sum, values)) % 2 == 1
-
-
-def pushed(value, number):
-    """The first number stays, since it is an alarm's deadline."""
-    if isinstance(value, Numbers):
-        return attrs.evolve(value, numbers=pushed(value.numbers, number))
-    return type(value)([*value[:1], *value[1:][-2:], number])
-
-
-def push(value, command):
-    if command.picky and dislikes(value):
-        raise Refused((tuple(value),))
-    result = pushed(value, command.number)
-    if isinstance(value, list):
-        value.append(0)  # a reducer's copy is its own to spoil
-    return result
-
-
-def mixed(number, values):
-    """What a transaction pushes: it depends on everything that it read."""
-    return 10_000 + hash((number, *values)) % 1_000_003
 
 
 class Plan:
     """Each seed turns on a few features and troubles, so that each gets runs to itself."""
 
-    def __init__(self, rng, twists):
+    def __init__(self, rng, twists, only=None):
         pick = rng.choice
+        drawn = rng.choices(WORKLOADS, [4, 2, 3, 5], k=pick([1, 1, 2, 2, 3, 6]))
+        self.workloads = [name for name in WORKLOADS if name in (only or drawn)]
 
         def sometimes(chance):
             return rng.random() < chance
@@ -138,12 +72,17 @@ class Plan:
         self.batches = twists.choice([None, None, None, None, "direct", "direct", "wrapped"])
         self.batch_size = twists.choice([2, 100])
         self.retry_after = twists.choice([0, 0, 0.3])
+        self.repairs = twists.choice([0, 0, 0.2, 0.5]) if self.shared else 0
+        self.hurried = "churn" in self.workloads and twists.random() < 0.7
+        self.neighbours &= "values" in self.workloads
+        self.lasting_keys = self.keys if self.idempotency_window > 1 else 0
+        self.calls = max(3, self.calls // len(self.workloads))
 
     def _twist(self, rng):
-        """About half of the seeds get one or more of these, and what each needs to bite."""
+        """Over half of the seeds get one or more of these, and what each needs to bite."""
         pick = rng.choice
         self.mixed, self.skewed, self.rewinds, self.single_use = (
-            rng.random() < 0.16 for _ in TWISTS
+            rng.random() < 0.2 for _ in TWISTS
         )
         self.jumps = 0
         if self.mixed:  # processes declare, consume and hide different states, of different types
@@ -155,7 +94,7 @@ class Plan:
             self.jumps = pick([0, 1, 3] if self.processes > 1 else [1, 3])
             self.retention = pick([self.retention, self.retention, sa.Retention(seconds=0.05)])
         if self.rewinds:  # storage goes back to a copy from before one of its first commits
-            self.copied_before = rng.randint(1, 12)
+            self.copied_before = rng.randint(1, 12 * len(self.workloads))
             self.consumes |= pick([True, False, False])
         if self.single_use:  # loads cannot be repeated
             self.paths = self.paths if RATE in self.paths else (*self.paths, RATE)
@@ -170,23 +109,3 @@ class Plan:
 
     def prunes(self, *paths):
         return bool(self.retention) or any(path in self.secrets for path in paths)
-
-    def states(self, loader, paths, secrets, log=None, timer_kind="single"):
-        numbers, common = tuple[int, ...], {"partitioned": True, "reducers": {Push: push}}
-        timer = sa.Timer(lambda value: to_datetime(value[0]), lambda value: pushed(value, FIRED))
-        options = {
-            LOG: {"initial": log(()) if log else ()},
-            NOTE: {"skip_unchanged": self.skip_unchanged},
-            RATE: {"loader": loader, "freshness": self.freshness, "refresh": self.refresh},
-            ALARM: {"timer": {"single": timer, "named": {"ring": timer}, "none": None}[timer_kind]},
-        }
-        return {
-            path: sa.State(
-                path,
-                {NOTE: list[int], LOG: log or numbers}.get(path, numbers),
-                sensitive=path in secrets,
-                **common,
-                **options[path],
-            )
-            for path in paths
-        }

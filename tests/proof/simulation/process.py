@@ -2,16 +2,13 @@
 
 import contextlib
 import itertools
-from functools import partial
 
 import trio
 
 import statesman_actors as sa
 
-from .calls import SUBSCRIPTIONS, Calls, cancel_soon
 from .clocks import OFFSETS, Clock, current_clock, true_time
-from .history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
-from .plan import ALARM, LOG, NOTE, RATE, SIDE, MarkedNumbers, Numbers
+from .history import NEVER, cancel_soon, ran_out_of_patience, require, tells_of_a_rewind
 from .storage import Client
 
 
@@ -29,29 +26,20 @@ class Process:
 
     def handle(self, place):
         handle = self.root.handle(self.client.states[place[0]], place[1])
-        if self.world.rng.random() < 0.3:  # a held handle keeps its observation past eviction
+        if self.world.rng.random() < 0.4:  # a held handle keeps its observation past eviction
             self.held[place] = handle
-        if place[0] == NOTE and (snapshot := handle.cached).has_value:
-            snapshot.value.append(0)  # a reader's copy is its own to spoil
         return handle
 
     async def run(self):
-        world, plan = self.world, self.world.plan
+        world, plan, rng = self.world, self.world.plan, self.world.rng
         restarts = plan.restarts
         current_clock.set(self.clock)
         for life in itertools.count():
-            client = Client(
-                world.database,
-                f"{self.name}{life}",
-                self.clock,
-                read_only=self.read_only,
-                single_writer=plan.single_writer and not self.read_only,
-            )
-            self._declare(client)
+            client = self._new_client(life)
             try:
                 with trio.CancelScope() as scope:
-                    if restarts and world.rng.random() < 0.2:
-                        world.nursery.start_soon(cancel_soon, scope, world.rng.randrange(30))
+                    if restarts and rng.random() < 0.2:
+                        world.nursery.start_soon(cancel_soon, scope, rng.randrange(30))
                     async with self._open(client) as root:
                         self._serve(client, root)
                         if not restarts:
@@ -61,9 +49,12 @@ class Process:
                                 return
                             continue
                         restarts -= 1
-                        await trio.sleep(world.rng.choice([0.002, 0.02, 0.1]) * world.rng.random())
-                        if world.rng.random() < 0.5:
+                        await trio.sleep(rng.choice([0.002, 0.02, 0.1, 0.3]) * rng.random())
+                        ending = rng.choice(["close", "cancel", "die"])
+                        if ending == "cancel":
                             scope.cancel()
+                        elif ending == "die" and not world.database.healthy:
+                            client.die()
             except (sa.ProviderError, sa.CommitUnknownError) as error:
                 excused = client.troubles or (plan.tight and ran_out_of_patience(error))
                 excused = excused or (client.exposed and tells_of_a_rewind(error))
@@ -75,9 +66,11 @@ class Process:
     async def recover(self, client):
         """Its root has told of a rewind. It is asked a little more before it is opened again."""
         await self.world.pause(0.03)
-        for kind in ("health", "cached"):
+        if client not in self.world.closing:
+            await self._ask_health()
+        for workload in self.world.workloads.values():
             if client not in self.world.closing:
-                await self.ask(kind)
+                await workload.after_rewind(self)
         client.retired.set()
 
     async def settle(self):
@@ -87,42 +80,26 @@ class Process:
             await self.up.wait()
             client = self.client
             if world.database.rewound < NEVER and client not in world.closing:
-                await self.ask("health")
-            untimed = ALARM in client.states and client.states[ALARM].timer is None
-            lacking = untimed or len(client.states) < len(world.plan.paths)
-            if lacking or client.consumed != world.consumed:
+                await self._ask_health()
+            if client.lacking:
                 client.retired.set()
             elif client.noticed == NEVER and client not in world.closing:
                 return
             await trio.sleep(0.01)
 
-    async def ask(self, kind):
-        call = self.world.begin(self.client, kind)
-        await self.world.make(call, getattr(Calls(self.world, self, call), kind))
-        return call
+    async def _ask_health(self):
+        asker = self.world.workloads.get("values", self.world)  # that one judges the answer
+        await asker.make(asker.begin(self.client, "health"), self.root.health)
 
-    def _declare(self, client):
+    def _new_client(self, life):
         """Until the run winds down, each life of a process may be another version of the code."""
-        world, plan, rng = self.world, self.world.plan, self.world.rng
-        paths, consumed, secrets = plan.paths, world.consumed, plan.secrets
-        marked = {path for path, sensitive in world.database.manifest().items() if sensitive}
-        if plan.rewinds:  # the mark may be lost before this root reads it
-            marked = set()
-        timer = plan.timer
-        if plan.mixed and not world.database.healthy:
-            timer = world.releases.choice(["single", "named", "none"])
-            if rng.random() < 0.4:
-                paths = rng.sample(paths, rng.randint(1, len(paths)))
-            consumed = [path for path in consumed if path in paths and rng.random() < 0.7]
-            if rng.random() < 0.5:  # where no mark protects them, tokens would be spent twice
-                secrets = [path for path in secrets if path == RATE and path not in marked]
-        # Storage has to see the earlier release first, or that one would have removed the field.
-        known = LOG in world.database.manifest() and not plan.rewinds
-        later = known and world.releases.random() < 0.6
-        log = (MarkedNumbers if later else Numbers) if plan.mixed else None
-        client.states = plan.states(world.loader, paths, secrets, log, timer)
-        client.consumed = consumed
-        client.secrets = {*secrets, *marked}
+        world = self.world
+        claims = world.plan.single_writer and not self.read_only
+        how = {"read_only": self.read_only, "single_writer": claims}
+        client = Client(world.database, f"{self.name}{life}", self.clock, **how)
+        for workload in world.workloads.values():
+            client.states |= workload.declare(client)
+        return client
 
     @contextlib.asynccontextmanager
     async def _open(self, client):
@@ -141,26 +118,7 @@ class Process:
             client.closing_took = true_time() - closing
 
     def _serve(self, client, root):
-        world = self.world
         self.root, self.client, self.held = root, client, {}
         self.up.set()
-        kinds = world.rng.sample(SUBSCRIPTIONS, world.rng.choice([0, 0, 1, 2]))
-        if client.consumed and not self.read_only:
-            kinds.append("consume")
-        for kind in kinds:
-            world.nursery.start_soon(world.subscribe, self, kind)
-        if world.plan.neighbours and not self.read_only:
-            world.nursery.start_soon(self._neighbour, client)
-
-    async def _neighbour(self, client):
-        """A root of another name on the same provider object, with a lifetime of its own."""
-        world, state = self.world, sa.State(SIDE[0], tuple[int, ...], partitioned=True)
-        with contextlib.suppress(sa.ProviderError, sa.CommitUnknownError):
-            async with sa.open_root("side", [state], client) as root:
-                handle = root.handle(state, SIDE[1])
-                for _ in range(6):
-                    await world.pause(world.plan.pause)
-                    call = world.begin(client, "set")
-                    call.places, call.terms["value"] = (SIDE,), (call.id,)
-                    write = partial(handle.set, (call.id,), metadata={"call": str(call.id)})
-                    await world.make(call, write)
+        for workload in self.world.workloads.values():
+            workload.serve(self)

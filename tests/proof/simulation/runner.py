@@ -18,21 +18,10 @@ from statesman_actors._runtime import clock as runtime_clock
 from statesman_actors._runtime.partition import Partition
 from statesman_actors._runtime.writes import outbox
 
-from . import derived
-from .actors.checks import Checks
-from .actors.world import ActorWorld
-from .answers import Answers
-from .churn import checks as churn
-from .churn.world import ChurnWorld
-from .clocks import check_written_at, current_clock, true_time
-from .declarations import check_declarations
-from .history import Violation, require
-from .indexes import IndexWorld
-from .loads import check_batches, check_load, check_overlaps
-from .model import OPERATIONS, Model
-from .rewinds import check_rewind, judge
-from .streams import check_consumer, check_stream
-from .world import CATCH_UP, PATIENCE, World
+from .clocks import current_clock, true_time
+from .history import Violation
+from .storage import OPERATIONS
+from .world import LONGEST, World
 
 MAX_ROUNDS = 400_000
 
@@ -68,6 +57,16 @@ TIGHT_LIMITS = {
 }
 """Some seeds shrink the runtime's pages, batches and time limits, so that short runs meet them."""
 
+HURRIED_LIMITS = {
+    "_runtime.upkeep.pruner._DELAY": 0.01,
+    "_ledger.deletion._PAGE": 1,
+    "_ledger.deletion._SPAN": 3,
+    "_ledger.removal._IN_A_NOTE": 1,
+    "_ledger.removal._STEP": 2,
+    "_ledger.removal._RECHECK": 200_000,
+}
+"""Most seeds that delete have these, so that the background's work falls among the calls."""
+
 
 class Watchdog(trio.abc.Instrument):
     """Breaks Trio's loop when tasks spin without end, or all wait where no cancel reaches."""
@@ -77,7 +76,7 @@ class Watchdog(trio.abc.Instrument):
 
     def before_io_wait(self, timeout):
         self._rounds += 1
-        if self._rounds > MAX_ROUNDS or self._clock.current_time() > 2 * (PATIENCE + CATCH_UP):
+        if self._rounds > MAX_ROUNDS or self._clock.current_time() > 2 * LONGEST:
             self._clock.current_time = self._stop
 
     def _stop(self):
@@ -114,16 +113,17 @@ def replayable(seed):
 
 
 async def _main(world):
-    trio.lowlevel.spawn_system_task(trio.sleep, 3 * (PATIENCE + CATCH_UP))  # wakes the watchdog
+    trio.lowlevel.spawn_system_task(trio.sleep, 3 * LONGEST)  # wakes the watchdog
     await world.run()
 
 
-def play(world, seed, limits=()):
-    clock = MockClock(autojump_threshold=0)
+def _play(world, seed):
+    clock, plan = MockClock(autojump_threshold=0), world.plan
+    limits = (TIGHT_LIMITS if plan.tight else {}) | (HURRIED_LIMITS if plan.hurried else {})
     with replayable(seed), contextlib.ExitStack() as stack:
-        for name, limit in [*(TIGHT_LIMITS.items() if world.plan.tight else ()), *limits]:
+        for name, limit in limits.items():
             stack.enter_context(mock.patch(f"statesman_actors.{name}", limit))
-        if world.plan.skewed:  # the runtime looks out for jumps only when it sees no mock clock
+        if plan.skewed:  # the runtime looks out for jumps only when it sees no mock clock
             stack.enter_context(mock.patch.object(runtime_clock, "MockClock", type(None)))
         try:
             trio.run(_main, world, clock=clock, instruments=[Watchdog(clock)])
@@ -137,78 +137,20 @@ def _innermost(error):
     return error
 
 
-@contextlib.contextmanager
-def _replayable(world, seed, *options):
-    """An exception gets the world, and a note that says how to replay it."""
+def simulate(seed, only=None):
+    """Returns the world that was checked. An exception gets it, and says how to replay it."""
+    world = World(seed, only)
     try:
-        yield world
+        _play(world, seed)
+        trio.run(world.check)
     except Exception as error:
         error.world = world
-        command = " ".join(["python -m tests.proof.simulation", *options])
-        error.add_note(f"Replay: {command} --first {seed} --seeds 1 --trace")
+        options = " ".join(
+            [f"--first {seed} --seeds 1 --trace", *(f"--only {w}" for w in only or ())]
+        )
+        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
         raise
-
-
-def simulate(seed):
-    """Returns the world that was checked."""
-    with _replayable(World(seed), seed) as world:
-        play(world, seed)
-        _check(world)
     return world
-
-
-def simulate_actors(seed):
-    """The same for a run of messages and effects."""
-    with _replayable(ActorWorld(seed), seed, "--actors") as world:
-        play(world, seed)
-        Checks(world).all()
-        world.pauses.check()
-    return world
-
-
-def simulate_indexes(seed):
-    """The same for a run of searches."""
-    with _replayable(IndexWorld(seed), seed, "--indexes") as world:
-        play(world, seed)
-        world.check()
-    return world
-
-
-def simulate_derived(seed):
-    """The same for a run of derived states."""
-    with _replayable(derived.DerivedWorld(seed), seed, "--derived") as world:
-        play(world, seed)
-        trio.run(derived.check, world)
-    return world
-
-
-def simulate_churn(seed):
-    """The same for a run in which partitions are deleted, expire and are made again."""
-    with _replayable(ChurnWorld(seed), seed, "--churn") as world:
-        play(world, seed, world.limits.items())
-        churn.check(world)
-    return world
-
-
-def _check(world):
-    models = [Model(world, timeline) for timeline in world.database.timelines]
-    for things, checks in [
-        (world.calls, [Answers(model).check for model in models]),
-        (world.calls, [partial(check_stream, model) for model in models]),
-        (world.loads, [partial(check_load, model) for model in models]),
-    ]:
-        for thing in things.values():
-            judge(thing, checks)
-    check_overlaps(world)
-    check_batches(world)
-    world.pauses.check()
-    for model in models:
-        check_consumer(model)
-        check_declarations(model)
-        check_written_at(model)
-        if model.lost:
-            check_rewind(model, models[-1])
-    require(world.verification.ok, "verify finds problems", *world.verification.problems)
 
 
 def _show(record):
@@ -222,7 +164,8 @@ def _show(record):
 def trace(world):
     """Everything that happened, in order."""
     events = [(call.start, repr(call)) for call in world.calls.values()]
-    events += world.events()
+    events += [event for workload in world.workloads.values() for event in workload.events()]
+    events += [(tick, f"{client} closes") for client, tick in world.closing.items()]
     for process in world.processes:
         settings = process.clock.settings[1:]
         events += [(tick, f"the clock of {process.name} is {n} ahead") for tick, n in settings]
@@ -231,5 +174,6 @@ def trace(world):
         events.append((database.rewound, f"storage goes back to position {database.copied_at}"))
     for commit in {c.tick: c for line in database.timelines for c in line.journal}.values():
         events += [(commit.tick, f"    {commit.client} stores {_show(r)}") for r in commit.records]
+    events += [(t, f"    position {n} is removed") for n, t in database.timeline.pruned.items()]
     events.sort(key=lambda event: event[0])
     return [repr(world.plan), *(f"{tick:5} {line}" for tick, line in events)]

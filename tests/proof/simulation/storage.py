@@ -10,16 +10,20 @@ import pickle
 import attrs
 import trio
 
-from statesman_actors import ProviderError
+from statesman_actors import Operation, ProviderError
 from statesman_actors.providers.memory import MemoryStore
 from statesman_actors.providers.protocol import Busy, Provider, Uncertain
 
 from .clocks import true_time
-from .history import NEVER
+from .history import NEVER, require
 
 LOCK_WAIT = 0.02
 LOCK_KEPT = 0.005
-MANIFEST, EPOCH = "manifest\tsim", "epoch\t"  # keys of cells, as the storage format has them
+OPERATIONS = list(Operation)
+
+# The keys of cells, as the storage format has them
+MANIFEST, EPOCH, ENTRY, REMOVED = "manifest\tsim", "epoch\t", "entry\t", "removed"
+WAITING = "mail\t", "effect\t", "delayed\t"
 
 current_call = contextvars.ContextVar("current_call", default=None)
 
@@ -42,9 +46,17 @@ class Timeline:
     """All that storage committed on its way to one state."""
 
     journal: list = attrs.Factory(list)
+    ends: list = attrs.Factory(lambda: [(0, 0)])  # (tick, position) for each move of the tip
     claims: list = attrs.Factory(list)  # (tick, client)
     manifests: list = attrs.Factory(list)  # (client, whether each stored state is sensitive)
     pruned: dict = attrs.Factory(dict)  # the tick at which each position was removed
+
+    def position_at(self, tick):
+        return max(position for moved, position in self.ends if moved < tick)
+
+    def displaced(self, client, tick):
+        claims = [claimant for claimed, claimant in self.claims if claimed < tick]
+        return bool(claims) and claims[-1] is not client
 
     def copy(self):
         return Timeline(*map(copy.copy, attrs.astuple(self, recurse=False)))
@@ -61,6 +73,7 @@ class Database(MemoryStore):
         self.copied_at = self.rewound = NEVER  # a position, and a tick
         self._copy, self._copied = None, trio.Event()
         self._trimmed = []
+        self.breaches = []  # (promise, evidence)
         self.healthy = False
         self.locked_by, self.locked_until = None, 0
         self.appended, self.keeping, self.swept = [], False, False
@@ -82,6 +95,16 @@ class Database(MemoryStore):
         """Whether each stored state is sensitive."""
         states = [s for cell in self.cells([MANIFEST]) for s in json.loads(cell.value)["states"]]
         return {state["path"]: state["sensitive"] for state in states}
+
+    def cells_of(self, *kinds):
+        return [cell for kind in kinds for cell in self.scan(kind, None, 10**6)]
+
+    def items_for(self, paths, kinds=WAITING):
+        """The cells of the messages and effects for those states."""
+        return [c for c in self.cells_of(*kinds) if json.loads(c.value)["path"] in paths]
+
+    def tables(self):
+        return {name: getattr(self, name) for name in vars(MemoryStore())}
 
     def append(self, records):
         stored = [copy.copy(record) for record in records]
@@ -111,7 +134,7 @@ class Database(MemoryStore):
         self.appended, self.keeping, self.swept = [], False, False
         self._trimmed = []
         tip, manifest, call = self.tip(), self.cells([MANIFEST]), current_call.get()
-        backup = self._backup()
+        backup, removed = self._backup(), self.cells([REMOVED])
         result = self.atomically(work)
         if backup and self.appended:
             self._copy, self.copied_at = backup, tip.position
@@ -119,6 +142,10 @@ class Database(MemoryStore):
         timeline, tick = self.timeline, self.tick()
         if self.appended or (call and (self.swept or call.kind == "revert")):
             timeline.journal.append(Commit(tick, client, call, self.appended, true_time()))
+        if self.tip().position != tip.position:
+            timeline.ends.append((tick, self.tip().position))
+            self._check_log(client, tick, tip, self.cells([REMOVED]) != removed)
+        self._check_entries(client)
         if self.tip().token != tip.token:
             timeline.claims.append((tick, client))
         if self.cells([MANIFEST]) != manifest:
@@ -126,11 +153,39 @@ class Database(MemoryStore):
         timeline.pruned.update(dict.fromkeys(self._trimmed, tick))
         return result
 
+    def check(self):
+        for promise, evidence in self.breaches:
+            require(False, promise, *evidence)
+
+    def _expect(self, condition, promise, *evidence):
+        """It cannot raise here, as the runtime would take that for a fault of storage."""
+        if not condition:
+            self.breaches.append((promise, evidence))
+
+    def _check_log(self, client, tick, before, removed):
+        """Only a removal uses up a position without a record."""
+        records, end = self.appended, self.tip().position
+        positions = [record.position for record in records] + [end] * removed
+        in_a_row = positions == list(range(before.position + 1, end + 1))
+        self._expect(in_a_row, "positions do not run 1, 2, 3", before, *records)
+        times = [before.time, *(record.time for record in records)]
+        self._expect(times == sorted(times), "commit times fell", before, *records)
+        self._expect(all(r.commit_end <= end for r in records), "a commit is incomplete", *records)
+        displaced = before.claimed if client.operator else self.timeline.displaced(client, tick)
+        self._expect(not displaced, "a displaced writer wrote", client, *records)
+
+    def _check_entries(self, client):
+        for cell in self.cells_of(ENTRY):
+            head = self._heads.get((*cell.key.split("\t")[1:3], json.loads(cell.value)))
+            operation = head and OPERATIONS[head.operation]
+            asked = operation is Operation.DELETED and head.deleted_at
+            erased = head is None or operation is Operation.ERASED or asked
+            self._expect(not erased, "an erased partition has an entry", client, cell)
+
     def _backup(self):
         plan = self.plan
         if plan.rewinds and self.copied_at == NEVER and len(self.journal) + 1 >= plan.copied_before:
-            tables = {name: getattr(self, name) for name in vars(MemoryStore())}
-            return pickle.dumps(tables), self.timeline.copy()
+            return pickle.dumps(self.tables()), self.timeline.copy()
         return None
 
     async def rewind(self, processes):
@@ -164,11 +219,13 @@ class Database(MemoryStore):
 class Client(Provider):
     """What one process holds. It is slow, fails and loses answers as the plan says."""
 
-    def __init__(self, database, name, clock=None, **options):
+    def __init__(self, database, name, clock, *, operator=False, **options):
         super().__init__(retention=database.plan.retention, **options)
         self.shared = database.plan.shared
         self.name, self.database, self.clock = name, database, clock
+        self.operator = operator  # it has no root, and runs one command
         self.states, self.consumed = {}, []  # what its root declares
+        self.lacking = False  # it declares less than the newest code, and leaves work to that
         self.secrets = set()  # the paths that its root must treat as sensitive
         self.exposed = False  # it was shown storage between the copy and the rewind
         self.noticed = NEVER  # the tick at which its root first told of a rewind
@@ -186,7 +243,7 @@ class Client(Provider):
 
     def die(self):
         """As when its process is killed, nothing more of it reaches storage."""
-        self._down_until = NEVER
+        self._down_until, self.cut_off = NEVER, True
 
     async def open(self):
         await self._travel()

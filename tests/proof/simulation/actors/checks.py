@@ -7,8 +7,8 @@ from typing import NamedTuple
 import statesman_actors as sa
 
 from ..history import NEVER, require
-from ..model import OPERATIONS
-from .script import Parking
+from ..storage import OPERATIONS
+from .script import PATHS, Parking
 
 
 class Applied(NamedTuple):
@@ -25,7 +25,9 @@ def _replay(jobs, timeline):
     for commit in timeline.journal:
         for record in commit.records:
             place = record.address[1:]
-            if OPERATIONS[record.operation] is sa.Operation.ERASED:
+            if place[0] not in PATHS:
+                continue
+            if OPERATIONS[record.operation] in (sa.Operation.ERASED, sa.Operation.DELETED):
                 erased[place], counts[place] = commit.tick, 0
                 continue
             box = json.loads(record.value)
@@ -39,16 +41,19 @@ def _replay(jobs, timeline):
 
 
 class Checks:
-    def __init__(self, world):
-        self.world, self.jobs, self.rewound = world, world.script.jobs, world.database.rewound
-        replays = [_replay(self.jobs, timeline) for timeline in world.database.timelines]
+    def __init__(self, work):
+        self.work, self.jobs, self.rewound = work, work.script.jobs, work.database.rewound
+        replays = [_replay(self.jobs, timeline) for timeline in work.database.timelines]
         self.applied, self.erased = replays[-1]
         self.ever_applied = [applied for applied, _ in replays]
         self.calls, self.runs = defaultdict(list), defaultdict(list)
-        for call in world.calls.values():
+        for call in work.calls.values():
             for number in call.terms.get("jobs", ()):
                 self.calls[self.jobs[number]].append(call)
-        for run in world.runs:
+            unrecorded = call.kind == "delete" or (call.kind == "erase" and call.client.operator)
+            if unrecorded and call.places and (call.may_have_written or call.end > self.rewound):
+                self._note_removal(call)
+        for run in work.runs:
             self.runs[self.jobs[run.number]].append(run)
 
     def all(self):
@@ -61,18 +66,18 @@ class Checks:
                 self._caused(job)
             if job.delay and job in self.applied:
                 self._delay(job)
-        ids = {(run.id, run.number) for run in self.world.runs}
+        ids = {(run.id, run.number) for run in self.work.runs}
         require(len(dict(ids)) == len(ids), "two effects have one id", *sorted(ids))
         self._order_of_steps()
         self._order_of_tasks()
-        left = [cell for cell in self.world.cells("lease\t") if cell.expires is None]
-        require(not left, "a lease is left for ever", *left)
-        verification = self.world.verification
-        require(verification.ok, "verify finds problems", *verification.problems)
+
+    def _note_removal(self, call):
+        """Where a partition has no value, this leaves no record, and still removes its messages."""
+        self.erased[call.place] = max(self.erased[call.place], call.end)
 
     def _dropped(self, job, since):
         """Whether it may have been removed on purpose, some time after that tick."""
-        return job in self.world.discarded or self.erased[job.place] >= since
+        return job in self.work.discarded or self.erased[job.place] >= since
 
     def _stands(self, call):
         return call.returned and (self.rewound == NEVER or call.start > self.rewound)
@@ -99,7 +104,7 @@ class Checks:
             ran = effect is None or any(run.tick < applied.tick for run in self.runs[effect])
             require(ran, "an effect has a result without having run", job)
         elif cause is not None and job.origin != "timer":  # a later alarm replaces an earlier one
-            dropped = self._dropped(job, cause.tick) or effect in self.world.discarded
+            dropped = self._dropped(job, cause.tick) or effect in self.work.discarded
             require(dropped, "a message or a result is lost", job, cause)
 
     def _effect(self, job):
@@ -113,7 +118,7 @@ class Checks:
 
     def _delay(self, job):
         """It is due by its sender's clock, and any process's clock may say that it is."""
-        processes, applied = self.world.processes, self.applied[job]
+        processes, applied = self.work.processes, self.applied[job]
         ahead = max(max(process.clock.offsets(0, applied.tick)) for process in processes)
         first = job
         while first.parent is not None:

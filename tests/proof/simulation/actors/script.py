@@ -9,9 +9,9 @@ import attrs
 
 import statesman_actors as sa
 
-from ..plan import from_datetime, to_datetime
+from ..clocks import from_datetime, to_datetime
 
-PATHS = "left", "right"
+PATHS = "east", "west"
 TIMEOUT = 0.3  # of an effect
 
 
@@ -152,6 +152,7 @@ class Script:
                 Box,
                 partitioned=True,
                 initial=Box(),
+                indexes=[] if old else ["count"],
                 reducers={Do: apply} if old else {Do: apply, Novel: apply},
                 effects=effects if self.effects else {},
                 timer=sa.Timer(lambda box: box.alarm and to_datetime(box.alarm[0]), fire),

@@ -1,70 +1,56 @@
 """What callers, loaders and subscribers must have seen while partitions came and went."""
 
 import itertools
-import re
 
-import trio
-
-import statesman_actors as sa
-
-from ..history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
+from ..history import NEVER, require
 from ..rewinds import judge
 from .calls import SUBSCRIPTIONS
 from .lives import WRITES, Lives, Op, deletes
+from .searches import Searches
 
 
-def check(world):
-    timelines = [Lives(world, timeline) for timeline in world.database.timelines]
-    rewound = world.database.rewound
-    for call in world.calls.values():
-        _check_error(world, call)
+def check(work):
+    timelines = [Lives(work, timeline) for timeline in work.database.timelines]
+    rewound = work.database.rewound
+    work.check_errors()
+    answers, searches = ([cls(lives).check for lives in timelines] for cls in (Answers, Searches))
+    for call in work.calls.values():
         if call.kind in SUBSCRIPTIONS:
             if rewound == NEVER or not call.client.exposed:
                 getattr(Streams(timelines[-1]), call.kind)(call)
-        elif call.returned and not call.start < rewound < call.end:
-            judge(call, [Answers(lives).check for lives in timelines])
+        elif not call.start < rewound < call.end:
+            judge(call, searches)
+            if call.returned:
+                judge(call, answers)
     Streams(timelines[-1]).consumer()
-    for load in world.loads.values() if rewound == NEVER else ():
+    timelines[-1].check_sequels()
+    for load in work.loads.values() if rewound == NEVER else ():
         _check_load(timelines[0], load)
-    require(world.verification.ok, "verify finds problems", *world.verification.problems)
-
-
-def _check_error(world, call):
-    error, client = call.error, call.client
-    if tells_of_a_rewind(error):
-        require(call.end > world.database.rewound, "a sound log is taken for a rewound one", call)
-    elif isinstance(error, sa.ProviderError):
-        excused = client.troubles or ran_out_of_patience(error)
-        require(
-            excused and not re.search(r"verify|Error\(", str(error)),
-            "a call failed on healthy storage",
-            call,
-        )
-    elif isinstance(error, trio.ClosedResourceError):
-        require(world.closing.get(client, NEVER) < call.end, "an open root is closed", call)
-    elif isinstance(error, sa.IdempotencyMismatchError):
-        require(False, "a repeat is taken for another call", call)
-    elif isinstance(error, ValueError):
-        ahead = call.end > world.database.rewound or "time" in call.terms
-        require(ahead or isinstance(error, sa.StatesmanError), "a sound call is refused", call)
 
 
 def _check_load(lives, load):
     """One that cannot be repeated loses its value only to a write or deletion of its partition."""
-    world = lives.world
-    if world.domain.repeatable or not load.succeeded or (load.id, load.place) in lives.made:
+    work = lives.work
+    if work.domain.repeatable or not load.succeeded or (load.id, load.place) in lives.made:
         return
-    plan, troubled = world.plan, load.client.troubles
+    plan, troubled = work.plan, load.client.troubles
     # Its base is read a little before the loader starts, and its value is stored a little after.
     start = load.began - (40_000 if plan.slowness else 0)
     end = load.ended + (300_000 if plan.slowness else 30_000)
     end = NEVER if troubled or plan.hogs else end
     meanwhile = [v for v in lives.of[load.place][1:] if start <= v.commit.moment <= end]
-    replaced = [v for v in meanwhile if v.operation in (*WRITES, Op.REVERTED) or v.asked]
-    deletions = [c for c in lives.deletions(load.place, 0, world.settled) if c.ended >= start]
+    replaced = [
+        v
+        for v in meanwhile
+        if v.operation in (*WRITES, Op.REVERTED, Op.CLEARED) or v.wipes or v.only_stops_a_load
+    ]
+    deletions = [c for c in lives.deletions(load.place, 0, work.settled) if c.ended >= start]
+    clearings = [c for c in work.calls.values() if (c.kind, c.places) == ("clear", (load.place,))]
+    deletions += [c for c in clearings if c.client.operator and c.ended >= start]
     deleted = [c for c in deletions if c.began <= end and not c.cancelled]
-    died = troubled and world.closing.get(load.client, NEVER) < world.settled
-    require(replaced or deleted or died, "a single-use token was lost", load)
+    died = troubled and work.closing.get(load.client, NEVER) < work.settled
+    displaced = lives.timeline.displaced(load.client, NEVER)
+    require(replaced or deleted or died or displaced, "a single-use token was lost", load)
 
 
 def _numbers(snapshot):
@@ -75,7 +61,7 @@ class Answers:
     """The calls that returned."""
 
     def __init__(self, lives):
-        self.lives, self.world = lives, lives.world
+        self.lives, self.work = lives, lives.work
 
     def check(self, call):
         if hasattr(self, call.kind):
@@ -96,10 +82,10 @@ class Answers:
     push = transact = set
 
     def send(self, call):
-        if self.lives.timeline is self.world.database.timeline:
+        if self.lives.timeline is self.work.database.timeline:
             first = self.lives.calls[call.terms["number"]][0]
-            dropped = self.lives.deletions(call.place, first.start, self.world.emptied)
-            dropped = [c for c in dropped if c.start < self.world.settled]
+            dropped = self.lives.deletions(call.place, first.start, self.work.emptied)
+            dropped = [c for c in dropped if c.start < self.work.settled]
             made = (call.terms["number"], call.place) in self.lives.made
             require(made or dropped, "a message is lost", call)
 
@@ -109,13 +95,24 @@ class Answers:
 
     delete_many = delete
 
+    def clear(self, call):
+        """An operator's leaves no record if the partition is gone."""
+        found = self._during(call, call.place)
+        done = any(not v.numbers or (call.client.operator and v.gone(call.latest)) for v in found)
+        require(done, "an acknowledged write is lost", call, *found)
+
+    erase = clear
+
+    def skip(self, call):
+        require(call.result.position in self.work.choked, "a sound change is skipped", call)
+
     def _was_gone(self, call, place):
         found = self._during(call, place)
         require(any(v.deleted for v in found), "an acknowledged deletion is lost", call, *found)
 
     def get(self, call):
         snapshot, found = call.result, self._during(call, call.place)
-        load = self.world.loads.get((_numbers(snapshot) or [0])[-1])
+        load = self.work.loads.get((_numbers(snapshot) or [0])[-1])
         if load and (load.id, load.place) not in self.lives.made:  # it was overtaken too often
             return
         if not snapshot.revision:
@@ -167,14 +164,14 @@ class Answers:
 
 class Streams:
     def __init__(self, lives):
-        self.lives, self.world = lives, lives.world
+        self.lives, self.work = lives, lives.work
 
     def watch(self, call):
         """It may skip. But it tells of no deletion that did not happen, and ends up right."""
         versions, revision, gone = self.lives.of[call.place], 0, True
         for index, (tick, snapshot) in enumerate(call.seen):
             if index and not snapshot.revision:  # a value that had expired when it was carried on
-                require(self.world.domain.lifetime, "a subscriber saw no record", call, snapshot)
+                require(self.work.domain.lifetime, "a subscriber saw no record", call, snapshot)
                 continue
             real = [v for v in versions[1:] if v.position == snapshot.position]
             real = [v for v in real if v.revision == snapshot.revision]
@@ -186,7 +183,7 @@ class Streams:
                 require(real or not index, "a subscriber saw what was not stored", call, snapshot)
             require(not index or snapshot.revision > revision, "a subscriber went back", call)
             revision, gone = snapshot.revision, snapshot.operation in (Op.DELETED, None)
-        if call.end > self.world.emptied:
+        if call.end > self.work.emptied:
             require(gone, "a subscriber is never told of a deletion", call)
 
     def feed(self, call):
@@ -207,13 +204,19 @@ class Streams:
         require(seen == owed[: len(seen)], "a feed skipped a commit", call, seen, owed)
 
     def consumer(self):
-        """It gets all that follows its first change, with the content unless that was deleted."""
-        rewound = self.world.database.rewound
-        calls = [call for call in self.world.calls.values() if call.kind == "consume"]
+        """It gets all that follows its first change, with the content unless that was deleted.
+
+        It starts again if it is forgotten.
+        """
+        rewound = self.work.database.rewound
+        calls = [call for call in self.work.calls.values() if call.kind == "consume"]
         seen = [(tick, s, c) for c in calls for tick, s in c.seen]
-        sure = [t for t, _, c in seen if rewound == NEVER or not c.client.exposed]
+        forgotten = max((c.end for c in self.work.calls.values() if c.kind == "forget"), default=0)
+        sure = [
+            t for t, _, c in seen if rewound == NEVER or not c.client.exposed if c.start > forgotten
+        ]
         for version in self._followed():
-            if version.tick > min(sure, default=NEVER):
+            if version.tick > min(sure, default=NEVER) and not self._skipped(version):
                 got = [(t, s) for t, s, _ in seen if s.position == version.position]
                 got = [(t, s) for t, s in got if t > version.tick]
                 require(got, "a consumer skipped a commit", version)
@@ -221,5 +224,10 @@ class Streams:
                 whole = _numbers(snapshot) in self.lives.contents(version, 0, tick)
                 require(whole or snapshot.error, "a consumer missed content", version, snapshot)
 
+    def _skipped(self, version):
+        skips = [c for c in self.work.calls.values() if c.kind == "skip" and c.may_have_written]
+        chosen = any(c.result is None or c.result.position == version.position for c in skips)
+        return chosen and version.position in self.work.choked
+
     def _followed(self):
-        return [v for v in self.lives.log if v.place[0] in self.world.domain.followed]
+        return [v for v in self.lives.log if v.place[0] in self.work.domain.followed]

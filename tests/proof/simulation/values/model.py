@@ -11,11 +11,9 @@ import attrs
 
 from statesman_actors import Operation, Status
 
-from .history import NEVER, require
-from .plan import ALARM, FIRED, LOG, RATE, SIDE, dislikes, mixed, pushed
-from .storage import change_id
-
-OPERATIONS = list(Operation)
+from ..history import NEVER, require
+from ..storage import OPERATIONS, change_id
+from .domain import ALARM, FIRED, LOG, RATE, SIDE, dislikes, mixed, pushed
 
 
 @attrs.define(eq=False)
@@ -49,10 +47,11 @@ class Version:
 
 
 class Model:
-    def __init__(self, world, timeline):
-        self.world, self.plan, self.timeline = world, world.plan, timeline
-        self.lost = timeline is not world.database.timeline
-        self.versions = {place: [Version(place)] for place in (*world.places, SIDE)}
+    def __init__(self, work, timeline):
+        self.work, self.plan, self.timeline = work, work.plan, timeline
+        self.position_at, self.displaced = timeline.position_at, timeline.displaced
+        self.lost = timeline is not work.database.timeline
+        self.versions = {place: [Version(place)] for place in (*work.places, SIDE)}
         self.log = []
         self.made = defaultdict(list)  # by each call and load
         self.sweeps = {}  # the tick of each group invalidation's first commit
@@ -70,27 +69,20 @@ class Model:
         """The versions that were the head at some moment of the call."""
         return [v for v in self.versions[place] if v.start < call.end and v.end > call.start]
 
-    def position_at(self, tick):
-        return sum(version.start < tick for version in self.log)
-
-    def displaced(self, client, tick):
-        claims = [claimant for claimed, claimant in self.timeline.claims if claimed < tick]
-        return bool(claims) and claims[-1] is not client
+    def ends_a_commit(self, position):
+        records = (record for commit in self.timeline.journal for record in commit.records)
+        return not any(record.position == position and record.rest for record in records)
 
     def _may_have_written(self, call):
         """A write may fail because it is looked up after the rewind that lost it."""
-        undone = self.lost and call.end > self.world.database.rewound and call.error
+        undone = self.lost and call.end > self.work.database.rewound and call.error
         return call.may_have_written or undone
 
     def _replay(self, commit):
         call, first = commit.call, len(self.log)
-        if commit.records:
-            displaced = self.displaced(commit.client, commit.tick)
-            require(not displaced, "a displaced writer wrote", commit)
         for record in commit.records:
-            self._append(commit, record)
-        for version in self.log[first:]:
-            require(version.commit_end <= len(self.log), "a commit is incomplete", version)
+            if record.address[1:] in self.versions:
+                self._append(commit, record)
         if call is not None and call.kind == "revert":
             self._check_reverted(call, self.log[first:], first)
         elif call is not None and "prefix" in call.terms:
@@ -120,8 +112,6 @@ class Model:
             mark=fields.get("mark", 0),
         )
         require(new.revision == base.revision + 1, "revisions do not run 1, 2, 3", base, new)
-        require(new.position == len(self.log) + 1, "positions do not run 1, 2, 3", new)
-        require(not self.log or new.time >= self.log[-1].time, "commit times fell", new)
         if new.value is not None and base.value is not None and new.value[0] == base.value[0]:
             new.fired = base.fired
         if new.operation in (Operation.REFRESHED, Operation.FAULTED):
@@ -144,7 +134,7 @@ class Model:
         self.log.append(new)
 
     def _caller(self, commit, new, metadata):
-        calls = self.world.calls
+        calls = self.work.calls
         if metadata is not None:
             call = calls[int(json.loads(metadata)["call"])]
         elif new.operation is Operation.UPDATED:
@@ -167,7 +157,7 @@ class Model:
         kind = "erase" if new.operation is Operation.ERASED else "signal"
         candidates = [
             call
-            for call in self.world.calls.values()
+            for call in self.work.calls.values()
             if (call.kind, call.client, call.places) == (kind, commit.client, (new.place,))
             and call.start < commit.tick < call.end
             and not self.made[call]
@@ -227,7 +217,7 @@ class Model:
     def _loaded(self, commit, base, new, error):
         loads = [
             load
-            for load in self.world.loads.values()
+            for load in self.work.loads.values()
             if (load.client, load.place) == (commit.client, new.place) and load.end < commit.tick
         ]
         require(loads, "a record has no cause", new)
@@ -271,5 +261,5 @@ class Model:
         changed = {v.place for v in self.log[:before] if v.place[0] == path and v.commit_end > to}
         if written or not self.made[call]:
             whole = {v.place for v in written} == changed or (not written and not call.returned)
-            atomic = all(version.commit_end == len(self.log) for version in written)
+            atomic = all(version.commit_end == written[-1].position for version in written)
             require(whole and atomic, "a revert is not whole", call, *written)

@@ -1,10 +1,11 @@
-"""What one opener declared must outlast another that declares less."""
+"""Processes differ: what one declared must outlast the others, and each keeps its own time."""
 
 import itertools
 
 import statesman_actors as sa
 
-from .history import require
+from ..clocks import ORIGIN
+from ..history import require
 
 
 def check_declarations(model):
@@ -17,6 +18,16 @@ def check_declarations(model):
         if secret and version.operation is sa.Operation.SET and version.revision > 1:
             before = model.versions[version.place][version.revision - 1]
             require(before.pruned <= version.start, "a sensitive state keeps history", version)
+
+
+def check_written_at(model):
+    """A record tells the time of its commit by its writer's clock, whatever the log's time is."""
+    for version in model.log:
+        cause = version.cause  # a timer has none
+        offsets = version.writer.clock.offsets(cause.start if cause else 0, version.start)
+        low = (cause.began if cause else ORIGIN) + min(offsets)
+        own = low <= version.written_at <= version.moment + max(offsets)
+        require(own, "a record is not dated by its writer's clock", version, cause)
 
 
 def check_hidden(call, snapshot):

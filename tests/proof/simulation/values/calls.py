@@ -6,7 +6,9 @@ import trio
 
 import statesman_actors as sa
 
-from .plan import (
+from ..clocks import to_datetime
+from ..history import cancel_soon
+from .domain import (
     ALARM,
     NOTE,
     RATE,
@@ -18,7 +20,6 @@ from .plan import (
     mixed,
     push,
     pushed,
-    to_datetime,
 )
 
 MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Read]
@@ -27,11 +28,11 @@ MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Rea
 class Calls:
     """One method for each kind of call that `WEIGHTS` names, and for `cached`."""
 
-    def __init__(self, world, process, call):
-        self.world, self.call, self.terms = world, call, call.terms
-        self.rng, self.plan, self.root = world.rng, world.plan, process.root
+    def __init__(self, work, process, call):
+        self.work, self.call, self.terms = work, call, call.terms
+        self.rng, self.plan, self.root = work.rng, work.plan, process.root
         self.process, self.states = process, call.client.states
-        self.paths = list(self.states)
+        self.paths = [path for path in self.states if path in self.plan.paths]
 
     async def get(self):
         return await self._handle().get(**self._read_terms())
@@ -86,7 +87,7 @@ class Calls:
         """Each command is judged as a call of its own."""
         path, parts = self.rng.choice(self.paths), []
         for _ in range(self.rng.randint(2, 4)):
-            part = self.world.begin(self.call.client, "dispatch")
+            part = self.work.begin(self.call.client, "dispatch")
             part.places = ((path, self.rng.choice(self.plan.partitions)),)
             part.terms.update(number=part.id, picky=self.rng.random() < 0.2)
             parts.append(part)
@@ -103,7 +104,7 @@ class Calls:
                     part.error = result
                 else:
                     part.result = result
-                self.world.finish(part)
+                self.work.world.finish(part)
 
     async def transact(self):
         handles = self._handles()
@@ -183,40 +184,40 @@ class Calls:
 
     async def watch(self):
         async with self._handle().watch() as changes:
-            self.terms["entered"] = self.world.tick()
+            self.terms["entered"] = self.work.tick()
             while (snapshot := await self._next(changes)) is not None:
                 await self._see(snapshot, changes.skipped)
 
     async def watch_all(self):
         async with self.root.watch(self._state()) as changes:
-            self.terms["entered"] = self.world.tick()
+            self.terms["entered"] = self.work.tick()
             while (snapshot := await self._next(changes)) is not None:
                 await self._see(snapshot, changes.skipped)
 
     async def feed(self):
         after = self.terms["position"] = self._position() if self.rng.random() < 0.5 else None
         async with self.root.feed(self._state(), after=after) as changes:
-            self.terms.update(entered=self.world.tick(), after=changes.position)
+            self.terms.update(entered=self.work.tick(), after=changes.position)
             while (change := await self._next(changes)) is not None:
                 await self._see(change.current, change.previous)
 
     async def consume(self):
         async def handle(change):
-            await self.world.pause(0.003)
-            if self.rng.random() < 0.03 and not self.world.database.healthy:
+            await self.work.pause(0.003)
+            if self.rng.random() < 0.03 and not self.work.database.healthy:
                 raise RuntimeError("the handler failed")
-            self.call.seen.append((self.world.tick(), change.current, change.previous))
-            self.world.deliveries.append((self.world.tick(), self.call, change))
+            self.call.seen.append((self.work.tick(), change.current, change.previous))
+            self.work.deliveries.append((self.work.tick(), self.call, change))
 
         def started():
-            self.terms["entered"] = self.world.tick()
+            self.terms["entered"] = self.work.tick()
 
         status = types.SimpleNamespace(started=started)
         await self.root.consume("outbox", handle, *self._consumed(), task_status=status)
 
     async def consume_until_forgotten(self):
         def handle(change):
-            self.call.seen.append((self.world.tick(), change.current, change.previous))
+            self.call.seen.append((self.work.tick(), change.current, change.previous))
 
         if self._consumed():
             await self.root.consume("passing", handle, *self._consumed(), start="now")
@@ -229,13 +230,13 @@ class Calls:
         """A wait that is cancelled loses nothing."""
         while self.rng.random() < self.plan.cancellations:
             with trio.CancelScope() as scope:
-                self.world.nursery.start_soon(cancel_soon, scope, self.rng.randrange(8))
+                self.work.nursery.start_soon(cancel_soon, scope, self.rng.randrange(8))
                 return await anext(changes, None)
         return await anext(changes, None)
 
     async def _see(self, snapshot, detail):
-        self.call.seen.append((self.world.tick(), snapshot, detail))
-        await self.world.pause(self.plan.pause)
+        self.call.seen.append((self.work.tick(), snapshot, detail))
+        await self.work.pause(self.plan.pause)
 
     def _state(self):
         path = self.rng.choice(self.paths)
@@ -245,12 +246,18 @@ class Calls:
     def _handle(self, path=None):
         place = path or self.rng.choice(self.paths), self.rng.choice(self.plan.partitions)
         self.call.places = (place,)
-        return self.process.handle(place)
+        return self._reach(place)
 
     def _handles(self):
-        places = [place for place in self.world.places if place[0] in self.states]
+        places = [place for place in self.work.places if place[0] in self.states]
         self.call.places = tuple(self.rng.sample(places, min(len(places), self.rng.randint(1, 3))))
-        return [self.process.handle(place) for place in self.call.places]
+        return [self._reach(place) for place in self.call.places]
+
+    def _reach(self, place):
+        handle = self.process.handle(place)
+        if place[0] == NOTE and (snapshot := handle.cached).has_value:
+            snapshot.value.append(0)  # a reader's copy is its own to spoil
+        return handle
 
     def _read_terms(self):
         self.terms.update(
@@ -271,8 +278,8 @@ class Calls:
         skips = self.plan.skip_unchanged and any(path == NOTE for path, _ in self.call.places)
         if skips or self.rng.random() >= self.plan.keys:
             return None
-        number = self.rng.randrange(5000, 5003)
-        family = self.call.kind if self.rng.random() < 0.8 else "any"
+        number = self.rng.randrange(5000, 5002)
+        family = self.call.kind if self.rng.random() < 0.6 else "any"
         self.terms.update(number=number, key=f"{family} {number}")
         return self.terms["key"]
 
@@ -283,13 +290,13 @@ class Calls:
     def _expected(self):
         if self.rng.random() >= 0.2:
             return None
-        head = self.world.database.heads([(("sim", *self.call.place), 0)])
+        head = self.work.database.heads([(("sim", *self.call.place), 0)])
         revision = head[0].revision if head else 0
         self.terms["expected"] = max(0, revision + self.rng.choice([-1, 0, 0, 0, 1]))
         return self.terms["expected"]
 
     def _position(self):
-        return max(0, self.world.database.tip().position - self.rng.choice([0, 1, 2, 3, 5, 9]))
+        return max(0, self.work.database.tip().position - self.rng.choice([0, 1, 2, 3, 5, 9]))
 
     def _deadline(self):
         return (self.process.clock() // 20_000 + self.rng.choice([0, 1, 1, 3])) * 20_000
@@ -320,17 +327,3 @@ WEIGHTS = {
     "forget_consumer": 1,
 }
 SUBSCRIPTIONS = ["watch", "watch", "watch_all", "feed", "consume_until_forgotten"]
-
-
-def menu(rng, plan):
-    """A seed's own mix: it leaves out about a third of the kinds."""
-    possible = [k for k in WEIGHTS if RATE in plan.paths or k not in ("refresh", "signal")]
-    kinds = [kind for kind in possible if kind in ("get", "set") or rng.random() < 0.67]
-    return [kind for kind in kinds for _ in range(WEIGHTS[kind])]
-
-
-async def cancel_soon(scope, steps):
-    """Cancel within the same instant, between two of the runtime's steps."""
-    for _ in range(steps):
-        await trio.lowlevel.checkpoint()
-    scope.cancel()

@@ -8,51 +8,51 @@ import trio
 from statesman_actors import Status
 from statesman_actors._model.deadlines import marks_of
 
-from .history import NEVER, require
-from .plan import ALARM, RATE
-from .storage import change_id
+from ..history import NEVER, require
+from ..storage import change_id
+from .domain import ALARM, RATE
 
 
-def lagging(world, position, time):
+def lagging(work, position, time):
     """Whatever has yet to deal with the commits up to `position` and the deadlines up to `time`."""
-    records = [r for c in world.database.journal for r in c.records if r.position <= position]
-    live = [call for call in world.calls.values() if call.end == NEVER]
-    behind = [call for call in live if _subscriber_lags(world, call, records)]
+    records = [r for c in work.database.journal for r in c.records if r.position <= position]
+    live = [call for call in work.calls.values() if call.end == NEVER]
+    behind = [call for call in live if _subscriber_lags(work, call, records)]
     if any(call.kind == "consume" for call in live):
-        behind += _unconsumed(world, records)
-    if ALARM in world.plan.paths:
-        heads = world.database.heads([(("sim", ALARM, name), 0) for name in world.plan.partitions])
+        behind += _unconsumed(work, records)
+    if ALARM in work.plan.paths:
+        heads = work.database.heads([(("sim", ALARM, name), 0) for name in work.plan.partitions])
         behind += [("timer", head) for head in heads if _overdue(head, time)]
-    for process in world.processes:
+    for process in work.processes:
         counts = process.root.statistics() if process.up.is_set() else None
         if (
             counts is None
             or counts.pending_writes
             or (
-                not world.plan.refresh.every
-                and (counts.loads_in_flight or counts.active_partitions > world.plan.max_active)
+                not work.plan.refresh.every
+                and (counts.loads_in_flight or counts.active_partitions > work.plan.max_active)
             )
         ):
             behind.append((process.client, counts))
     return behind
 
 
-async def check_ageing(world):
+async def check_ageing(work):
     """With the clocks right again, a record goes once the next one is older than the retention."""
-    claims = [client for _, client in world.database.timeline.claims]
-    process = next((p for p in world.processes if p.client in claims[-1:]), world.processes[0])
+    claims = [client for _, client in work.database.timeline.claims]
+    process = next((p for p in work.processes if p.client in claims[-1:]), work.processes[0])
     client, calls = process.client, []
-    place = world.places[0]
+    place = work.places[0]
     for _ in range(2):
-        if client not in world.closing:
-            calls.append(call := world.begin(client, "clear"))
+        if client not in work.closing:
+            calls.append(call := work.begin(client, "clear"))
             call.places, handle = (place,), process.handle(place)
-            await world.make(call, partial(handle.clear, metadata={"call": str(call.id)}))
-    await trio.sleep(4 * world.plan.retention.seconds)
-    if client not in world.closing:
-        calls.append(await process.ask("prune"))
+            await work.make(call, partial(handle.clear, metadata={"call": str(call.id)}))
+    await trio.sleep(4 * work.plan.retention.seconds)
+    if client not in work.closing:
+        calls.append(await work.call(process, "prune"))
         if all(call.returned for call in calls):
-            gone = calls[0].result.position in world.database.timeline.pruned
+            gone = calls[0].result.position in work.database.timeline.pruned
             require(gone, "age retention has stopped", *calls)
 
 
@@ -67,17 +67,17 @@ def _reached(call):
     return call.seen[-1][1].position if call.seen else 0
 
 
-def _subscriber_lags(world, call, records):
+def _subscriber_lags(work, call, records):
     if call.kind.startswith("consume"):
         return False
     if "entered" not in call.terms:
         return True
     path, partition = call.place
-    if call.kind == "watch" and path == RATE and _awaits_reload(world, call):
+    if call.kind == "watch" and path == RATE and _awaits_reload(work, call):
         return True
     after = call.terms.get("after", 0)
     if call.kind == "watch_all":
-        earlier = [c for c in world.database.journal if c.tick < call.terms["entered"]]
+        earlier = [c for c in work.database.journal if c.tick < call.terms["entered"]]
         after = max((r.position for commit in earlier for r in commit.records), default=0)
     return any(
         record.position > max(after, _reached(call))
@@ -86,14 +86,14 @@ def _subscriber_lags(world, call, records):
     )
 
 
-def _awaits_reload(world, call):
+def _awaits_reload(work, call):
     """A watched partition reloads when it is invalidated."""
-    loads = not call.client.read_only and not world.plan.single_writer
+    loads = not call.client.read_only and not work.plan.single_writer
     return loads and len(call.seen) > 1 and call.seen[-1][1].status is Status.INVALIDATED
 
 
-def _unconsumed(world, records):
+def _unconsumed(work, records):
     """A record that was pruned before its turn is the concern of the check of the order."""
-    pruned, handled = world.database.timeline.pruned, {c.id for _, _, c in world.deliveries}
-    owed = [r for r in records if r.address[1] in world.consumed and r.position not in pruned]
+    pruned, handled = work.database.timeline.pruned, {c.id for _, _, c in work.deliveries}
+    owed = [r for r in records if r.address[1] in work.consumed and r.position not in pruned]
     return [("unconsumed", record) for record in owed if change_id(record) not in handled][:1]

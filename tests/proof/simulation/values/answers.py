@@ -7,10 +7,10 @@ import trio
 import statesman_actors as sa
 from statesman_actors import Read, Status
 
-from .clocks import AGREEING, ORIGIN
+from ..clocks import AGREEING, ORIGIN
+from ..history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
 from .declarations import check_hidden
-from .history import NEVER, ran_out_of_patience, require, tells_of_a_rewind
-from .plan import NOTE, RATE, MarkedNumbers, Refused, dislikes
+from .domain import NOTE, RATE, MarkedNumbers, Refused, dislikes
 from .snapshots import agrees, check_stored, check_visible, value_of
 
 WRITES = "set", "update", "dispatch", "invalidate", "clear", "erase"
@@ -18,7 +18,7 @@ WRITES = "set", "update", "dispatch", "invalidate", "clear", "erase"
 
 class Answers:
     def __init__(self, model):
-        self.model, self.world, self.plan = model, model.world, model.plan
+        self.model, self.work, self.plan = model, model.work, model.plan
         self._refreshed = {}  # the call that each place was refreshed by, under each key
 
     def check(self, call):
@@ -160,7 +160,7 @@ class Answers:
 
     def invalidate_all(self, call):
         """No value that was usable before the call is still the head after it."""
-        for path, partition in self.world.places:
+        for path, partition in self.work.places:
             if path == call.place[0] and partition.startswith(call.terms["prefix"]):
                 heads = self.model.during(call, (path, partition))
                 reached = any(v.status not in (Status.READY, Status.FAULTED) for v in heads)
@@ -168,7 +168,7 @@ class Answers:
 
     def dispatch_many(self, call):
         last = {}
-        for part in map(self.world.calls.get, call.terms["parts"]):
+        for part in map(self.work.calls.get, call.terms["parts"]):
             for version in self.model.made[part] if part.returned else ():
                 require(version.revision > last.get(part.place, 0), "out of order", call, part)
                 last[part.place] = version.revision
@@ -211,13 +211,13 @@ class Answers:
     def _met_a_pause(self, call, snapshot):
         """A load that calls no source is shown as a fault, and stores nothing."""
         faulted = snapshot.path == RATE and snapshot.status is Status.FAULTED
-        return faulted and self.world.pauses.met(call.client, call)
+        return faulted and self.work.pauses.met(call.client, call)
 
     def _counted(self, load):
         return any(version.status is not Status.INVALIDATED for version in self.model.made[load])
 
     def _loads(self, call, place):
-        own = [x for x in self.world.loads.values() if (x.client, x.place) == (call.client, place)]
+        own = [x for x in self.work.loads.values() if (x.client, x.place) == (call.client, place)]
         earlier = [load for load in own if load.start < call.start]
         return earlier[-1:] + [load for load in own if call.start < load.start < call.end]
 
@@ -228,7 +228,7 @@ class Answers:
         return self.model.displaced(call.client, call.end)
 
     def _rewound(self, call):
-        return call.client.exposed and self.world.database.rewound < call.end
+        return call.client.exposed and self.work.database.rewound < call.end
 
     def _version(self, call, place, snapshot):
         versions = self.model.versions[place]
@@ -238,9 +238,7 @@ class Answers:
 
     def _check_current(self, call, position):
         first, last = self.model.position_at(call.start), self.model.position_at(call.end)
-        whole = not position or (
-            position <= last and self.model.log[position - 1].commit_end == position
-        )
+        whole = self.model.ends_a_commit(position)
         require(first <= position <= last and whole, "a position is not of its call", call)
 
     def _unchanged(self, call, version):
@@ -271,7 +269,7 @@ class Answers:
         """Any process may have removed a receipt, by its own clock, until the commit is stored."""
         if not self.plan.skewed:
             return max(version.time, version.moment)
-        clocks = [process.clock for process in self.world.processes]
+        clocks = [process.clock for process in self.work.processes]
         return version.moment + max(max(clock.offsets(0, version.start)) for clock in clocks)
 
     def _replays(self, call, snapshot, version):
@@ -299,10 +297,11 @@ class Answers:
                 or self.plan.hogs
                 or self.plan.failures
                 or self.plan.neighbours
+                or self.plan.repairs
             )
         match error:
             case trio.ClosedResourceError():
-                return self.world.closing[call.client] < call.end
+                return self.work.closing[call.client] < call.end
             case sa.ProviderError() | sa.CommitUnknownError():
                 since = call.began - ORIGIN - 1e6
                 return not _is_bug(error) and any(t * 1e6 >= since for t in call.client.troubles)
@@ -334,7 +333,7 @@ class Answers:
             case ValueError() if "is in the future" in str(error):  # its clock went back meanwhile
                 return call.earliest < call.terms["time"] and len(call.offsets) > 1
             case ValueError() if "is past the head" in str(error):  # the rewind took that position
-                rewound = self.world.database.rewound
+                rewound = self.work.database.rewound
                 end = self.model.position_at(rewound)
                 return call.start < rewound < call.end and call.terms["position"] > end
             case Refused():

@@ -2,8 +2,9 @@
 
 from statesman_actors import Operation, Read, Status
 
-from .history import NEVER, require
-from .plan import RATE, from_datetime
+from ..clocks import from_datetime
+from ..history import NEVER, require
+from .domain import RATE
 
 OBSERVED_WITHIN = 1_000_000
 """A load's waiters observe it when it ended, if it is stored within so many microseconds."""

@@ -1,6 +1,6 @@
 """What subscribers and consumers saw, in the order that they saw it."""
 
-from .history import NEVER, require
+from ..history import NEVER, require
 from .snapshots import agrees, check_stored
 
 
@@ -77,11 +77,11 @@ def check_consumer(model):
     Where processes list different states, the order is that within each state. The consumer
     misses only what was pruned before it began, or while no process may have been asking for it.
     """
-    world, plan = model.world, model.plan
-    calls = [call for call in world.calls.values() if call.kind == "consume"]
+    work, plan = model.work, model.plan
+    calls = [call for call in work.calls.values() if call.kind == "consume"]
     began = min((call.terms.get("entered", NEVER) for call in calls), default=NEVER)
-    owed = [version for version in model.log if version.place[0] in world.consumed]
-    for tick, call, change in world.deliveries:
+    owed = [version for version in model.log if version.place[0] in work.consumed]
+    for tick, call, change in work.deliveries:
         version = next((version for version in owed if version.id == change.id), None)
         if version is not None:  # otherwise it is a repeat, or of the other timeline
             owed.remove(version)
@@ -97,6 +97,6 @@ def check_consumer(model):
 
 def _pruned(model, version):
     """A record from before the copy is on both timelines, and either may have pruned it."""
-    database = model.world.database
+    database = model.work.database
     timelines = database.timelines if version.position <= database.copied_at else [model.timeline]
     return min(timeline.pruned.get(version.position, NEVER) for timeline in timelines)
