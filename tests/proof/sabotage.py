@@ -24,6 +24,7 @@ from statesman_actors._ledger import (
     queue,
     receipts,
     removal,
+    stuck,
 )
 from statesman_actors._ledger.commit import Onward, Present
 from statesman_actors._ledger.draft import Draft
@@ -38,6 +39,7 @@ from statesman_actors._runtime.actors.mailbox import Mailbox
 from statesman_actors._runtime.changes.feed import Feed
 from statesman_actors._runtime.commits.attempt import CommitAttempt
 from statesman_actors._runtime.commits.committer import Committer
+from statesman_actors._runtime.derived.answers import stored_answer
 from statesman_actors._runtime.derived.followers import Followers
 from statesman_actors._runtime.derived.view import View
 from statesman_actors._runtime.heads import HeadChecker
@@ -339,6 +341,21 @@ def never_prune(patch):
     patch.setattr(prune, "trim", lambda *_: None)
 
 
+def never_expire(patch):
+    patch.setattr(deletion, "expire_step", lambda *_: prune.Progress(False, FOREVER))
+
+
+def never_remove_an_entry(patch):
+    original = entries._replacing
+    patch.setattr(
+        entries, "_replacing", lambda *a: [c for c in original(*a) if c.value is not None]
+    )
+
+
+def discard_nothing(patch):
+    patch.setattr(stuck, "discard", lambda *_: True)
+
+
 def search_only_the_entries(patch):
     read = Search.read
     patch.setattr(Search, "read", lambda self, tx, tip: read(self, tx, tip._replace(position=0)))
@@ -367,13 +384,14 @@ def put_off_expiry_when_invalidating(patch):
 
 
 def derive_from_expired_inputs(patch):
-    patch.setattr(View, "holds", _holds_at_any_time(View.holds))
+    patch.setattr(View, "_answer", _ignoring_expiry(View._answer))
 
 
-def _holds_at_any_time(holds):
-    async def at_any_time(view, result):
-        result.basis = result.basis._replace(until=FOREVER)
-        return await holds(view, result)
+def _ignoring_expiry(answer):
+    def at_any_time(view, partition, head):
+        if head.ready and partition.state.loader is None:
+            return stored_answer(partition, head, head.stored(), view.moment.time)
+        return answer(view, partition, head)
 
     return at_any_time
 

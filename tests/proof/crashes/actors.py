@@ -3,7 +3,6 @@
 A command's name decides all that follows from it, and each commit stores the name that it applied.
 """
 
-import itertools
 import json
 import os
 import random
@@ -14,11 +13,6 @@ import attrs
 import trio
 
 import statesman_actors as sa
-from statesman_actors.testing import settle
-from tests.actors.domain import queue_cells
-from tests.storages import SharedStorage
-
-from .writer import TASKS
 
 STATIONS = [f"station-{number}" for number in range(6)]
 
@@ -98,46 +92,20 @@ station = sa.State(
     reducers={Hop: hop},
     effects={Fetch: sa.Effect(fetch, attempts=1, on_failure=lambda effect, _: Hop(effect.name))},
 )
+STATES = (station,)
 
 
-async def write(location, notes, name, repeats):
-    """As the plain writer. The last one, which has no name, stays until all work is done."""
-    descriptor = os.open(notes, os.O_WRONLY | os.O_APPEND)
-    runs = os.open(notes.with_name("effects"), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    fresh = (f"{name}/{number}" for number in itertools.count()) if name else ()
-    names = itertools.chain(repeats, fresh)
-
-    def note(job, answer):
-        os.write(descriptor, f"{json.dumps([job, answer])}\n".encode())
-
-    async def work(root):
-        for job in names:
-            note(job, None)
-            note(job, await Job.named(job).run(root))
-
-    provider = SharedStorage(location).provider()
-    async with sa.open_root("line", [station], provider, deps=runs) as root:
-        async with trio.open_nursery() as nursery:
-            for _ in range(TASKS):
-                nursery.start_soon(work, root)
-        while any(not key.startswith("stuck") for key in await queue_cells(provider)):
-            await trio.sleep(0.05)
-        await settle(root)
-
-
-async def audit(location, folder, answers):
+async def audit(root, folder, answers):
     """Returns some counts. Only parked messages are left, or the last writer would not end."""
-    storage, applied = SharedStorage(location), {}
-    async with sa.open_root("line", [station], storage.provider(read_only=True)) as root:
-        parked = [stuck.error.message for stuck in await root.stuck(limit=10**6)]
-        for partition in STATIONS:
-            history = await root.handle(station, partition).history(limit=10**9)
-            for revision, snapshot in enumerate(history[::-1], 1):
-                count, name = snapshot.value
-                assert name not in applied, f"{name} is applied twice"
-                assert count == revision, f"{name} lost an update"
-                assert Job.named(name).station == partition, f"{name} went astray"
-                applied[name] = snapshot
+    applied, parked = {}, [stuck.error.message for stuck in await root.stuck(limit=10**6)]
+    for partition in STATIONS:
+        history = await root.handle(station, partition).history(limit=10**9)
+        for revision, snapshot in enumerate(history[::-1], 1):
+            count, name = snapshot.value
+            assert name not in applied, f"{name} is applied twice"
+            assert count == revision, f"{name} lost an update"
+            assert Job.named(name).station == partition, f"{name} went astray"
+            applied[name] = snapshot
     for name, answer in answers.items():
         assert answer is None or name in applied, f"{name} was acknowledged and is lost"
         if answer and Job.named(name).kind == "ask":
@@ -151,8 +119,6 @@ async def audit(location, folder, answers):
     assert not (lost := owed - poison - applied.keys()), f"{lost} are lost"
     assert not (stray := applied.keys() - owed - answers.keys()), f"{stray} were never sent"
     _check_order(jobs, applied)
-    verification = await sa.verify(storage.provider(read_only=True))
-    assert verification.ok, verification.problems
     effects = sum(len(job.effects) for job in jobs)
     return {"messages": len(owed) - effects, "effects": effects, "reruns": len(runs) - effects}
 

@@ -1,30 +1,62 @@
-"""Writers that make, delete and remove partitions until they are killed, and the audit of them.
+"""Partitions that are made, deleted and removed, and the audit of them.
 
 A value lists the writes of its partition's present life. Users are deleted, and logins only expire.
+Some writes also tell a trail, which expires too, and has an effect whose result it applies.
 """
 
-import io
 import itertools
-import json
-import os
 import random
 from collections import defaultdict
 from typing import NamedTuple
 
+import attrs
 import trio
 
 import statesman_actors as sa
-from tests.storages import SharedStorage
-
-from .writer import TASKS
 
 NAME = "guest-"
 LIFETIME = 0.02
 KINDS = [*["write"] * 4, *["sign in"] * 3, "delete", "transact", "prefix", "prune", "prune"]
 
-Names = tuple[str, ...]
-user = sa.State("user", Names, partitioned=True, initial=())
-login = sa.State("login", Names, partitioned=True, initial=(), expire_after=LIFETIME)
+
+@attrs.frozen
+class Guest:
+    names: tuple[str, ...] = ()
+    length: int = 0
+
+    def plus(self, name):
+        return Guest((*self.names, name), self.length + 1)
+
+
+@attrs.frozen
+class Visited:
+    name: str
+
+
+@attrs.frozen
+class Greeted:
+    pass
+
+
+async def greet(effect, context):
+    return Greeted()
+
+
+def _guests(path, **options):
+    return sa.State(path, Guest, partitioned=True, initial=Guest(), indexes=["length"], **options)
+
+
+user, login = _guests("user"), _guests("login", expire_after=LIFETIME)
+trail = _guests(
+    "trail",
+    expire_after=5 * LIFETIME,
+    reducers={
+        Visited: lambda guest, visit: sa.Step(guest.plus(visit.name), effects=[visit]),
+        Greeted: lambda guest, _: Guest(guest.names[1:], guest.length + 1),
+    },
+    effects={Visited: greet},
+)
+STATES = user, login, trail
 
 
 class Job(NamedTuple):
@@ -53,50 +85,30 @@ class Job(NamedTuple):
         elif self.kind == "transact":
             found = (await root.transact([handle], lambda tx: tx.delete(handle)))[handle]
         else:
-            found = await handle.update(lambda names: (*names, self.name))
+            found = await handle.update(self._visit)
         if found is None or not found.revision:
             return True
-        return found.revision, found.value, found.committed_at.timestamp()
+        return found.revision, found.value.names, found.committed_at.timestamp()
+
+    def _visit(self, guest):
+        told = [sa.Send(trail, self.partition, Visited(self.name))] * self.name.endswith("0")
+        return sa.Step(guest.plus(self.name), send=told)
 
 
-def opened(location):
-    return sa.open_root("inn", [user, login], SharedStorage(location).provider())
-
-
-async def write(location, notes, name, _):
-    """As the plain writer, but with no repeats."""
-    descriptor = os.open(notes, os.O_WRONLY | os.O_APPEND)
-    names = (f"{name}/{number}" for number in itertools.count()) if name else ()
-
-    async def work(root):
-        for job in names:
-            answer = await Job.named(job).run(root)
-            os.write(descriptor, f"{json.dumps([job, answer])}\n".encode())
-
-    async with opened(location) as root, trio.open_nursery() as nursery:
-        for _ in range(TASKS):
-            nursery.start_soon(work, root)
-
-
-async def audit(location, _, answers):
-    reader = SharedStorage(location).provider(read_only=True)
-    await _verify(reader)
+async def audit(root, _, answers):
+    """It ends with all partitions gone, so that storage can be searched for their names."""
     records = defaultdict(list)
     for name, answer in answers.items():
-        if answer is not True:
+        if answer not in (None, True):
             job = Job.named(name)
             records[job.state, job.partition].append((*answer, name))
-    async with opened(location) as root:
-        lives = sum(_check(state, sorted(found)) for (state, _), found in records.items())
-        for (state, partition), found in records.items():
-            revision = (await root.handle(state, partition).set(())).revision
-            assert revision > max(found)[0], f"revision {revision} of {partition} is used again"
-        await root.delete(user, partition_prefix="")
-        await trio.sleep(LIFETIME)
-        await root.prune()
-    await _verify(reader)
-    await sa.export(reader, exported := io.BytesIO())
-    assert NAME.encode() not in exported.getvalue(), "a name is left in storage"
+    lives = sum(_check(state, sorted(found)) for (state, _), found in records.items())
+    for (state, partition), found in records.items():
+        revision = (await root.handle(state, partition).set(Guest())).revision
+        assert revision > max(found)[0], f"revision {revision} of {partition} is used again"
+    await root.delete(user, partition_prefix="")
+    await trio.sleep(trail.expire_after)
+    await root.prune()
     return {"lives": lives}
 
 
@@ -114,8 +126,3 @@ def _check(state, records):
             assert after - len(new) > before, f"{name} was acknowledged and is lost"
             assert state is user or now - then >= LIFETIME - 1e-5, f"{name} expired too soon"
     return sum(len(names) == 1 for _, names, _, _ in records)
-
-
-async def _verify(provider):
-    verification = await sa.verify(provider)
-    assert verification.ok, verification.problems

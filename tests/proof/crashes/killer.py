@@ -8,35 +8,21 @@ import random
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable
-from typing import NamedTuple
 
 import trio
 
-from . import actors, churn
-from .audit import audit
-from .writer import Job, read_notes, write
+from .audit import audit, audit_at_rest
+from .writer import job_named, read_notes, write
 
 WRITERS = 2
 PATIENCE = 60
 
 
-class Workload(NamedTuple):
-    write: Callable
-    job_named: Callable
-    audit: Callable
-
-
-WRITES = Workload(write, Job.named, audit)
-ACTORS = Workload(actors.write, actors.Job.named, actors.audit)
-CHURN = Workload(churn.write, churn.Job.named, churn.audit)
-
-
 class Writer:
-    def __init__(self, write, location, notes, name, repeats):
+    def __init__(self, location, notes, workloads, name, repeats):
         self.notes = notes
         notes.touch()
-        arguments = write, location, notes, name, repeats
+        arguments = write, location, notes, workloads, name, repeats
         self.process = multiprocessing.get_context("fork").Process(target=trio.run, args=arguments)
         self.process.start()
 
@@ -50,8 +36,8 @@ class Writer:
 class Round:
     """One new ledger, so that some kills hit its creation."""
 
-    def __init__(self, location, folder, seed, workload):
-        self.workload = workload
+    def __init__(self, location, folder, seed, workloads):
+        self.workloads = workloads
         self.location, self.folder, self.seed = location, folder, seed
         self.rng = random.Random(seed)
         self.writers, self.answers, self.failures = [], {}, []
@@ -66,7 +52,7 @@ class Round:
             for writer in self.writers:
                 writer.process.kill()
                 writer.process.join()
-        self.counts.update(trio.run(self.workload.audit, self.location, self.folder, self.answers))
+        self.counts.update(trio.run(audit, self.location, self.folder, self.answers))
         assert not self.failures, f"a writer failed by itself: exit codes {self.failures}"
         self.counts["acknowledged"] = sum(map(bool, self.answers.values()))
         return self.counts
@@ -93,16 +79,19 @@ class Round:
     def _finish(self):
         """Kill whoever is left, and let a last writer repeat what got no answer."""
         self._kill(list(self.writers))
+        if any(self.answers.values()):  # or there may be no ledger yet
+            self.counts.update(trio.run(audit_at_rest, self.location))
         last = self._start(None)
         last.process.join(PATIENCE)
         self._collect(last, 0)
 
     def _start(self, name):
-        write, named, _ = self.workload
-        repeats = [job for job, answer in self.answers.items() if not answer and named(job).keyed]
+        repeats = [
+            job for job, answer in self.answers.items() if not answer and job_named(job).keyed
+        ]
         notes = self.folder / f"{self.counts['writers']}.notes"
         self.counts.update(writers=1, repeats=len(repeats))
-        self.writers.append(Writer(write, self.location, notes, name, repeats))
+        self.writers.append(Writer(self.location, notes, self.workloads, name, repeats))
         return self.writers[-1]
 
     def _collect(self, writer, exit_code):

@@ -53,8 +53,9 @@ class Workload:
         return self.world.nursery
 
     def draw_menu(self, weights, always):
-        """A seed's own mix: it leaves out about a third of the kinds."""
-        kinds = [kind for kind in weights if kind in always or self.rng.random() < 0.67]
+        """A seed's own mix: the fewer kinds it has, the more often they race each other."""
+        share = self.rng.choice([0.3, 0.7, 0.7])
+        kinds = [kind for kind in weights if kind in always or self.rng.random() < share]
         self.menu = [kind for kind in kinds for _ in range(weights[kind])]
 
     def may_add_a_field(self, path):

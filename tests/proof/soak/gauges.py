@@ -14,6 +14,7 @@ from statistics import median
 
 import trio
 
+from tests.ledger.tables import query
 from tests.postgres_cluster import sql
 
 from .work import Work
@@ -31,6 +32,20 @@ SLACK = {
 }
 """How much each gauge may rise: a share of its early reading, and an amount."""
 
+_CELLS = "cells WHERE key LIKE"
+_WAITING = f"{_CELLS} 'mail%' OR key LIKE 'effect%' OR key LIKE 'delayed%' OR key LIKE 'awaited%'"
+LEFT_OVER = {
+    "expired partitions": "heads WHERE path = 'expiring'",
+    "deleted partitions": "heads WHERE path = 'deleted'",
+    "index entries": f"{_CELLS} 'entry%' OR key LIKE 'ranks%'",
+    "waiting items": _WAITING,
+    "parked messages": f"""{_CELLS} 'stuck%' AND value LIKE '%"message",%'""",
+    "parked effects": f"""{_CELLS} 'stuck%' AND value LIKE '%"effect",%'""",
+}
+"""The rows that come and go. None may be left at the end."""
+
+SLACK |= dict.fromkeys(LEFT_OVER, (0, 0))
+
 _TABLES = """
 SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
 WHERE relnamespace = current_schema()::regnamespace AND relkind = 'r'
@@ -41,11 +56,15 @@ def _disk(storage):
     if storage.kind == "postgres":
         return {"database bytes": sql(storage.location, _TABLES)[0][0]}
     with contextlib.closing(sqlite3.connect(storage.location)) as connection:
-        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         return {
-            "database bytes": connection.execute(query).fetchone()[0],
+            "database bytes": connection.execute(size).fetchone()[0],
             "write-ahead log bytes": Path(f"{storage.location}-wal").stat().st_size,
         }
+
+
+def _count(storage, rows):
+    return query(storage, f"SELECT COUNT(*) FROM statesman_{rows}")[0][0]
 
 
 def _read(storage):
@@ -78,6 +97,7 @@ async def soak(storage, seed, *, rounds=0, seconds=0):
                     await root.prune()
                 for name, reading in _read(storage).items():
                     readings.setdefault(name, array("q")).append(reading)  # takes no new blocks
+            await work.finish(root, lambda: _count(storage, _WAITING))
             nursery.cancel_scope.cancel()
     finally:
         logging.disable(logging.NOTSET)
@@ -85,6 +105,7 @@ async def soak(storage, seed, *, rounds=0, seconds=0):
     levels = {
         n: (median(r[quarter : 2 * quarter]), median(r[-quarter:])) for n, r in readings.items()
     }
+    levels |= {name: (0, _count(storage, rows)) for name, rows in LEFT_OVER.items()}
     return levels, work.calls
 
 

@@ -9,9 +9,12 @@ import attrs
 import trio
 
 import statesman_actors as sa
+from statesman_actors.testing import settle
 
 RETENTION = sa.Retention(revisions=3)
 PARTITIONS = [f"partition-{number}" for number in range(24)]
+SITES = "oslo", "rome", "lima"
+LIFETIME = 0.05
 CALLERS = 16
 CALLS = 20  # by each caller in a round
 
@@ -74,7 +77,36 @@ orders = sa.State(
     reducers={Add: order, Pay: lambda count, _: count - 1},
     effects={Pay: sa.Effect(pay, attempts=1)},
 )
-STATES = balance, page, alarm, rate, orders
+
+
+@attrs.frozen
+class Visit:
+    site: str = ""
+    paid: int = 0
+
+
+def _visits(path, **options):
+    """Each partition is used once. It has index entries, and gets a message and runs an effect."""
+    reducers = {
+        Add: lambda visit, command: sa.Step(visit, effects=[Pay(command.amount)]),
+        Pay: lambda visit, command: Visit(visit.site, command.amount),
+    }
+    effects = {Pay: sa.Effect(pay, attempts=1)}
+    common = {"partitioned": True, "initial": Visit(), "indexes": [("site", "paid")]}
+    return sa.State(path, Visit, reducers=reducers, effects=effects, **common, **options)
+
+
+expiring, deleted = _visits("expiring", expire_after=LIFETIME), _visits("deleted")
+
+
+async def worth_of(context):
+    """Its partitions are used once too."""
+    visit = await context.get(expiring, context.partition)
+    return visit.paid + await context.get(balance, PARTITIONS[0])
+
+
+worth = sa.Derived("worth", int, worth_of, partitioned=True)
+STATES = balance, page, alarm, rate, orders, expiring, deleted, worth
 
 
 class Work:
@@ -94,6 +126,26 @@ class Work:
         async with self.open() as visitor, trio.open_nursery() as callers:
             for number in range(CALLERS):
                 callers.start_soon(self._caller, root if number % 4 else visitor)
+        await self._discard(root)
+
+    async def finish(self, root, waiting):
+        """After this, nothing that comes and goes should be left.
+
+        `waiting()` says whether any messages or effects are still to be done.
+        """
+        await trio.sleep(LIFETIME)  # for the delayed messages
+        with trio.move_on_after(30):  # the lease of a cancelled effect may have to run out
+            while waiting():
+                await settle(root)
+                await trio.sleep(0.02)
+        await self._discard(root)
+        await trio.sleep(LIFETIME)
+        for _ in range(2):  # the consumer has to pass the deletions in between
+            await settle(root)
+            await root.prune()
+
+    async def _discard(self, root):
+        await root.delete(deleted, partition_prefix="")
         for stuck in await root.stuck(limit=1000):
             await root.discard(stuck.id)
 
@@ -101,7 +153,7 @@ class Work:
         kinds = [
             *(self._dispatch, self._write_page, self._read_unknown, self._read_rate) * 3,
             *(self._transact, self._set_alarm, self._subscribe, self._look_back, self._invalidate),
-            self._order,
+            *(self._order, self._visit, self._visit, self._search),
         ]
         for kind in self.rng.choices(kinds, k=CALLS):
             with (
@@ -122,6 +174,20 @@ class Work:
         handle = self._handle(root, orders)
         call = self.rng.choice([handle.ask, handle.send])
         await call(Add(self.rng.randrange(100)), idempotency_key=next(self._serials))
+
+    async def _visit(self, root):
+        name, state = next(self._serials), self.rng.choice([expiring, deleted])
+        handle = root.handle(state, name)
+        await handle.set(Visit(self.rng.choice(SITES)))
+        await handle.send(Add(self.rng.randrange(100)))
+        await root.handle(worth, name).get()
+        if self.rng.random() < 0.2:
+            await handle.delete()
+
+    async def _search(self, root):
+        state, where = self.rng.choice([expiring, deleted]), {"site": self.rng.choice(SITES)}
+        await root.find(state, where, limit=10)
+        await root.count(state, where)
 
     async def _write_page(self, root):
         await self._handle(root, page).set([next(self._serials), "x" * 3000])

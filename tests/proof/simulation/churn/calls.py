@@ -223,7 +223,8 @@ class Calls(_Choices):
         if self.rng.random() < 0.6:
             self.call.terms["position"] = position = self._position()
             return await self._handle().as_of(position=position)
-        self.call.terms["time"] = time = from_datetime(self.root.now()) - self.rng.randrange(1, 50_000)
+        time = from_datetime(self.root.now()) - self.rng.randrange(1, 50_000)
+        self.call.terms["time"] = time
         return await self._handle().as_of(time=to_datetime(time))
 
     async def revert(self):
