@@ -5,7 +5,7 @@ import itertools
 from ..history import NEVER, require
 from ..rewinds import judge
 from .calls import SUBSCRIPTIONS
-from .lives import WRITES, Lives, Op, deletes
+from .lives import Lives, Op, deletes
 from .searches import Searches
 
 
@@ -39,11 +39,9 @@ def _check_load(lives, load):
     end = load.ended + (300_000 if plan.slowness else 30_000)
     end = NEVER if troubled or plan.hogs else end
     meanwhile = [v for v in lives.of[load.place][1:] if start <= v.commit.moment <= end]
-    replaced = [
-        v
-        for v in meanwhile
-        if v.operation in (*WRITES, Op.REVERTED, Op.CLEARED) or v.wipes or v.only_stops_a_load
-    ]
+    lapsed = plan.tight or load.client.cut_off  # only then can an edit pass the load's lease
+    winners = Op.SET, Op.REFRESHED, Op.REVERTED, Op.CLEARED, *[Op.UPDATED] * lapsed
+    replaced = [v for v in meanwhile if v.operation in winners or v.wipes or v.only_stops_a_load]
     deletions = [c for c in lives.deletions(load.place, 0, work.settled) if c.ended >= start]
     clearings = [c for c in work.calls.values() if (c.kind, c.places) == ("clear", (load.place,))]
     deletions += [c for c in clearings if c.client.operator and c.ended >= start]

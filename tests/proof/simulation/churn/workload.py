@@ -103,7 +103,9 @@ class Churn(Workload):
         place = error.snapshot.path, error.snapshot.partition
         loads = [x for x in self.loads.values() if x.place == place and x.start < call.end]
         waited = call.ended - call.began >= self.plan.refresh.timeout * 1e6 - 1
-        failed = any(load.may_fault for load in loads) or len(call.client.clock.settings) > 2
+        since = min([call.start, *(load.start for load in loads[-1:])])
+        jumped = len(call.client.clock.offsets(since, call.end)) > 1  # which ages a new value
+        failed = jumped or any(load.may_fault for load in loads)
         return place[0] == QUOTE and (failed or waited)
 
     async def _load(self, context):
