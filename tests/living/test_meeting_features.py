@@ -1,12 +1,16 @@
 """Faults that showed only where features meet."""
 
+import gc
+
 import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._runtime.writes.lease import Holder
 from statesman_actors.testing import FaultyProvider
 from tests.living.domain import Add, add, opened
 from tests.living.machines import HOUR, Clock, client
+from tests.storages import MemoryStorage
 
 LIFE = 60
 login = sa.State("login", int, partitioned=True, expire_after=LIFE)
@@ -64,3 +68,20 @@ async def test_a_writer_goes_by_the_expiry_that_its_commit_got(storage, mock_clo
         for seconds, status in [(LIFE - 0.25, "ready"), (0.5, "absent")]:
             mock_clock.jump(seconds)
             assert handle.cached.status == status
+
+
+async def test_a_root_forgets_the_effects_that_it_saw_another_run(autojump_clock):
+    async def slowly(effect, context):
+        await trio.sleep(2)
+
+    def contenders():
+        gc.collect()
+        return sum(type(thing) is Holder for thing in gc.get_objects())
+
+    job = sa.State("job", int, partitioned=True, initial=0, effects={Add: slowly})
+    storage, before = MemoryStorage(), contenders()
+    async with opened(client(storage), job) as root, opened(client(storage), job):
+        for name in range(40):
+            await root.handle(job, str(name)).update(lambda n: sa.Step(n + 1, effects=[Add(1)]))
+            await trio.sleep(3)
+        assert contenders() - before < 15

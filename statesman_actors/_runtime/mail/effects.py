@@ -142,8 +142,10 @@ class EffectRunner:
             return holder
         if holder.watching:
             self._watching[front.lane] = holder
-            if len(self._watching) > _WATCHED:
-                del self._watching[next(iter(self._watching))]
+            # Nothing says when another process has emptied a lane, but it is not looked at again.
+            for lane, oldest in list(itertools.islice(self._watching.items(), 2)):
+                if oldest.looked_away or len(self._watching) > _WATCHED:
+                    del self._watching[lane]
         return None
 
     async def _run_row(self, stint: Stint, effect: object) -> Served:

@@ -61,6 +61,11 @@ class Holder:
         return self._seen is not None and not self.holds
 
     @property
+    def looked_away(self) -> bool:
+        """Whether it has not looked at another's lease for the length of several."""
+        return self._clock() > self._looked_at + 4 * LEASE_SECONDS
+
+    @property
     def sure(self) -> bool:
         """Whether it was taken or renewed so lately that nobody can have taken it over."""
         return self.holds and self._clock() < self._claimed_at + LEASE_SECONDS / 2

@@ -13,7 +13,10 @@ from pathlib import Path
 from statistics import median
 
 import trio
+from trio._core._run import GLOBAL_RUN_CONTEXT
 
+from statesman_actors._ledger import queue
+from statesman_actors._model import keys
 from tests.ledger.tables import query
 from tests.postgres_cluster import sql
 
@@ -67,7 +70,15 @@ def _count(storage, rows):
     return query(storage, f"SELECT COUNT(*) FROM statesman_{rows}")[0][0]
 
 
+def _empty_caches():
+    """These are bounded, but a short run would take their filling for a leak."""
+    keys.subject.cache_clear()
+    queue.lane_of.cache_clear()
+    GLOBAL_RUN_CONTEXT.runner.deadlines._prune()  # Trio keeps up to 1,000 that have been cancelled
+
+
 def _read(storage):
+    _empty_caches()
     gc.collect()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
