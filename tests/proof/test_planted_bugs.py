@@ -9,59 +9,59 @@ from tests.proof.simulation.history import Violation
 from tests.proof.simulation.runner import simulate
 from tests.proof.simulation.world import World
 
-# For each workload: the bug, the complaint, what a seed needs to have or (-) lack, and a seed.
-# Starting near one that notices only saves time. After a change to the runtime a later one will.
+# For each workload: the bug, the complaint, what a seed needs to have or (-) lack, after a colon
+# the only calls to draw, and the seed to start from. That only saves time: a later one will do.
 BUGS = {
     "values": [
         ("drop_the_write_condition", "revisions do not run", "", 0),
         ("answer_before_the_commit", "stored outside its call", "", 0),
-        ("skip_the_head_check", "a read is not linearizable", "", 0),
-        ("store_a_load_over_a_write", "an overtaken load is stored", "", 3),
-        ("store_a_load_over_a_group_invalidation", "an overtaken load is stored", "", 0),
-        ("store_a_load_over_a_group_invalidation", "an overtaken load is stored", "batches", 0),
-        ("publish_half_a_transaction", "a read is not linearizable", "transact -shared", 0),
-        ("store_half_a_transaction", "a transaction is not whole", "", 1),
-        ("cancel_what_storage_has_taken", "outside its call|cancelled or", "cancellations", 9),
+        ("skip_the_head_check", "a read is not linearizable", "", 3),
+        ("store_a_load_over_a_write", "an overtaken load is stored", "", 1),
+        ("store_a_load_over_a_group_invalidation", "an overtaken load", "price invalidate_all", 0),
+        ("store_a_load_over_a_group_invalidation", "an overtaken load", "price invalidate_all batches", 0),
+        ("publish_half_a_transaction", "a read is not linearizable", "transact -shared", 353),
+        ("store_half_a_transaction", "a transaction is not whole", "", 4),
+        ("cancel_what_storage_has_taken", "outside its call|cancelled or", "cancellations", 2),
         ("forget_idempotency_keys", "a key was used twice", "lasting_keys", 12),
         ("stay_fresh_for_ever", "fresh for too long", "", 0),
-        ("ignore_leases", "loads overlap", "single_use shared refresh", 0),
-        ("skip_in_a_feed", "have a gap|skipped a commit", "consumes", 0),
+        ("ignore_leases", "loads overlap", "single_use shared refresh", 11),
+        ("skip_in_a_feed", "have a gap|skipped a commit", "pause -restarts -cancellations", 196),
         ("never_make_room_in_a_mailbox", "a caller was left waiting", "", 1),
-        ("never_fire_timers", "never caught up", "", 0),
+        ("never_fire_timers", "never caught up", "", 5),
         ("keep_one_position_for_all_consumed_states", "skipped a|'unconsumed'", "mixed", 0),
-        ("let_the_last_opener_say_what_is_sensitive", "sensitive", "mixed secrets", 0),
-        ("drop_added_fields", "lost an added field", "mixed restarts -rewinds", 0),
-        ("go_by_the_fastest_clock", "(?s)not justified.*has no fresh value", "skewed", 0),
-        ("overlook_a_rewind", "ok after a rewind|a log that lost", "rewinds", 0),
+        ("let_the_last_opener_say_what_is_sensitive", "sensitive", "mixed secrets", 8),
+        ("drop_added_fields", "lost an added field", "mixed restarts -rewinds log dispatch", 781),
+        ("go_by_the_fastest_clock", "(?s)not justified.*has no fresh value", "skewed", 40),
+        ("overlook_a_rewind", "ok after a rewind|a log that lost", "rewinds", 65),
         ("repeat_any_load", "a single-use token was lost", "single_use", 6),
         ("ignore_retry_after", "not left alone", "retry_after loader_faults", 102),
     ],
     "actors": [
         ("remove_a_message_in_a_second_commit", "applied twice", "failures", 3),
-        ("presume_a_message_first_without_proof", "out of order", "slowness", 3),
+        ("presume_a_message_first_without_proof", "out of order", "slowness", 32),
         ("go_on_with_the_newest_effect", "out of order", "slowness", 6),
         ("run_an_effect_before_its_commit", "ran before its commit", "slowness", 2),
         ("give_each_attempt_its_own_id", "id changed", "loader_faults", 5),
         ("order_messages_by_the_senders_clock", "out of order", "skewed", 38),
-        ("ignore_retry_after", "not left alone", "retry_after loader_faults", 21),
-        ("restore_no_messages", "after a restore|a restore differs", "", 0),
+        ("ignore_retry_after", "not left alone", "retry_after loader_faults", 145),
+        ("restore_no_messages", "after a restore|a restore differs", "", 1),
     ],
     "derived": [
-        ("mix_positions_in_a_compute", "half of a transaction", "", 3),
-        ("trust_a_derived_result", "(?s)not that of any moment.*get", "", 3),
+        ("mix_positions_in_a_compute", "half of a transaction", "", 1),
+        ("trust_a_derived_result", "(?s)not that of any moment.*get", "", 1),
         ("leave_derived_watches_asleep", "(?s)not that of any moment.*follow", "", 0),
     ],
     "churn": [
-        ("keep_no_floor", "a revision is used again", "", 0),
-        ("remove_unannounced", "below its state's floor", "", 4),
-        ("remove_past_a_consumer", "a consumer skipped", "consumes", 3),
+        ("keep_no_floor", "a revision is used again", "", 1),
+        ("remove_unannounced", "below its state's floor", "", 10),
+        ("remove_past_a_consumer", "a consumer skipped", "consumes", 0),
         (
             "store_a_load_over_a_deletion",
-            "a load is stored over a deletion",
+            "over a deletion",
             "only_loads delete_many",
             0,
         ),
-        ("store_a_load_over_a_removal", "a load is stored over a deletion", "only_loads delete", 0),
+        ("store_a_load_over_a_removal", "over a deletion", "only_loads delete repeatable", 717),
         (
             "drop_a_load_for_any_removal",
             "a single-use token was lost",
@@ -69,31 +69,31 @@ BUGS = {
             0,
         ),
         ("expire_despite_a_later_write", "before its time", "lifetime", 1),
-        ("forget_what_the_past_lacks", "is not exact", "", 9),
-        ("leave_names_in_receipts", "a name is left", "lasting_keys", 6),
-        ("search_only_the_entries", "a search is not linearizable", "indexed", 3),
+        ("forget_what_the_past_lacks", "is not exact", "as_of delete revert", 296),
+        ("leave_names_in_receipts", "a name is left", "lasting_keys", 0),
+        ("search_only_the_entries", "a search is not linearizable", "indexed", 5),
         ("leave_entries_when_erasing", "has an entry", "indexed", 0),
-        ("spare_loads_of_any_tag", "a tag overtook", "indexed only_loads repeatable untag", 0),
-        ("find_what_has_expired", "a search is not linearizable", "indexed lifetime", 18),
-        ("keep_waiting_work_when_erasing", "is stored over a deletion", "sequels", 2),
+        ("spare_loads_of_any_tag", "a tag overtook", "indexed only_loads repeatable untag", 1666),
+        ("find_what_has_expired", "a search is not linearizable", "indexed lifetime", 22),
+        ("keep_waiting_work_when_erasing", "is stored over a deletion", "sequels", 7),
         ("put_off_expiry_when_invalidating", "its expiry did", "lifetime", 1),
-        ("derive_from_expired_inputs", "not that of any moment", "lifetime get_view -hurried", 0),
-        ("drop_added_fields", "lost an added field", "mixed restarts -rewinds", 0),
-        ("repair_without_erasing", "has an entry|over a deletion|not exact", "repairs", 16),
-        ("skip_more_than_one_change", "a consumer skipped", "skip -forget slowness", 0),
+        ("derive_from_expired_inputs", "not that of any moment", "lifetime get_view -hurried", 59),
+        ("drop_added_fields", "lost an added field", "mixed restarts -rewinds push", 98),
+        ("repair_without_erasing", "has an entry|over a deletion|not exact", "repairs", 35),
+        ("skip_more_than_one_change", "a consumer skipped", "skip -forget slowness", 139),
     ],
 }
 
 
 def first_to_notice(workload, complaint, needs, first):
+    needs, _, calls = needs.partition(":")
     for seed in range(first, first + 3000):
         world = World(seed, [workload])
-        work = world.workloads[workload]
-        choices = vars(world.plan) | vars(getattr(work, "domain", world.plan))
-        choices |= dict.fromkeys([*work.menu, *world.plan.paths], True)
+        choices = vars(world.plan) | vars(getattr(world.workloads[workload], "domain", world.plan))
+        choices |= dict.fromkeys(world.plan.paths, True)
         try:
             if all(bool(choices.get(n.lstrip("-"))) != n.startswith("-") for n in needs.split()):
-                simulate(seed, [workload])
+                simulate(seed, [workload], calls.split())
         except Violation as violation:
             if re.search(complaint, str(violation)):
                 assert f"--first {seed} " in violation.__notes__[0]

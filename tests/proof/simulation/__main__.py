@@ -17,7 +17,7 @@ from .runner import simulate, trace
 def run(options, seed):
     """Returns the lines to print, some counts, and whether it failed."""
     try:
-        world, report = simulate(seed, options.only), []
+        world, report = simulate(seed, options.only, options.call), []
     except Exception as error:
         limit = 0 if isinstance(error, Violation) else None
         world = error.world
@@ -36,6 +36,7 @@ def main():
     parser.add_argument(
         "--only", action="append", choices=WORKLOADS, help="run these workloads in every seed"
     )
+    parser.add_argument("--call", action="append", default=[], help="draw only these kinds of call")
     options = parser.parse_args()
     if min(options.seeds, options.jobs) < 1:
         parser.error("--seeds and --jobs must be at least 1")

@@ -87,6 +87,7 @@ class Plan:
         self.jumps = 0
         if self.mixed:  # processes declare, consume and hide different states, of different types
             self.processes = max(self.processes, 2)
+            self.restarts = self.restarts or pick([0, 1, 3])  # only a restart adds a field
             self.paths = pick([PATHS, (LOG, NOTE), rng.sample(PATHS, 3)])
             self.consumes = pick([True, True, False])
             self.secrets = pick([[], [NOTE]])

@@ -137,18 +137,17 @@ def _innermost(error):
     return error
 
 
-def simulate(seed, only=None):
+def simulate(seed, only=None, kinds=()):
     """Returns the world that was checked. An exception gets it, and says how to replay it."""
-    world = World(seed, only)
+    world = World(seed, only, kinds)
     try:
         _play(world, seed)
         trio.run(world.check)
     except Exception as error:
         error.world = world
-        options = " ".join(
-            [f"--first {seed} --seeds 1 --trace", *(f"--only {w}" for w in only or ())]
-        )
-        error.add_note(f"Replay: python -m tests.proof.simulation {options}")
+        options = [f"--first {seed} --seeds 1 --trace", *(f"--only {name}" for name in only or ())]
+        options += [f"--call {kind}" for kind in kinds]
+        error.add_note(f"Replay: python -m tests.proof.simulation {' '.join(options)}")
         raise
     return world
 

@@ -56,6 +56,7 @@ class Workload:
         """A seed's own mix: the fewer kinds it has, the more often they race each other."""
         share = self.rng.choice([0.3, 0.7, 0.7])
         kinds = [kind for kind in weights if kind in always or self.rng.random() < share]
+        kinds = [kind for kind in self.world.kinds if kind in weights] or kinds
         self.menu = [kind for kind in kinds for _ in range(weights[kind])]
 
     def may_add_a_field(self, path):

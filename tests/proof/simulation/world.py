@@ -22,9 +22,10 @@ LONGEST = PATIENCE + 6 * CATCH_UP
 
 
 class World:
-    """`only` names the workloads, in place of those that the seed would draw."""
+    """`only` names workloads, and `kinds` calls, in place of those that the seed would draw."""
 
-    def __init__(self, seed, only=None):
+    def __init__(self, seed, only=None, kinds=()):
+        self.kinds = kinds
         self.rng = rng = random.Random(seed)
         self.plan = plan = Plan(rng, random.Random(f"twists {seed}"), only)
         self.database = Database(rng, plan)
