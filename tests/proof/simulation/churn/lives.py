@@ -213,12 +213,9 @@ class Lives:
                 require(done or dropped, "a message or a result is lost", call, cause)
 
     def _check_not_overtaken(self, load, new):
-        """Only a whole life that began, expired and was removed meanwhile leaves no trace."""
-        before, *since = self.during(new.place, load.start, new.tick)
+        _, *since = self.during(new.place, load.start, new.tick)
         written = [v for v in since if not v.deleted]
-        removed = all(v.position in self.timeline.pruned for v in written)
-        traceless = removed and before.deleted and self.work.domain.lifetime
-        require(not written or traceless, "an overtaken load is stored", new, load, *written)
+        require(not written, "an overtaken load is stored", new, load, *written)
 
     def _stored_by(self, sends):
         """A tick by which a message was waiting."""
