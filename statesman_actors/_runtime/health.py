@@ -9,12 +9,12 @@ from itertools import islice
 import trio
 
 from .._ledger.lags import Lag, Lags
-from .._model.errors import StatesmanError
+from .._model.errors import SchemaError, StatesmanError
 from .._model.events import ConsumerLag, FailingLoads, Health, Problem
-from .._model.records import describe
+from .._model.records import Address, describe
 from .._model.snapshots import Undecodable
 from .._model.times import micros, to_datetime
-from ..providers.protocol import Damaged
+from ..providers.protocol import Damaged, sound_heads
 from .changes.tail import Tail
 from .derived.evaluator import Evaluator
 from .heads import HeadChecker
@@ -94,12 +94,14 @@ class HealthChecker:
         await done.wait()
 
     async def _forget_mended(self) -> None:
-        """An undecodable record is a problem only while it is a head."""
-        noted = {
-            state.partition(address[2] or None): state
-            for state in self._states
-            for address in state.undecodable.found
-        }
+        """An undecodable record is a problem only while it is a head that a handle can read."""
+        noted = {}
+        for state in self._states:
+            for address in list(state.undecodable.found):
+                try:
+                    noted[state.stored_partition(address[2])] = state
+                except SchemaError:
+                    state.undecodable.forget(address)
         if noted:
             await self._checker.check_sound(noted)
         for partition, state in noted.items():
@@ -111,12 +113,11 @@ class HealthChecker:
         if self._tail.blocked is not None:
             with contextlib.suppress(Damaged):
                 await self._tail.page(self._tail.blocked[0])
-        states, noted = self._states.by_path, list(self._storage.damaged)
-        if noted:
-            partitions = [states[path].partition(name or None) for _, path, name in noted]
-            found = await self._checker.check_sound(partitions, exact=True)
+        if noted := list(self._storage.damaged):
+            damaged: dict[Address, Damaged] = {}
+            await self._storage.read(lambda tx: sound_heads(tx, [(a, 0) for a in noted], damaged))
             for address in noted:
-                if address not in found.damaged:
+                if address not in damaged:
                     self._storage.forget_damage(address)
 
     def _storage_problems(self) -> Iterator[Problem]:

@@ -105,6 +105,19 @@ async def test_a_head_that_does_not_decode_is_a_problem_until_it_is_replaced(sto
         assert await problems(root) == []
 
 
+@pytest.mark.parametrize("partitioned", [False, True])
+async def test_health_answers_after_a_feed_met_a_record_that_was_partitioned_otherwise(
+    provider, partitioned
+):
+    before = sa.State("note", str, partitioned=not partitioned)
+    async with opened(provider, before) as root:
+        await root.handle(before, None if partitioned else "a").set("text")
+    async with opened(provider, sa.State("note", int, partitioned=partitioned)) as root:
+        async with root.feed() as changes:
+            assert not (await anext(changes)).current.has_value
+        assert await problems(root) == []
+
+
 def tracebacks(caplog):
     return [type(record.exc_info[1]) for record in caplog.records if record.exc_info]
 
