@@ -17,7 +17,7 @@ from .._model import keys
 from .._model.records import ERASED, Address, Cell, Record
 from ..providers.paging import pages
 from ..providers.protocol import Pairs, Reader, Writer
-from . import receipts
+from . import catalog, receipts
 from .receipts import Receipt
 
 _PAGE = 1000
@@ -142,9 +142,10 @@ def values(tx: Reader, wanted: Sequence[tuple[Address, int]]) -> dict[tuple[Addr
 
 
 def missing(tx: Reader, page: Sequence[Cell], now: int) -> Iterator[tuple[str, str]]:
-    """The keys of the receipts among these cells that lack a pin, and what is wrong with each.
+    """The keys of the receipts among these cells that lack a pin or a copy, and what is wrong.
 
-    A pin goes with its record, and may be swept a moment before the receipt that has expired.
+    A record that is stored needs its pin, and one that is pruned needs its copy. Either may be
+    swept a moment before the receipt that has expired, so only live receipts are checked.
     """
     wanted: dict[str, tuple[str, tuple[Address, int]]] = {}
     for cell in page:
@@ -158,9 +159,14 @@ def missing(tx: Reader, page: Sequence[Cell], now: int) -> Iterator[tuple[str, s
                         wanted[_pin(receipt, record, 0).key] = cell.key, place
     for cell in tx.cells(list(wanted)) if wanted else ():
         del wanted[cell.key]
-    for key, place in wanted.values():
-        if tx.records([place]):
-            yield key, f"its pin on revision {place[1]} is missing, so pruning would lose its value"
+    for key, (address, revision) in wanted.values():
+        if tx.records([(address, revision)]):
+            yield key, f"its pin on revision {revision} is missing, so pruning would lose its value"
+        elif not (
+            catalog.get(tx, _place(keys.COPY, address, revision))
+            or catalog.is_sensitive(tx, *address[:2])
+        ):
+            yield key, f"its revision {revision} is pruned, and the copy of its value is missing"
 
 
 def well_formed(cell: Cell) -> bool:

@@ -161,6 +161,7 @@ async def test_a_state_that_became_sensitive_has_nothing_copied(storage):
         assert await copies_of(provider, "value-a") == 0
         again = await root.handle(secret, "a").set("value-a", idempotency_key="k")
         assert (again.replayed, again.has_value) == (True, False)
+        assert (await sa.verify(provider)).problems == ()
 
 
 async def test_verify_names_each_receipt_whose_pin_is_missing(provider, mock_clock):
@@ -180,6 +181,19 @@ async def test_verify_names_each_receipt_whose_pin_is_missing(provider, mock_clo
         ]
         mock_clock.jump(400 * 86_400)  # the sweep may take a pin before its receipt
         assert (await sa.verify(provider)).problems == ()
+
+
+async def test_verify_names_each_receipt_whose_copy_is_missing(provider):
+    async with opened(provider, text) as root:
+        a = root.handle(text, "a")
+        await a.set("pruned", idempotency_key="first")
+        await a.set("head", idempotency_key="second")
+        await root.prune()
+        assert (await sa.verify(provider)).problems == ()
+        (copy,) = await cells(provider, "copy\t")
+        await provider.write(lambda tx: tx.put([copy._replace(value=None)]))
+        (problem,) = (await sa.verify(provider)).problems
+        assert "revision 1 is pruned, and the copy of its value is missing" in problem
 
 
 @pytest.mark.parametrize("kind", ["pin", "copy"])
