@@ -8,16 +8,15 @@ from collections.abc import AsyncIterator, Callable
 
 import trio
 
-from .._model.earlier import Declarations
 from .._model.errors import DeclarationError, ProviderError, WriterChangedError
 from .._model.manifest import Manifest
-from .._model.times import FOREVER
 from ..providers.protocol import Provider
-from . import catalog, queue, receipts, removal
+from . import catalog
 from .commit import apply
 from .draft import Draft
 from .polls import Polls
 from .pool import CommitPool
+from .registration import Registration
 from .retrying import patiently
 from .session import Session, new_id
 
@@ -34,18 +33,8 @@ class Ledger(Session):
 
     def __init__(self, provider: Provider) -> None:
         super().__init__(provider)
-        self.sweep_at = FOREVER
-        """When to look for expired receipts and deleted partitions, as of a root's opening."""
-        self.sensitive: dict[str, frozenset[str]] = {}
-        """The paths that were sensitive when each root was opened."""
-        self.unrepeatable: dict[str, frozenset[str]] = {}
-        """The paths of each root that other code then loaded with `repeatable=False`."""
-        self.has_queue: dict[str, bool] = {}
-        """Whether each root had messages or effects when it was opened."""
-        self.declared: dict[str, dict[str, Declarations]] = {}
-        """What had been declared for each path of each root, up to its own opening."""
-        self.indexed: dict[str, frozenset[str]] = {}
-        """The paths of each root that had indexes in storage when it was opened."""
+        self.registered: dict[str, Registration] = {}
+        """For each open root, by name."""
         self.pool = CommitPool(lambda batch: self.attempt(lambda draft: apply(draft, batch)))
         self.polls = Polls()
         self._process, self._run = os.getpid(), trio.lowlevel.current_trio_token()
@@ -85,6 +74,7 @@ class Ledger(Session):
                         await self._close()
                 finally:
                     del self.provider._roots[root]
+                    self.registered.pop(root, None)
 
     @classmethod
     def _reserve(cls, provider: Provider, name: str) -> Ledger:
@@ -120,40 +110,17 @@ class Ledger(Session):
 
     async def _register(self, manifest: Manifest) -> None:
         provider, root = self.provider, manifest.name
-        (
-            changes,
-            sensitive,
-            unrepeatable,
-            declared,
-            self.sweep_at,
-            has_queue,
-            self.indexed[root],
-        ) = await self.read_at_tip(
-            lambda tx, _: (
-                catalog.changes(tx, provider, manifest),
-                catalog.sensitive_paths(tx, manifest),
-                catalog.unrepeatable_paths(tx, manifest),
-                catalog.declarations(tx, manifest),
-                0 if removal.pending(tx, root) else receipts.sweep_at(tx),
-                queue.has_any(tx, root),
-                catalog.indexed_paths(tx, root),
-            )
+        changes, self.registered[root] = await self.read_at_tip(
+            lambda tx, _: (catalog.changes(tx, provider, manifest), Registration.read(tx, manifest))
         )
-        self.sensitive[root], self.unrepeatable[root] = sensitive, unrepeatable
-        self.declared[root], self.has_queue[root] = declared, has_queue
 
         def store_changes(draft: Draft) -> None:
-            self.sensitive[root] = catalog.sensitive_paths(draft.tx, manifest)
-            self.declared[root] = catalog.declarations(draft.tx, manifest)
+            # Others may have written since that read, and a single writer does not look again.
+            self.registered[root] = Registration.read(draft.tx, manifest)
             draft.tx.put(catalog.changes(draft.tx, provider, manifest))
 
-        def take_over(draft: Draft) -> None:
-            store_changes(draft)
-            # Others could send until now, and a single writer does not look for that later.
-            self.has_queue[root] = queue.has_any(draft.tx, root)
-
         if provider.capabilities.single_writer and not self._claim:
-            await self.take_claim(take_over)
+            await self.take_claim(store_changes)
         elif changes and not provider.read_only:
             try:
                 await self.write(store_changes)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._ledger.catalog import kept
+from .._ledger.registration import Registration
 from .._model.declarations import State, as_opened
 from .._model.definition import partition_of
 from .._model.derived import Derived
-from .._model.earlier import Declarations
 from .._model.errors import SchemaError
 from .._model.heads import Unread
 from .._model.indexing import Indexer
@@ -33,21 +33,15 @@ class OpenState:
     """`state` is `declared`, except that it is sensitive or unrepeatable if storage says so."""
 
     def __init__(
-        self,
-        root: str,
-        declared: State[Any],
-        sensitive: bool,
-        unrepeatable: bool,
-        stored: Declarations,
-        now: Callable[[], int],
+        self, root: str, declared: State[Any], stored: Registration, now: Callable[[], int]
     ) -> None:
         self._root, self.declared, self.path = root, declared, declared.path
         self.undecodable = Undecodables(now)
         self.state = as_opened(
             declared,
-            sensitive=sensitive,
-            unrepeatable=unrepeatable,
-            stored=stored,
+            sensitive=self.path in stored.sensitive,
+            unrepeatable=self.path in stored.unrepeatable,
+            stored=stored.declared[self.path],
             on_undecodable=self.undecodable.note,
         )
         self.values = self.state._values
@@ -102,26 +96,9 @@ class OpenState:
 
 
 class States:
-    def __init__(
-        self,
-        manifest: Manifest,
-        sensitive: Collection[str],
-        unrepeatable: Collection[str],
-        stored: Mapping[str, Declarations],
-        now: Callable[[], int],
-    ) -> None:
+    def __init__(self, manifest: Manifest, stored: Registration, now: Callable[[], int]) -> None:
         self._root = root = manifest.name
-        self.by_path = {
-            state.path: OpenState(
-                root,
-                state,
-                state.path in sensitive,
-                state.path in unrepeatable,
-                stored[state.path],
-                now,
-            )
-            for state in manifest.states
-        }
+        self.by_path = {s.path: OpenState(root, s, stored, now) for s in manifest.states}
         self.retentions = {s.path: kept(s.state.retention, s.state.sensitive) for s in self}
 
     def __iter__(self) -> Iterator[OpenState]:

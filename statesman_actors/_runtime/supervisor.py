@@ -90,9 +90,7 @@ class Supervisor:
         tracing = Tracing.of(name, settings.instruments)
         self.lifetime = lifetime = Lifetime(name, tracing)
         self.host = lifetime.host
-        self.states = states = States(
-            manifest, ledger.sensitive[name], ledger.unrepeatable[name], ledger.declared[name], now
-        )
+        self.states = states = States(manifest, ledger.registered[name], now)
         self.telemetry = telemetry = Telemetry(name, settings.instruments, now)
         self.storage = storage = Storage(ledger, lifetime, telemetry)
         self.checker = checker = HeadChecker(storage, lifetime, telemetry)
@@ -146,7 +144,7 @@ class Supervisor:
         indexed = {
             state.path: StateIndexes(name, state, storage, now)
             for state in states
-            if (state.state.indexes or state.path in ledger.indexed[name])
+            if (state.state.indexes or state.path in ledger.registered[name].indexed)
             and not storage.provider.read_only
         }
         self._indexes = indexes = Indexes(indexed, lifetime)

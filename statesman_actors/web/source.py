@@ -36,6 +36,7 @@ class Source:
     def __init__(self, ledger: Ledger, root: str, lags: Lags | None = None) -> None:
         self.ledger, self.root, self.lags = ledger, root, lags or Lags(root)
         self.long_reads = LongReads(ledger)
+        self._sensitive = frozenset[str]()  # the sensitive paths of the running root, if any
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         return current_host().run(function, *args)
@@ -52,8 +53,7 @@ class Source:
 
     def states(self, tx: Reader) -> dict[str, StoredState]:
         """By path. A follower cannot store that a state is sensitive, so its word counts too."""
-        own = self.ledger.sensitive.get(self.root, frozenset())
-        found = stored.states(tx, self.root)
+        own, found = self._sensitive, stored.states(tx, self.root)
         return {s.path: attrs.evolve(s, sensitive=s.sensitive or s.path in own) for s in found}
 
     def state(self, tx: Reader, path: str) -> StoredState:
@@ -95,6 +95,7 @@ class RootSource(Source):
     def __init__(self, root: Root) -> None:
         self._parts = root._supervisor
         super().__init__(self._parts.storage.ledger, root.name, self._parts.health.lags)
+        self._sensitive = frozenset(s.path for s in self._parts.states if s.state.sensitive)
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         async def as_guest() -> T:

@@ -325,3 +325,29 @@ async def test_idle_watches_share_one_poll_whichever_roots_close(shared, autojum
             assert seen[11] == n + 1
             await close(n)
         nursery.cancel_scope.cancel()
+
+
+async def test_a_root_finishes_its_removals_though_another_opens_beside_it(autojump_clock):
+    provider = sa.MemoryProvider()
+
+    async def stay_open(name):
+        async with open_app(provider, name):
+            await trio.sleep(60)
+
+    for _ in range(20):  # the order of the two openings is chance
+        async with open_app(provider) as root:
+            await increment(root)
+            await root.handle(count, "a").delete()
+        assert await provider.read(lambda tx: tx.partitions("app", "count", "", None, 1))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(stay_open, "app")
+            nursery.start_soon(stay_open, "other")
+        assert not await provider.read(lambda tx: tx.partitions("app", "count", "", None, 1))
+
+
+async def test_a_provider_keeps_nothing_for_the_roots_that_have_closed():
+    async with open_app(provider := sa.MemoryProvider()):
+        for tenant in range(3):
+            async with open_app(provider, f"tenant {tenant}"):
+                pass
+        assert "tenant" not in repr(vars(provider._roots["app"]))

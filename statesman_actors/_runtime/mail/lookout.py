@@ -33,7 +33,7 @@ class Lookout:
         self._lanes, self._storage, self._root, self._now = lanes, storage, lifetime.name, now
         self._clock, self._alone = steady_clock(), storage.alone
         self._runs_effects = any(each.kind == "effect" for each in lanes)
-        self._has_work = storage.ledger.has_queue[self._root]
+        self._has_work = storage.ledger.registered[self._root].has_queue
         self._due = 0 if self._has_work else FOREVER  # when a delayed message is, or sooner
         self._looked_at = self._clock()
         self._in_use = False

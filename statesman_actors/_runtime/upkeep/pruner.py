@@ -50,6 +50,7 @@ class Pruner:
             states.retentions.values()
         )
         self._watches_writes = self._bounded or bool(expiry.lifetimes)
+        self._sweep_at = storage.ledger.registered[root].sweep_at
         self._wanted, self._pressing = Wakeup(), Wakeup()
         self._upto = 0  # where the round that is under way, or about to be, will stop
         self._followed = followed
@@ -94,7 +95,7 @@ class Pruner:
     async def run(self) -> None:
         if self._storage.provider.read_only:
             return
-        wake_at = 0 if self._watches_writes else self._storage.ledger.sweep_at
+        wake_at = 0 if self._watches_writes else self._sweep_at
         while True:
             await self._wanted.wait_until(wake_at, self._now())
             try:
