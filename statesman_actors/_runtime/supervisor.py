@@ -1,7 +1,7 @@
 """The one place that builds the parts of a root and wires them together.
 
-Only the public objects, `Root` and `Handle`, refer to the supervisor. Each part is given just the
-parts that it calls, and those lie below it. What it has to tell a part above, it announces.
+Only the public objects, such as `Root` and `Handle`, refer to the supervisor. Each part is given
+just the parts that it calls, which lie below it. It tells those above through an `Announcer`.
 """
 
 from __future__ import annotations
@@ -60,6 +60,7 @@ from .upkeep.periodic import PeriodicLoads
 from .upkeep.pruner import Pruner
 from .upkeep.timers import StateTimers, Timers
 from .waiting import checkpoint, protected
+from .writes.edits import NewEdit
 from .writes.groups import Groups
 from .writes.outbox import Outbox
 from .writes.transactor import Transactor
@@ -85,90 +86,120 @@ class Supervisor:
         new_context: NewContext,
         new_effect_context: effects.NewContext,
     ) -> None:
-        name, window = manifest.name, settings.idempotency_window
+        """Build the parts from the lowest up, so that each finds those that it calls."""
         self.manifest, self.now = manifest, now
-        tracing = Tracing.of(name, settings.instruments)
-        self.lifetime = lifetime = Lifetime(name, tracing)
+        self._build_core(ledger, settings)
+        outages = Outages(self.telemetry)
+        new_edit = self._build_loads(new_context, outages)
+        self._build_writes(new_edit, new_effect_context, settings.idempotency_window)
+        self._build_changes()
+        self._build_upkeep()
+        self._build_derived(derived, settings)
+        self._build_root_calls(outages)
+        self._wire()
+
+    def _build_core(self, ledger: Ledger, settings: Settings) -> None:
+        """The states, the ways to storage, and the actors."""
+        name, now = self.manifest.name, self.now
+        self.lifetime = lifetime = Lifetime(name, Tracing.of(name, settings.instruments))
         self.host = lifetime.host
-        self.states = states = States(manifest, ledger.registered[name], now)
+        self.states = States(self.manifest, ledger.registered[name], now)
         self.telemetry = telemetry = Telemetry(name, settings.instruments, now)
         self.storage = storage = Storage(ledger, lifetime, telemetry)
         self.checker = checker = HeadChecker(storage, lifetime, telemetry)
         self._committer = committer = Committer(storage, lifetime, telemetry, now)
-        self.audiences = audiences = Audiences()
+        self.audiences = Audiences()
 
         def new_actor(partition: Partition) -> Actor:
             return Actor(partition, Mailbox(settings.mailbox_size), committer, checker, lifetime)
 
-        self.directory = directory = Directory(
+        self.directory = Directory(
             new_actor, lifetime, telemetry, settings.idle_timeout, settings.max_active
         )
 
-        outages, watched = Outages(telemetry), audiences.watched
-        self._fetcher = fetcher = Fetcher(new_context, telemetry, tracing, now)
+    def _build_loads(self, new_context: NewContext, outages: Outages) -> NewEdit:
+        """Returns what writes need in order to wait for loads."""
+        checker, directory, storage = self.checker, self.directory, self.storage
+        lifetime, telemetry, now = self.lifetime, self.telemetry, self.now
+        watched = self.audiences.watched
+        self._fetcher = fetcher = Fetcher(new_context, telemetry, lifetime.tracing, now)
         for_runners = checker, directory, storage, fetcher, outages, watched, now, lifetime
-        self._unrepeatable = UnrepeatableRunner(*for_runners, telemetry)
-        for_loads = fetcher, directory, committer, checker, storage, lifetime, telemetry
-        self._scheduler = scheduler = LoadScheduler(
-            LoadRunner(*for_runners), self._unrepeatable, *for_loads, watched
-        )
-        self.waiters = waiters = Waiters(scheduler, checker, storage, outages, now)
+        self._unrepeatable = unrepeatable = UnrepeatableRunner(*for_runners, telemetry)
+        for_loads = fetcher, directory, self._committer, checker, storage, lifetime, telemetry
+        self._scheduler = LoadScheduler(LoadRunner(*for_runners), unrepeatable, *for_loads, watched)
+        self.waiters = Waiters(self._scheduler, checker, storage, outages, now)
+        return Edits(self._scheduler, self.waiters, unrepeatable, checker, storage, now).new
 
-        new_edit = Edits(scheduler, waiters, self._unrepeatable, checker, storage, now).new
+    def _build_writes(
+        self, new_edit: NewEdit, new_context: effects.NewContext, window: int
+    ) -> None:
+        """Single writes, transactions, messages and effects."""
+        directory, committer, storage = self.directory, self._committer, self.storage
+        states, lifetime, now = self.states, self.lifetime, self.now
+        name, tracing = lifetime.name, lifetime.tracing
         outbox = Outbox(name, states, tracing)
-        self.writer = writer = Writer(directory, storage, lifetime, new_edit, outbox, window)
-        self._groups = groups = Groups(directory, committer, checker, lifetime)
+        self.writer = Writer(directory, storage, lifetime, new_edit, outbox, window)
+        self._groups = Groups(directory, committer, self.checker, lifetime)
         self.transactor = Transactor(
-            groups, checker, storage, lifetime, new_edit, outbox, now, window
+            self._groups, self.checker, storage, lifetime, new_edit, outbox, now, window
         )
-
         self.sender = Sender(outbox, committer, storage, lifetime, now, window)
-        applier = Applier(writer, directory, new_edit, outbox, telemetry)
-        self.mail = Mail(
-            states, new_effect_context, applier, committer, storage, lifetime, telemetry
-        )
-
+        applier = Applier(self.writer, directory, new_edit, outbox, self.telemetry)
+        self.mail = Mail(states, new_context, applier, committer, storage, lifetime, self.telemetry)
         self._census = Census(name, states, storage, tracing, now) if tracing else None
 
-        values = {state.path: state.values for state in states}
-        self.tail = tail = Tail(checker, storage, lifetime, values, audiences)
-        paths = frozenset(values)
-        self.consumers = Consumers(paths, tail, committer, checker, storage, lifetime, now)
+    def _build_changes(self) -> None:
+        below = self.checker, self.storage, self.lifetime
+        values = {state.path: state.values for state in self.states}
+        self.tail = Tail(*below, values, self.audiences)
+        self.consumers = Consumers(frozenset(values), self.tail, self._committer, *below, self.now)
+
+    def _build_upkeep(self) -> None:
+        states, storage, lifetime, now = self.states, self.storage, self.lifetime, self.now
+        name, tail = lifetime.name, self.tail
+        writable = [] if storage.provider.read_only else list(states)
         timers = {
-            state.path: StateTimers(state, writer, storage, lifetime, telemetry, now)
-            for state in states
-            if state.state._timers and not storage.provider.read_only
+            state.path: StateTimers(state, self.writer, storage, lifetime, self.telemetry, now)
+            for state in writable
+            if state.state._timers
         }
-        self._timers = Timers(timers, lifetime)
-        self._expiry = expiry = Expiry(name, states, storage, telemetry, now)
-        indexed = {
+        indexes = {
             state.path: StateIndexes(name, state, storage, now)
-            for state in states
-            if (state.state.indexes or state.path in ledger.registered[name].indexed)
-            and not storage.provider.read_only
+            for state in writable
+            if state.state.indexes or state.path in storage.ledger.registered[name].indexed
         }
-        self._indexes = indexes = Indexes(indexed, lifetime)
-        self.finder = Finder(indexes, storage, lifetime, now)
+        self._timers, self._indexes = Timers(timers, lifetime), Indexes(indexes, lifetime)
+        self._expiry = Expiry(name, states, storage, self.telemetry, now)
         self.pruner = Pruner(
-            name, states, expiry, checker, storage, lambda: tail.subscribers > 0, now
+            name, states, self._expiry, self.checker, storage, lambda: tail.subscribers > 0, now
         )
 
-        self.nodes = nodes = Nodes(name, derived, settings.idle_timeout, settings.max_active)
-        sources = Sources(checker, waiters, directory, storage, now, lambda: tail.erasures)
-        self._evaluator = evaluator = Evaluator(nodes, states, sources, telemetry.failures)
+    def _build_derived(self, derived: Sequence[Derived[Any]], settings: Settings) -> None:
+        checker, directory, tail = self.checker, self.directory, self.tail
+        lifetime, now = self.lifetime, self.now
+        self.nodes = Nodes(lifetime.name, derived, settings.idle_timeout, settings.max_active)
+        sources = Sources(
+            checker, self.waiters, directory, self.storage, now, lambda: tail.erasures
+        )
+        self._evaluator = Evaluator(self.nodes, self.states, sources, self.telemetry.failures)
         self.derived_readers = Readers(
-            nodes, evaluator, checker, scheduler, directory, lifetime, now
+            self.nodes, self._evaluator, checker, self._scheduler, directory, lifetime, now
         )
-        self.followers = Followers(evaluator, checker, audiences, lifetime, now)
+        self.followers = Followers(self._evaluator, checker, self.audiences, lifetime, now)
 
-        self.past = PastReader(states.retentions, storage, lifetime, now)
-        self.bulk = Bulk(waiters, writer, directory, checker, lifetime, now)
-        self.rewrites = Rewrites(
-            self.finder, tail, scheduler, writer, directory, storage, lifetime, telemetry, now
+    def _build_root_calls(self, outages: Outages) -> None:
+        """The parts that span partitions or read the past, and health."""
+        checker, directory, storage = self.checker, self.directory, self.storage
+        tail, lifetime, now = self.tail, self.lifetime, self.now
+        self.finder = Finder(self._indexes, storage, lifetime, now)
+        self.past = PastReader(self.states.retentions, storage, lifetime, now)
+        self.bulk = Bulk(self.waiters, self.writer, directory, checker, lifetime, now)
+        for_rewrites = tail, self._scheduler, self.writer, directory
+        self.rewrites = Rewrites(self.finder, *for_rewrites, storage, lifetime, self.telemetry, now)
+        failing = self._timers, self._indexes, self.mail, self._evaluator, tail, outages
+        self.health = HealthChecker(
+            *failing, self._fetcher.pauses, checker, self.states, storage, lifetime, now
         )
-        failing = self._timers, indexes, self.mail, evaluator, tail, outages, fetcher.pauses
-        self.health = HealthChecker(*failing, checker, states, storage, lifetime, now)
-        self._wire()
 
     def _wire(self) -> None:
         tail, timers, pruner, scheduler = self.tail, self._timers, self.pruner, self._scheduler
