@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .._model.records import Cell
 from .._model.tracing import Backlog
 from ..providers.protocol import Reader
 from . import queue
+from .listing import whole_cells
 
 PAGE = 1000
 PAGES = 10  # of one range
@@ -34,8 +34,7 @@ class Range(NamedTuple):
         low, high = queue.starting_with(self.prefix)
         cells = found = tx.between([(max(low, after), high)], PAGE)
         if self.sort is None:
-            whole = queue.with_large_values(tx, found)
-            cells = list(takewhile(lambda cell: cell.value is not None, whole))
+            cells = whole_cells(tx, found)
         more = len(found) == PAGE or len(cells) < len(found)
         return Page(list(self._times(cells)), cells[-1].key if more and cells else None)
 

@@ -5,18 +5,17 @@ The log is in order of time, so the expired ones are found by following it, with
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from .._model import keys
 from .._model.policies import Retention
 from .._model.records import DELETED, Extent, Record, deletion
 from .._model.status import is_gone
 from .._model.times import FOREVER
-from ..providers.paging import pages
-from ..providers.protocol import Reader, sound_heads
+from ..providers.protocol import Reader
 from . import catalog, claims, epochs, erasure, queue, removal, window
 from .draft import Draft
-from .listing import heads_page
+from .listing import heads_page, whole_heads
 from .prune import Progress
 
 _PAGE = 500  # partitions
@@ -78,7 +77,7 @@ def expire_step(draft: Draft, root: str, path: str, kept_for: int, now: int) -> 
     touched = [(h, last) for h, last in tx.touched(after, upto, root) if h.address[1] == path]
     # A head that is itself so old has expired. A later one may only have carried the value on.
     old = {h.address: h for h, last in touched if sure and h.revision == last and h.size}
-    unsure = _records(tx, [head for head, _ in touched if head.address not in old])
+    unsure = whole_heads(tx, [head for head, _ in touched if head.address not in old])
     expired: list[Record | Extent] = [*old.values()]
     expired += (h for h in unsure if h.operation != DELETED and is_gone(h, kept_for, now))
     append(draft, [deletion(head, draft.now, expired=True) for head in expired], expired, upto)
@@ -101,17 +100,12 @@ def living(
     while len(names) < limit:
         found = tx.partitions(*state, prefix, after, wanted)
         unsure = [head for head in found if not head.size or kept_for < FOREVER]
-        hidden = {head.address for head in _records(tx, unsure) if is_gone(head, kept_for, now)}
+        hidden = {head.address for head in whole_heads(tx, unsure) if is_gone(head, kept_for, now)}
         names += [head.address[2] for head in found if head.address not in hidden]
         if len(found) < wanted:
             break
         after, wanted = found[-1].address[2], max(limit - len(names), _PAGE)
     return names[:limit]
-
-
-def _records(tx: Reader, heads: Sequence[Extent]) -> Iterator[Record]:
-    for page in pages(heads, _PAGE):
-        yield from sound_heads(tx, [(head.address, 0) for head in page], {})
 
 
 def append(

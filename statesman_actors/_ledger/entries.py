@@ -23,7 +23,7 @@ from .._model.records import ERASED, Address, Cell, Extent, Record, describe
 from ..providers.paging import PAGE_BYTES
 from ..providers.protocol import Damaged, Ranges, Reader, Writer, sound_heads
 from . import catalog
-from .queue import with_large_values
+from .listing import whole_cells
 
 PAGE = 512
 """The most partitions whose entries one commit changes."""
@@ -112,11 +112,8 @@ def position(stored: Cursor, known: Cursor | None) -> int:
 def within(tx: Reader, ranges: Ranges, limit: int) -> list[Entry]:
     """The first `limit` entries of each range of keys."""
     found = []
-    for cell in with_large_values(tx, tx.between(ranges, limit)) if ranges else ():
-        if cell.value is None:
-            break
-        _check(cell)
-        found.append(Entry(cell.key.split(keys.SEPARATOR)[4], _partition(cell.value), cell.key))
+    for cell in whole_cells(tx, tx.between(ranges, limit)) if ranges else ():
+        found.append(Entry(cell.key.split(keys.SEPARATOR)[4], _partition(_check(cell)), cell.key))
     return found
 
 

@@ -17,11 +17,12 @@ from .._model.errors import HistoryNotRetainedError
 from .._model.flags import STILL_GONE, VOID
 from .._model.records import Address, Cell, Extent, Record, describe
 from .._model.times import micros
-from ..providers.paging import pages
-from ..providers.protocol import Reader, Writer, sound_heads
+from ..providers.paging import chunks
+from ..providers.protocol import Reader, Writer
 from . import catalog, claims
 from .claims import Entry, Epoch
 from .draft import Draft
+from .listing import whole_heads
 
 T = TypeVar("T")
 
@@ -78,8 +79,7 @@ def expire(draft: Draft, heads: Sequence[Record | Extent]) -> None:
     leases = {claims.load_lease(head.address): head for head in heads}
     loading = [leases[found.key] for found in tx.cells(list(leases))]
     entries = [_expiry(head) for head in loading if isinstance(head, Record)]
-    for page in pages([head for head in loading if isinstance(head, Extent)], _PAGE):
-        entries += map(_expiry, sound_heads(tx, [(head.address, 0) for head in page], {}))
+    entries += map(_expiry, whole_heads(tx, (head for head in loading if isinstance(head, Extent))))
     for state, own in _by_state(entries).items():
         advance(draft, *state, *own)
 
@@ -105,7 +105,7 @@ def if_undeleted(tx: Reader, address: Address, revision: int, seen: Cell) -> Cel
     if not claims.undeleted(now, then, partition, revision):
         return None
     serials = range(then.overflowed, now.overflowed) if claims.has_overflowed(now, then) else ()
-    for page in pages(serials, _PAGE, lambda _: 0):
+    for page in chunks(serials, _PAGE):
         cells = tx.cells([_overflow(root, path, serial) for serial in page])
         for number, entry in map(catalog.content, cells):
             if number > then.number and claims.deletes(entry, partition, revision):

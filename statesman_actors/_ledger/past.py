@@ -11,7 +11,7 @@ from .._model.policies import Retention
 from .._model.records import DELETED, Address, Extent, Floor, Record, absent, describe, vacancy
 from .._model.status import is_gone
 from .._model.times import FOREVER, micros, to_datetime
-from ..providers.paging import PAGE_BYTES
+from ..providers.paging import PAGE_BYTES, chunks
 from ..providers.protocol import Pairs, Provider, Reader, extent, head_of
 from . import prune, removal, skew, window
 from .catalog import stored_retention
@@ -205,7 +205,7 @@ class Past:
         """The later revisions, up to the first that is further from `time` than clocks may be."""
         near = self._tx.locate("time", [(a, time + skew.TOLERANCE) for a in revisions])
         later = ((a, m) for a, n in revisions.items() for m in range(n + 1, near[a] + 2))
-        while page := list(itertools.islice(later, max(len(revisions), _PAGE))):
+        for page in chunks(later, max(len(revisions), _PAGE)):
             yield from self._tx.records(page)
 
     def _first_kept(self, heads: Collection[Extent]) -> dict[Address, int]:
@@ -243,9 +243,8 @@ class Past:
         oldest = ((address, max(first, trimmed[address] + 1)) for address, first in kept.items())
         cut = [pair for pair in oldest if pair[1] > 1]
         start = max(self._floor(p)[0] for p in {path, *(address[1] for address in kept)})
-        for index in range(0, len(cut), _PAGE):
-            page = self._tx.records(cut[index : index + _PAGE])
-            start = max([start, *(record.commit_end for record in page)])
+        for page in chunks(cut, _PAGE):
+            start = max([start, *(record.commit_end for record in self._tx.records(page))])
         return start
 
     def _outside(

@@ -10,7 +10,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import takewhile
 from typing import Literal
 
 import msgspec
@@ -21,13 +20,12 @@ from .._model.records import Address, Cell
 from .._model.snapshots import fault_from, fault_text
 from .._model.times import Moment
 from .._model.tracing import CAUSE
-from ..providers.paging import first_page
 from ..providers.protocol import Damaged, Reader, Writer
+from .listing import whole_cells, with_large_values
 
 _LANE, _TIME, _ID = 24, 15, 59  # digits
 _PAST = "~"  # sorts after every path and id
 _PAGE = 1000
-_LARGE_AT_ONCE = 8
 
 ID = re.compile(f"[0-9a-f]{{{_ID}}}")
 KINDS = keys.MAIL, keys.EFFECT, keys.DELAYED, keys.STUCK
@@ -235,19 +233,6 @@ def first_of_lanes(tx: Reader, prefix: str, after: str, limit: int) -> tuple[dic
     return first, len(cells) == limit
 
 
-def with_large_values(tx: Reader, cells: list[Cell]) -> list[Cell]:
-    """Fetch the values that `between` left out, in order, until they fill a page."""
-    missing = [cell.key for cell in cells if cell.value is None]
-    if not missing:
-        return cells
-    whole: dict[str, Cell] = {}
-    groups = (missing[i : i + _LARGE_AT_ONCE] for i in range(0, len(missing), _LARGE_AT_ONCE))
-    fetched = (cell for group in groups for cell in sorted(tx.cells(group)))
-    for cell in first_page(fetched, len(missing), lambda cell: len(cell.value or "")):
-        whole[cell.key] = cell
-    return [whole.get(cell.key, cell) for cell in cells]
-
-
 def has_any(tx: Reader, root: str) -> bool:
     return bool(tx.between([starting_with(keys.key(kind, root, "")) for kind in KINDS], 1))
 
@@ -281,11 +266,9 @@ def release(tx: Writer, root: str, now: int) -> list[Item]:
     A damaged one is parked with no path, and with its text as its body.
     """
     prefix = delayed_prefix(root)
-    due = with_large_values(tx, tx.between([(prefix, f"{prefix}{now + 1:015x}")], _PAGE))
+    due = whole_cells(tx, tx.between([(prefix, f"{prefix}{now + 1:015x}")], _PAGE))
     items, cells = [], []
     for cell in due:
-        if cell.value is None:
-            break
         item_id = cell.key[-_LANE:] + cell.key[-_ID:-_LANE]
         cells += [Cell(cell.key, None), Cell(_delayed_keys(root, item_id)[1], None)]
         try:
@@ -318,7 +301,7 @@ def remove_page(tx: Writer, root: str, path: str, prefix: str, after: str) -> st
     spans = map(starting_with, [delayed_prefix(root), *lanes, stuck_prefix(root)])
     ranges = [(max(low, after), high) for low, high in spans if high > after]
     found = sorted(tx.between(ranges, _PAGE))
-    page = list(takewhile(lambda c: c.value is not None, with_large_values(tx, found[:_PAGE])))
+    page = whole_cells(tx, found[:_PAGE])
     items = (item for item in map(if_sound, page) if item and item.path == path)
     names = {item.partition for item in items if item.partition.startswith(prefix)}
     if names:

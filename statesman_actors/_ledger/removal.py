@@ -15,6 +15,7 @@ from .._model import keys
 from .._model.flags import VACANT
 from .._model.records import Address, Cell, Floor, Record, floor_in
 from .._model.times import FOREVER, micros
+from ..providers.paging import chunks
 from ..providers.protocol import Damaged, Reader, Writer, sound_heads
 from . import catalog, claims, cursors, epochs, erasure, prune
 from .draft import Draft
@@ -47,8 +48,7 @@ def note(tx: Writer, deletions: Sequence[Record], written_by: Mapping[Address, i
         by_state[record.address[:2]].append(record)
     cells = []
     for state, records in by_state.items():
-        for start in range(0, len(records), _IN_A_NOTE):
-            some = records[start : start + _IN_A_NOTE]
+        for some in chunks(records, _IN_A_NOTE):
             deleted = [(record.address[2], record.revision) for record in some]
             asked_at = max(record.deleted_at or written_by[record.address] for record in some)
             content = Note(some[-1].written_at, asked_at, deleted)

@@ -14,6 +14,7 @@ from .._model.errors import StatesmanError
 from .._model.policies import Read
 from .._model.records import Cell, describe
 from .._model.snapshots import Snapshot
+from ..providers.paging import chunks
 from .actors.directory import Directory
 from .heads import HeadChecker
 from .lifetime import Lifetime
@@ -102,8 +103,7 @@ class Bulk:
             by_partition.setdefault(write.partition, deque()).append(write)
         # A task for each partition would cost more than its write, unless that may wait for a load.
         size, tasks = (1, WIDTH) if pending and pending[0].edit else (_GROUP, 2)
-        queues = list(by_partition.values())
-        groups = [queues[start : start + size] for start in range(0, len(queues), size)]
+        groups = list(chunks(by_partition.values(), size))
         try:
             await for_each(groups, partial(self._dispatch_in_order, results), tasks)
         except (trio.Cancelled, trio.ClosedResourceError, StatesmanError):

@@ -16,7 +16,7 @@ from .._model import writes
 from .._model.errors import StatesmanError
 from .._model.queries import Query
 from .._model.records import Address
-from ..providers.paging import pages
+from ..providers.paging import chunks
 from .actors.directory import Directory
 from .changes.tail import Tail
 from .finding import Finder
@@ -107,7 +107,7 @@ class Rewrites:
             names = {n for n in await self._finder.partitions(state, query) if n.startswith(prefix)}
             with self._lifetime.guest():
                 try:
-                    for some in pages([(*where, n) for n in sorted(names)], _PAGE, lambda _: 0):
+                    for some in chunks([(*where, name) for name in sorted(names)], _PAGE):
                         await self._commit(partial(page, some))
                 finally:
                     await self._publish(p for p in state.live() if p.address[2] in names)

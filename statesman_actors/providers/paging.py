@@ -32,6 +32,13 @@ def pages(items: Iterable[T], limit: int, size: Callable[[T], int] = _SIZE) -> I
         yield page
 
 
+def chunks(items: Iterable[T], limit: int) -> Iterator[list[T]]:
+    """Pages of items that are too small for their sizes to matter."""
+    rest = iter(items)
+    while chunk := list(islice(rest, limit)):
+        yield chunk
+
+
 def page_is_full(page: Sequence[Record], limit: int) -> bool:
     """Whether a limit ended the page, so that more records may follow it."""
     return len(page) >= limit or sum(map(_SIZE, page)) >= PAGE_BYTES

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..._ledger import entries
 from ..._ledger.entries import Basis, Change, Cursor, Ranks, Stored
 from ..._model.records import Address, Record, Tip
-from ...providers.paging import pages
+from ...providers.paging import chunks
 from ...providers.protocol import Reader
 from ..storage import Storage
 from ..waiting import checkpoint
@@ -93,7 +93,7 @@ class CatchUp:
             positions = {name: self._position(basis, name) for name in self._names}
             return _Page(basis, positions, entries.stored(tx, some), tip.position)
 
-        for some in pages(addresses, _IN_ONE_TURN, lambda _: 0):
+        for some in chunks(addresses, _IN_ONE_TURN):
             await self._apply(await self._storage.read_at_tip(partial(read, some)))
 
     def known(self, name: str) -> Cursor | None:
