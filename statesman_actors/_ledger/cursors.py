@@ -6,7 +6,7 @@ consumer on different states. Each moves only the positions of its own.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated
 
 import msgspec
@@ -86,6 +86,11 @@ def from_cell(found: Cell) -> Cursor:
 def of_root(tx: Reader, root: str) -> dict[str, Cursor]:
     prefix = key_for(root, "")
     return {found.key.removeprefix(prefix): from_cell(found) for found in walk_cells(tx, prefix)}
+
+
+def handled_upto(consumers: Iterable[Cursor], path: str, now: int, upto: int) -> int:
+    """How far pruning and removal may go in a state: to `upto`, but past no consumer."""
+    return min([upto, *(c.positions[path] for c in consumers if c.protects(path, now))])
 
 
 def blank_failures(tx: Writer, root: str) -> None:

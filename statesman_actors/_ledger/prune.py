@@ -112,7 +112,7 @@ def _sweeps(
     wake_at = min([receipts.sweep_at(tx), *spared])
     for path, own in retentions.items():
         retention = stored.narrowed(own)
-        limit = min(upto, end, *(c.positions[path] for c in consumers if c.protects(path, now)))
+        limit = cursors.handled_upto(consumers, path, now, min(upto, end))
         horizons = {}
         if retention.revisions or retention.payload_bytes:
             horizons[_COUNTS] = limit

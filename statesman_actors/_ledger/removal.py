@@ -95,7 +95,7 @@ def step(draft: Draft, root: str, delays: Mapping[str, int], upto: int) -> Progr
         return Progress(False, wake_at)
     consumers = cursors.of_root(tx, root).values()
     for path, delay in delays.items():
-        limit = min([upto, *(c.positions[path] for c in consumers if c.protects(path, now))])
+        limit = cursors.handled_upto(consumers, path, now, upto)
         ripe: dict[Cell, Note] = {}
         count = 0
         for cell in _notes(tx, root, path):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from .._model import keys
-from .._model.indexes import PLAIN, SECRET
+from .._model.indexes import PLAIN, SECRET, list_name
 from .._model.records import Cell
 from ..providers.protocol import Reader, Writer
 from . import catalog, entries
@@ -33,7 +33,7 @@ def review(tx: Reader, state: tuple[str, str], wanted: Collection[str], now: int
     cursors = entries.basis(tx, *state).cursors
     indexes = [name for name in cursors if name.startswith((PLAIN, SECRET))]
     names = {name for name in indexes if entries.read(tx, *state, name, None, 1)}
-    names |= {(SECRET if sensitive else PLAIN) + each.id for each in catalog.indexes(tx, *state)}
+    names |= {list_name(each.id, sensitive) for each in catalog.indexes(tx, *state)}
     stored = _marks(tx, state)
     marks = {name: stored.get(name, now) for name in sorted(names) if name not in wanted}
     # Entries from before the state became sensitive show its values, so they go at once.

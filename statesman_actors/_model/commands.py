@@ -45,6 +45,12 @@ class Handlers(Generic[H]):
             self._by_name[name] = found
         return found
 
+    def can_handle(self, name: str) -> bool:
+        """Whether the class of that name is known here, and its handler is not `None`."""
+        cls = self.named(name)
+        declared = cls and self.declared_for(cls)
+        return declared is not None and self.by_class[declared] is not None
+
     def __str__(self) -> str:
         return ", ".join(cls.__name__ for cls in self.by_class) or "none"
 

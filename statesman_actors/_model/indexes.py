@@ -86,14 +86,16 @@ class Index:
             tuple(None if coded else field.path.form() for field in self.fields),
         )
 
-    def list_name(self, sensitive: bool) -> str:
-        return (SECRET if sensitive else PLAIN) + self.id
-
     def description(self) -> dict[str, object]:
         return msgspec.json.decode(msgspec.json.encode(self.described), type=dict[str, object])
 
     def __str__(self) -> str:
         return written(self.names)
+
+
+def list_name(index_id: str, sensitive: bool) -> str:
+    """The name of the list that holds an index's entries."""
+    return (SECRET if sensitive else PLAIN) + index_id
 
 
 def written(names: tuple[str, ...]) -> str:

@@ -11,7 +11,7 @@ import msgspec
 from .._codec.fields import as_stored
 from . import keys, ranks
 from .errors import SchemaError
-from .indexes import SECRET, Described, Index, Row
+from .indexes import SECRET, Described, Index, Row, list_name
 from .records import Record
 from .values import MISSING, Values
 
@@ -22,7 +22,7 @@ UNKNOWN = "!"
 class Indexer:
     def __init__(self, values: Values) -> None:
         self._values, state = values, values.state
-        self.lists = {index.list_name(state.sensitive): index for index in state._indexes}
+        self.lists = {list_name(index.id, state.sensitive): index for index in state._indexes}
         self._single_paths = {
             f.name: f.path for index in state._indexes if not index.many for f in index.fields
         }

@@ -137,8 +137,7 @@ class Root:
     ) -> list[str]:
         """A sorted page of the partitions that are stored. It starts no actor."""
         found, prefix = self._partitioned(state), _prefix(partition_prefix)
-        start = None if after is None else checks.text(after, "after", shortest=0)
-        checks.count(limit, "limit")
+        start, limit = _after(after), checks.count(limit, "limit")
         wanted = prefix, start, limit, found.values.kept_for, self._supervisor.now()
         size = limit // 4  # rows are small
         read = brief(lambda tx: deletion.living(tx, (self.name, found.path), *wanted), size)
@@ -149,8 +148,7 @@ class Root:
 
         It commits a page at a time. After a `ProviderError` some pages may stand: call it again.
         """
-        found = self._partitioned(state) if partition_prefix else self._states.find(state)
-        return await self._supervisor.rewrites.delete(found, _prefix(partition_prefix))
+        return await self._supervisor.rewrites.delete(*self._matching(state, partition_prefix))
 
     async def scan(
         self,
@@ -164,8 +162,7 @@ class Root:
         `after` is the last one of the page before, or its partition.
         """
         found, prefix = self._partitioned(state), _prefix(partition_prefix)
-        name = after.partition if isinstance(after, Snapshot) else after
-        start = None if name is None else checks.text(name, "after", shortest=0)
+        start = _after(after.partition if isinstance(after, Snapshot) else after)
         return await self._supervisor.finder.scan(
             found, prefix, start, checks.count(limit, "limit")
         )
@@ -184,9 +181,8 @@ class Root:
         before. Its partition will do if `where` gives one value for every field of an index.
         """
         found, query = self._query(state, where)
-        if after is not None and not isinstance(after, Snapshot):
-            after = checks.text(after, "after", shortest=0)
-        return await self._supervisor.finder.find(found, query, after, checks.count(limit, "limit"))
+        start = after if isinstance(after, Snapshot) else _after(after)
+        return await self._supervisor.finder.find(found, query, start, checks.count(limit, "limit"))
 
     async def count(self, state: State[Any], where: Mapping[str, object]) -> int:
         """How many partitions `find` would give, over all of its pages."""
@@ -203,14 +199,11 @@ class Root:
 
         It commits a page at a time. After a `ProviderError` some pages may stand: call it again.
         """
-        if where is not None:
-            found, query = self._query(state, where)
-            await self._supervisor.rewrites.invalidate_where(
-                found, query, _prefix(partition_prefix)
-            )
-            return
-        found = self._partitioned(state) if partition_prefix else self._states.find(state)
-        await self._supervisor.rewrites.invalidate(found, _prefix(partition_prefix))
+        rewrites = self._supervisor.rewrites
+        if where is None:
+            await rewrites.invalidate(*self._matching(state, partition_prefix))
+        else:
+            await rewrites.invalidate_where(*self._query(state, where), _prefix(partition_prefix))
 
     async def signal(self, name: str, partition: str | None = None) -> None:
         """Invalidate the states that listen for `name`, and reload them in the background."""
@@ -340,6 +333,10 @@ class Root:
             raise ValueError(f"{state.path} has no partitions")
         return found
 
+    def _matching(self, state: State[Any], prefix: str) -> tuple[OpenState, str]:
+        """The empty prefix also matches a state that has no partitions."""
+        return self._partitioned(state) if prefix else self._states.find(state), _prefix(prefix)
+
     def _query(self, state: State[Any], where: object) -> tuple[OpenState, Query]:
         found = self._partitioned(state)
         return found, plan(found.path, found.indexer.described, where)
@@ -355,3 +352,7 @@ class Root:
 
 def _prefix(prefix: str) -> str:
     return checks.text(prefix, "a partition prefix", shortest=0)
+
+
+def _after(name: str | None) -> str | None:
+    return None if name is None else checks.text(name, "after", shortest=0)

@@ -114,16 +114,17 @@ class States:
                 )
             raise TypeError(f"expected a State, not {type(state).__name__}")
         found = self.by_path.get(state.path)
-        if found is None:
-            raise ValueError(
-                f"{state.path} is not a state of root {self._root!r}: give it to open_root"
-            )
-        if found.declared is not state:
-            raise ValueError(
-                f"{state.path} is not a state of root {self._root!r}, which has another State "
-                "object at that path: declare it once"
-            )
+        if found is None or found.declared is not state:
+            raise not_declared(self._root, state, path_taken=found is not None)
         return found
 
     def paths(self, states: Iterable[State[Any]]) -> frozenset[str]:
         return frozenset(self.find(state).path for state in states)
+
+
+def not_declared(root: str, state: State[Any] | Derived[Any], *, path_taken: bool) -> ValueError:
+    refusal = f"{state.path} is not a state of root {root!r}"
+    if not path_taken:
+        return ValueError(f"{refusal}: give it to open_root")
+    kind = type(state).__name__
+    return ValueError(f"{refusal}, which has another {kind} object at that path: declare it once")

@@ -11,7 +11,7 @@ import trio
 from ..._model.errors import ProviderError, StatesmanError
 from ..._model.heads import Head
 from ..._model.records import FAULTED, REFRESHED, describe
-from ..._model.times import FOREVER, backoff
+from ..._model.times import FOREVER, backoff, micros
 from ..changes.audience import Audiences
 from ..changes.tail import POLL
 from ..clock import longest_sleep
@@ -97,7 +97,7 @@ class Followers:
                         wake_at, failures = await self._catch_up(follower), 0
                     except ProviderError:
                         failures += 1
-                        wake_at = self._now() + int(backoff(failures, POLL, 1) * 1e6)
+                        wake_at = self._now() + micros(backoff(failures, POLL, 1))
                     except (StatesmanError, RecursionError) as error:
                         follower.error, wake_at = error, FOREVER
                         follower.news.unpark_all()

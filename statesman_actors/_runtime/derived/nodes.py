@@ -14,6 +14,7 @@ from ..._model.definition import partition_of
 from ..._model.derived import Derived
 from ..._model.records import Address
 from ..clock import steady_clock
+from ..states import not_declared
 from ..waiting import Wakeup
 from .answers import Result
 
@@ -54,11 +55,7 @@ class Nodes:
     def find(self, derived: Derived[Any], partition: str | None) -> Node:
         """There is one object for each partition, for as long as anything refers to it."""
         if (declared := self.declared.get(derived.path)) is not derived:
-            other = "" if declared is None else ", which has another Derived object at that path"
-            raise ValueError(
-                f"{derived.path} is not a state of root {self._root!r}{other}: "
-                + ("declare it once" if other else "give it to open_root")
-            )
+            raise not_declared(self._root, derived, path_taken=declared is not None)
         key = derived.path, partition_of(derived._plain, partition)
         if (node := self._live.get(key)) is None:
             with self._adding:

@@ -162,8 +162,4 @@ class Mail:
 
     def _handles(self, item: Item) -> bool:
         state = self._states.by_path[item.path].state
-        if item.kind == "message":
-            return state._reducers.named(item.name) is not None
-        cls = state._effects.named(item.name)
-        declared = cls and state._effects.declared_for(cls)
-        return declared is not None and state.effects[declared] is not None
+        return (state._reducers if item.kind == "message" else state._effects).can_handle(item.name)
