@@ -43,13 +43,17 @@ Decode = Callable[[bytes | str], Any]
 Wrap = Callable[[Member, Hooks], Hooks]
 
 
+def _unwrapped(_: Member, hooks: Hooks) -> Hooks:
+    return hooks
+
+
 def default_codec(tp: object) -> tuple[Encode, Decode]:
     """Return `(encode, decode)` between values of `tp` and UTF-8 JSON.
 
     Both raise only `CodecError`. Its `__cause__` may come from the class's own validators, and
     unlike its message may quote a value.
     """
-    builder = _Builder(lambda member, hooks: hooks)
+    builder = _Builder(_unwrapped)
     hooks = builder.node(parse(tp), "$")
     return _encoder(hooks, builder.unbounded), decoder(hooks)
 
@@ -70,7 +74,7 @@ def once_for_each_type(build: Callable[[Any], T]) -> Callable[[Any], T]:
 cached_codec = once_for_each_type(default_codec)
 
 
-def wrapped_hooks(node: Node, wrap: Wrap) -> Hooks:
+def wrapped_hooks(node: Node, wrap: Wrap = _unwrapped) -> Hooks:
     """The hooks of a type, with those of each of its parts passed through `wrap`."""
     return _Builder(wrap).node(node, "$")
 

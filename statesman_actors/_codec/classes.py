@@ -13,6 +13,7 @@ from typing_extensions import Format, get_annotations, is_typeddict
 from . import models
 
 NO_DEFAULT: Any = object()
+HASH_CACHE = "_attrs_cached_hash"  # where attrs keeps the hash of a class with `cache_hash`
 
 
 class Declared(NamedTuple):
@@ -64,9 +65,7 @@ def _has_cache(cls: type) -> bool:
         isinstance(item, functools.cached_property | MemberDescriptorType)
         for base in cls.__mro__
         for name, item in vars(base).items()
-        if name not in fields
-        and name != "_attrs_cached_hash"
-        and not name.startswith("__pydantic_")
+        if name not in fields and name != HASH_CACHE and not name.startswith("__pydantic_")
     )
 
 

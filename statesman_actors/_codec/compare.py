@@ -27,7 +27,7 @@ def difference(original: object, decoded: object) -> str | None:
 
 
 def differs(original: object, decoded: object) -> str | None:
-    """The same for any two values."""
+    """`difference`, for two values that may be equal."""
     return None if _equal(original, decoded) else difference(original, decoded)
 
 

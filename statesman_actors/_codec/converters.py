@@ -6,8 +6,9 @@ from typing import Any
 
 import attrs
 
+from .classes import HASH_CACHE
+
 _assign = object.__setattr__
-_HASH_CACHE = "_attrs_cached_hash"
 
 
 def has_converters(cls: type) -> bool:
@@ -26,7 +27,7 @@ class Rebuilder:
         self._cls, self._fields = cls, attrs.fields(cls)
         self._validated = [field for field in self._fields if field.validator]
         code = cls.__init__.__code__
-        self._caches_hash = _HASH_CACHE in (*code.co_consts, *code.co_names)
+        self._caches_hash = HASH_CACHE in (*code.co_consts, *code.co_names)
         self._post_init = getattr(cls, "__attrs_post_init__", None)
         self._pre_init = getattr(cls, "__attrs_pre_init__", None)
         self.only_assigns = self._pre_init is None and all(field.init for field in self._fields)
@@ -54,7 +55,7 @@ class Rebuilder:
         if self._validated and not attrs.validators.get_disabled():
             self._validate(value)
         if self._caches_hash:
-            _assign(value, _HASH_CACHE, None)
+            _assign(value, HASH_CACHE, None)
         if self._post_init is not None:
             self._post_init(value)
 

@@ -1,6 +1,5 @@
 """What can be said about a type without a value of it."""
 
-import contextlib
 import enum
 
 from .nodes import (
@@ -15,6 +14,7 @@ from .nodes import (
     Scalar,
     Table,
     Wrapper,
+    all_within,
     label,
     members,
 )
@@ -53,10 +53,7 @@ def _member_is_immutable(member: Member, seen: set[Member]) -> bool:
 
 
 def has_field_codecs(tp: object) -> bool:
-    seen: set[Member] = set()
-    with contextlib.suppress(RecursionError):
-        _shape(parse(tp), seen)
-    return any(isinstance(member, Coded) for member in seen)
+    return any(isinstance(member, Coded) for member in all_within([parse(tp)]))
 
 
 def shape(tp: object) -> object:

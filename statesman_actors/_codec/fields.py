@@ -35,6 +35,7 @@ from .nodes import (
     members,
 )
 from .parse import parse
+from .unions import TYPE_KEY
 
 _COLLECTIONS = list, tuple, set, frozenset, deque
 _CONTAINERS = *_COLLECTIONS, dict
@@ -43,7 +44,7 @@ _ABSENT: Any = object()
 
 AS_IT_IS = "json"
 _FROM_TEXT = {cls.__name__: cls for cls in (Decimal, UUID, bytes, date, datetime, time, timedelta)}
-_MARKS = frozenset(["$type", "maxlen"])  # of a union's member, and of a bounded deque
+_MARKS = frozenset([TYPE_KEY, "maxlen"])  # of a union's member, and of a bounded deque
 _HOOKS = "__post_init__", "__attrs_post_init__", "__attrs_init__", "model_post_init"
 
 
@@ -83,7 +84,7 @@ class FieldPath:
         found = [data]
         for step in self._steps:
             found = [None if item is None else item[step] for item in _each(found)]
-        decode = wrapped_hooks(self._node, lambda _, hooks: hooks).decode
+        decode = wrapped_hooks(self._node).decode
         return _follow([None if item is None else decode(item) for item in found], ())
 
     def _items(self, node: Node, seen: set[Member], *, keys: bool = False) -> list[Member]:
@@ -138,7 +139,7 @@ def from_json(item: object, form: str) -> Any:
 
 @cache
 def _decoder(form: str) -> Callable[[Any], Any]:
-    return wrapped_hooks(Scalar(_FROM_TEXT[form]), lambda _, hooks: hooks).decode
+    return wrapped_hooks(Scalar(_FROM_TEXT[form])).decode
 
 
 def _form(leaf: Member) -> str | None:

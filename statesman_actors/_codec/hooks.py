@@ -30,6 +30,11 @@ def expected(wanted: str, found: object) -> Mismatch:
     return Mismatch(f"expected {wanted}, found {full_name(type(found))}")
 
 
+def printable(key: object) -> str:
+    """A stored field's name as a message may show it: short, and with no control characters."""
+    return ascii(key[:100])[1:-1] if isinstance(key, str) else f"<{type(key).__name__}>"
+
+
 write_json = msgspec.json.Encoder(enc_hook=str.__str__).encode
 """For what `Hooks.encode` returns, in which msgspec may have left a subclass of `str`."""
 

@@ -200,6 +200,31 @@ def members(node: Node) -> list[Member]:
     return sorted(merged, key=label)
 
 
+def parts_of(member: Member) -> tuple[Node, ...]:
+    """The types that are directly inside it. A field's own codec hides what it stores."""
+    match member:
+        case Array(_, item) | Wrapper(_, item):
+            return (item,)
+        case Row(items):
+            return items
+        case Table(_, key, value):
+            return key, value
+        case Record():
+            return tuple(field.node for field in member.fields)
+    return ()
+
+
+def all_within(nodes: Iterable[Node]) -> set[Member]:
+    """The members of these types, and of every type inside them."""
+    found: set[Member] = set()
+    waiting = list(nodes)
+    while waiting:
+        for member in set(members(waiting.pop())) - found:
+            found.add(member)
+            waiting += parts_of(member)
+    return found
+
+
 def _flatten(node: Node, seen: set[Alias]) -> Iterator[Member]:
     if isinstance(node, Union):
         for option in node.options:

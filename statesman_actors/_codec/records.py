@@ -12,7 +12,7 @@ import msgspec
 
 from . import converters, models
 from .defaults import Defaults
-from .hooks import Convert, Hooks, Mismatch, Part, expected
+from .hooks import Convert, Hooks, Mismatch, Part, expected, printable
 from .nodes import Field, Record, full_label
 from .scalars import SCALARS
 
@@ -26,7 +26,7 @@ def record_hooks(record: Record, fields: dict[str, Hooks]) -> Hooks:
             raise expected(full_label(record), data)
         for key, item in data.items():
             if key not in fields:
-                raise Mismatch(f"unknown field of {name}", f".{_printable(key)}")
+                raise Mismatch(f"unknown field of {name}", f".{printable(key)}")
             yield f".{key}", fields[key], item
         for key in required:
             if key not in data:
@@ -49,10 +49,6 @@ def record_hooks(record: Record, fields: dict[str, Hooks]) -> Hooks:
         data_parts,
         data_parts,
     )
-
-
-def _printable(key: object) -> str:
-    return ascii(key[:100])[1:-1] if isinstance(key, str) else f"<{type(key).__name__}>"
 
 
 def _encoder(record: Record, fields: dict[str, Hooks]) -> Convert:

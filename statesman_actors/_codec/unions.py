@@ -37,7 +37,7 @@ from .nodes import (
 from .nodes import members as members_of
 from .scalars import scalar_kinds, stand_in_class
 
-_TYPE, _VALUE = "$type", "$value"
+TYPE_KEY, VALUE_KEY = "$type", "$value"
 # What a member accepts when no member has the value's own class.
 _STAND_INS: dict[type, type] = {int: float, set: frozenset, frozenset: set}
 # `_best_fit` remembers its choices until its outermost call ends. Each candidate encodes the same
@@ -88,20 +88,20 @@ def _needing_tags(members: Sequence[Member]) -> set[Member]:
 
 
 def _tagged(member: Member, name: str, hooks: Hooks) -> Hooks:
-    inline = isinstance(member, Record) and all(f.name != _TYPE for f in member.fields)
+    inline = isinstance(member, Record) and all(f.name != TYPE_KEY for f in member.fields)
 
     def encode(value: object) -> object:
         data = hooks.encode(value)
-        return {_TYPE: name, **data} if inline else {_TYPE: name, _VALUE: data}
+        return {TYPE_KEY: name, **data} if inline else {TYPE_KEY: name, VALUE_KEY: data}
 
     def content(data: dict[str, Any]) -> object:
         rest = data.copy()
-        del rest[_TYPE]
+        del rest[TYPE_KEY]
         if inline:
             return rest
-        if rest.keys() != {_VALUE}:
-            raise Mismatch(f'expected only "{_VALUE}" beside "{_TYPE}"')
-        return rest[_VALUE]
+        if rest.keys() != {VALUE_KEY}:
+            raise Mismatch(f'expected only "{VALUE_KEY}" beside "{TYPE_KEY}"')
+        return rest[VALUE_KEY]
 
     return Hooks(
         encode,
@@ -206,9 +206,9 @@ def _dispatch(
     def tagged(data: Any) -> Hooks:
         if type(data) is not dict or not by_tag:
             raise expected(wanted, data)
-        tag = data.get(_TYPE)
+        tag = data.get(TYPE_KEY)
         if type(tag) is not str or tag not in by_tag:
-            raise Mismatch(f'expected "{_TYPE}" to be one of {", ".join(by_tag)}')
+            raise Mismatch(f'expected "{TYPE_KEY}" to be one of {", ".join(by_tag)}')
         return by_tag[tag]
 
     def encode(value: object) -> object:

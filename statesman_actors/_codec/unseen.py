@@ -7,7 +7,7 @@ class's own code may change them as it is built again. Only a type with such a g
 
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, time
 from numbers import Number
 from typing import Any
@@ -17,18 +17,32 @@ import msgspec
 
 from . import models
 from .build import Decode, Encode, cached_codec, once_for_each_type, wrapped_hooks
-from .classes import declared_fields
+from .classes import HASH_CACHE, declared_fields
 from .compare import differs
 from .content import fields_of
 from .hooks import CodecError, Hooks, Part, no_parts, text_of, write_json
-from .nodes import ANY, Array, Coded, Member, Node, Record, Row, Scalar, Table, Wrapper, members
+from .nodes import (
+    ANY,
+    Array,
+    Coded,
+    Member,
+    Node,
+    Record,
+    Row,
+    Scalar,
+    Table,
+    Wrapper,
+    all_within,
+    members,
+    parts_of,
+)
 from .own_code import may_change_itself, unseen_fields
 from .parse import parse
 
 Proof = Callable[[Any, Any, bytes], None]
 """Given a value, what came back and the JSON between them, it raises `CodecError` or returns."""
 
-_BOOKKEEPING = "__orig_class__", "_attrs_cached_hash"
+_BOOKKEEPING = "__orig_class__", HASH_CACHE
 _CHANGED = (
     "it does not read back the same, although == does not see that; let the code that runs when "
     "its class is built leave it as it is, or declare it with init=False"
@@ -42,8 +56,8 @@ _UNDECLARED = (
 def unseen_proof(tp: object) -> Proof | None:
     """For the default codec. It is `None` if equality misses nothing in this type."""
     node = parse(tp)
-    everything = _within([node])
-    hidden = _within(part for member in everything for part in _hidden_parts(member))
+    everything = all_within([node])
+    hidden = all_within(part for member in everything for part in _hidden_parts(member))
     changing = {m for m in everything if isinstance(m, Record | Wrapper) and _may_change(m)}
     private = {m for m in everything if _has_private(m) and (m in hidden or _hidden_parts(m))}
     inexact = bool(private) or any(map(_may_round, hidden))
@@ -57,29 +71,6 @@ def unseen_proof(tp: object) -> Proof | None:
 def proven_codec(tp: object) -> tuple[Encode, Decode, Proof | None]:
     """The default codec with its proof, as `round_trip` takes them."""
     return *cached_codec(tp), unseen_proof(tp)
-
-
-def _parts(member: Member) -> tuple[Node, ...]:
-    match member:
-        case Array(_, item) | Wrapper(_, item):
-            return (item,)
-        case Row(items):
-            return items
-        case Table(_, key, value):
-            return key, value
-        case Record():
-            return tuple(field.node for field in member.fields)
-    return ()
-
-
-def _within(nodes: Iterable[Node]) -> set[Member]:
-    found: set[Member] = set()
-    waiting = list(nodes)
-    while waiting:
-        for member in set(members(waiting.pop())) - found:
-            found.add(member)
-            waiting += _parts(member)
-    return found
 
 
 def _hidden_parts(member: Member) -> list[Node]:
@@ -102,13 +93,13 @@ def _has_private(member: Member) -> bool:
 def _may_round(member: Member) -> bool:
     """msgspec converts these whole, and rounds an integer that a float cannot hold."""
     whole = isinstance(member, Array | Row | Table)
-    return whole and any(members(part) == [Scalar(float)] for part in _parts(member))
+    return whole and any(members(part) == [Scalar(float)] for part in parts_of(member))
 
 
 def _has_gap(member: Record | Wrapper) -> bool:
     if member.cls.__dictoffset__ and not models.is_model(member.cls):
         return True
-    return any(_hidden_parts(each) or _compares_loosely(each) for each in _within([member]))
+    return any(_hidden_parts(each) or _compares_loosely(each) for each in all_within([member]))
 
 
 def _compares_loosely(member: Member) -> bool:

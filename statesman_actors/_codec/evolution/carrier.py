@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from ..hooks import write_json
+from ..hooks import printable, write_json
 from .given import Given, Uncertain, uncertain
 from .items import Item, tree, unmarked
 from .leftovers import check_leftovers
@@ -27,7 +27,7 @@ class Carrier:
         for each in added:
             item = by_object.get(id(each.value))
             if item is None or item.added:  # a constructor has copied or merged its argument
-                raise Uncertain(f"{type(each.value).__name__}.{ascii(each.names[0][:100])[1:-1]}")
+                raise Uncertain(f"{type(each.value).__name__}.{printable(each.names[0])}")
             item.take_added(each)
         if key not in self._read or self._read[key][0] != text:
             self._read[key] = text, top, items

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ..hooks import printable
 from .items import Item
 
 
@@ -15,7 +16,7 @@ class Uncertain(Exception):
 def uncertain(*items: Item) -> Uncertain:
     holder = next(each for item in items for each in (item, *item) if each.added)
     assert holder.added is not None
-    return Uncertain(f"{holder.path}.{ascii(holder.added.names[0][:100])[1:-1]}")
+    return Uncertain(f"{holder.path}.{printable(holder.added.names[0])}")
 
 
 class Given:

@@ -13,6 +13,7 @@ import msgspec
 
 from ..hooks import write_json
 from ..models import UNSET
+from ..unions import TYPE_KEY, VALUE_KEY
 from .lenient import MARK, Added, Objects, Unordered
 
 
@@ -25,8 +26,6 @@ class Step(NamedTuple):
 
 IN_LIST, IN_SET = Step("[...]", list), Step("[...]", set)
 Place = tuple[Step, ...]
-
-_TAG, _CONTENT = "$type", "$value"
 
 
 class Item:
@@ -154,7 +153,7 @@ def tree(data: Any, objects: Objects) -> tuple[Item, list[Item]]:
             found.append(item)
             for name, each in data.items():
                 visit(each, item, (Step(f".{name}"),), ())
-        elif isinstance(data, dict) and data.keys() == {_TAG, _CONTENT}:
+        elif isinstance(data, dict) and data.keys() == {TYPE_KEY, VALUE_KEY}:
             for each in data.values():
                 visit(each, parent, place, index)
         elif isinstance(data, dict):
@@ -200,4 +199,4 @@ def _with_added(entries: dict[str, Any], added: Added) -> dict[str, Any]:
     if unset := [name for name in stored.get(UNSET, ()) if name in added.names]:
         names = {*entries.get(UNSET, ()), *unset}
         entries[UNSET] = [name for name in stored if name in names]
-    return {key: entries[key] for key in (_TAG, *stored) if key in entries} | entries
+    return {key: entries[key] for key in (TYPE_KEY, *stored) if key in entries} | entries

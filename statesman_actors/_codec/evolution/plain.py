@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from ..hooks import printable
 from .given import Uncertain
 from .shapes import Shape, classes_in
 
@@ -48,7 +49,7 @@ class PlainCarrier:
         parts: Iterable[tuple[str, Any, Any]] = ()
         if type(stored) is type(known) is dict:
             for key in self._added(stored, known):
-                return f".{ascii(key[:100])[1:-1]}"
+                return f".{printable(key)}"
             parts = ((self._step(key), stored[key], known[key]) for key in stored if key in known)
         elif type(stored) is type(known) is list and len(stored) == len(known):
             parts = (("[...]", *pair) for pair in zip(stored, known, strict=True))

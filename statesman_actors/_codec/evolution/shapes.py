@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..nodes import Array, Member, Node, Record, Row, Table, Wrapper, label, members
+from ..nodes import Member, Node, Record, label, members, parts_of
 
 Shape = Any
 _Class = dict[str, Any]  # the part of a shape that spells out one class
@@ -107,20 +107,13 @@ def _outermost(shape: Shape) -> Iterator[_Class | str]:
 
 
 def _records(node: Node, seen: set[Member]) -> Iterator[Record]:
-    """The same for a type."""
+    """The classes in a type that are not inside another class."""
     for member in members(node):
         if member in seen:
             continue
         seen.add(member)
-        parts: tuple[Node, ...] = ()
-        match member:
-            case Record():
-                yield member
-            case Array(_, item) | Wrapper(_, item):
-                parts = (item,)
-            case Row(items):
-                parts = items
-            case Table(_, key, value):
-                parts = key, value
-        for part in parts:
-            yield from _records(part, seen)
+        if isinstance(member, Record):
+            yield member
+        else:
+            for part in parts_of(member):
+                yield from _records(part, seen)
