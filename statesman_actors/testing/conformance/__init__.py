@@ -1,5 +1,7 @@
 """The contract of a provider, as a pytest suite."""
 
+import pkgutil
+
 try:
     import pytest
 except ModuleNotFoundError as error:
@@ -7,8 +9,8 @@ except ModuleNotFoundError as error:
         "ProviderConformance needs pytest: install statesman-actors[testing]", name="pytest"
     ) from error
 
-_CASES = "behaviour", "cells", "claims", "contention", "harness", "plans", "records", "transactions"
-pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _CASES))
+_MODULES = [module.name for module in pkgutil.iter_modules(__path__)]
+pytest.register_assert_rewrite(*(f"{__name__}.{module}" for module in _MODULES))
 
 from .suite import ProviderConformance  # noqa: E402 (asserts are rewritten on import)
 

@@ -5,8 +5,8 @@ import time
 from functools import partial
 
 import pytest
-import trio
 
+from ..._admin.threads import in_thread
 from ..._ledger.retrying import PATIENCE
 from ..._model.errors import WriterChangedError
 from ..._runtime.opening import open_root
@@ -69,7 +69,7 @@ class ContentionCases:
 
         async with opened(provider), rival(other, partial(advance, _HOLD)) as (go, _):
             go.set()
-            assert await trio.to_thread.run_sync(locked.wait, PATIENCE)
+            assert await in_thread(locked.wait, PATIENCE)
             assert await write(provider, partial(advance, 0)) == 2
 
     @case
@@ -80,7 +80,7 @@ class ContentionCases:
         async with opened(provider), rival(other, lambda tx: tx.set_tip(Tip(1))) as (go, done):
             await write(provider, lambda tx: tx.keep_lock())
             go.set()
-            assert await trio.to_thread.run_sync(done.wait, PATIENCE)
+            assert await in_thread(done.wait, PATIENCE)
             assert await write(provider, lambda tx: tx.tip()) == Tip(1)
 
     @case
@@ -140,7 +140,7 @@ class ContentionCases:
                 before = await handle.set(1)
                 async with rival(other, claim) as (go, _done):
                     go.set()
-                    assert await trio.to_thread.run_sync(locked.wait, PATIENCE)
+                    assert await in_thread(locked.wait, PATIENCE)
                     with pytest.raises(WriterChangedError):
                         await handle.set(2)
                 assert await handle.get() == before

@@ -14,6 +14,7 @@ import trio
 from msgspec.structs import replace
 from trio.testing import MockClock
 
+from ..._admin.threads import in_thread
 from ..._ledger.retrying import PATIENCE
 from ..._model.checks import MAX_NUMBER
 from ..._model.declarations import State
@@ -26,6 +27,7 @@ T = TypeVar("T")
 END = MAX_NUMBER
 EPOCH = 1_700_000_000_123_456
 A, B, C = (("root", "state", partition) for partition in "abc")
+OTHER_PATH, OTHER_ROOT = ("root", "state/2", "a"), ("root2", "state", "a")
 COUNT: State[int] = State("count", int, partitioned=True, initial=0)
 
 ODD_NAMES = [
@@ -36,6 +38,10 @@ ODD_NAMES = [
 """Text that collations, patterns, quoting and UTF-16 order get wrong."""
 
 PREFIXES = ["", "a", "A", "a%", "a_", "a\\", "a\U0010ffff", "\U0010ffff", "e", "z" * 1024, "none"]
+
+
+class Abort(Exception):
+    """For a case's work to raise, so that its transaction is rolled back."""
 
 
 def case(test: Callable[P, Awaitable[None]]) -> Callable[P, None]:
@@ -148,7 +154,7 @@ async def rival(
     async def main() -> None:
         async with opened(handle):
             ready.set()
-            await trio.to_thread.run_sync(go.wait)
+            await in_thread(go.wait)
             await write(handle, work)
             done.set()
 
@@ -156,9 +162,9 @@ async def rival(
         outcome = thread.submit(trio.run, main)
         outcome.add_done_callback(lambda _: ready.set())
         try:
-            await trio.to_thread.run_sync(ready.wait)
+            await in_thread(ready.wait)
             yield go, done
         finally:
             go.set()
             with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(outcome.result)
+                await in_thread(outcome.result)

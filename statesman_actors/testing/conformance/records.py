@@ -11,6 +11,8 @@ from .harness import (
     END,
     EPOCH,
     ODD_NAMES,
+    OTHER_PATH,
+    OTHER_ROOT,
     PREFIXES,
     A,
     B,
@@ -23,8 +25,6 @@ from .harness import (
     store,
     write,
 )
-
-OTHER_PATH, OTHER_ROOT = ("root", "state/2", "a"), ("root2", "state", "a")
 
 
 class RecordCases:

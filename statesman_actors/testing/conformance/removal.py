@@ -6,14 +6,23 @@ from ..._ledger.catalog import cell
 from ..._model import keys
 from ..._model.records import Floor, vacancy
 from ...providers import Provider, Reader, Writer, extent
-from .harness import END, A, B, C, Log, case, everything, in_order, opened, store, write
+from .harness import (
+    END,
+    OTHER_PATH,
+    A,
+    Abort,
+    B,
+    C,
+    Log,
+    case,
+    everything,
+    in_order,
+    opened,
+    store,
+    write,
+)
 
-OTHER_PATH = ("root", "state/2", "a")
 FLOOR = Floor(revision=9, position=4, asked_at=3, time=5)
-
-
-class _Undo(Exception):
-    pass
 
 
 def _remove_a(tx: Writer) -> bool:
@@ -71,10 +80,10 @@ class RemovalCases:
 
         def fail(tx: Writer) -> None:
             _remove_a(tx)
-            raise _Undo
+            raise Abort
 
         async with opened(provider, log):
             before = await provider.read(everything)
-            with pytest.raises(_Undo):
+            with pytest.raises(Abort):
                 await write(provider, fail)
             assert await provider.read(everything) == before

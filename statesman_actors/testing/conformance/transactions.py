@@ -6,11 +6,7 @@ import pytest
 import trio
 
 from ...providers import Cell, Provider, Reader, Writer
-from .harness import END, EPOCH, A, B, C, Log, case, everything, opened, store, write
-
-
-class Abort(Exception):
-    pass
+from .harness import END, EPOCH, A, Abort, B, C, Log, case, everything, opened, store, write
 
 
 def _filled(tx: Writer) -> Log:
