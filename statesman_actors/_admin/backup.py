@@ -248,5 +248,6 @@ def _store(draft: Draft, page: list[Body]) -> list[Problem]:
     draft.tx.put([cell for cell in cells if not cell.key.startswith(_LEASES)])
     if isinstance(end := page[-1], Trailer):
         draft.adopt(end.position, end.time, end.session, end.token)
-    missing = pins.missing(draft.tx, cells, draft.now)
+    # A copy that is missing cannot be had again, and is no reason to refuse all the rest.
+    missing = pins.missing(draft.tx, cells, draft.now, copies=False)
     return [Problem(key, f"cell {key!r}: {text}") for key, text in missing]

@@ -61,7 +61,7 @@ def release(tx: Writer, first_kept: Pairs, secret: Collection[Address]) -> None:
     copied: dict[Address, tuple[int, int]] = {}
     for pins in _take(tx, first_kept):
         _copy(tx, [pin for pin in pins if pin.size and pin.address not in secret], copied)
-        _drop_replies(tx, [pin for pin in pins if not pin.size])
+        _withhold(tx, [pin for pin in pins if not pin.size or pin.address in secret])
 
 
 def _take(tx: Writer, first_kept: Pairs) -> Iterator[list[_Pin]]:
@@ -111,12 +111,17 @@ def _copy(tx: Writer, pins: Iterable[_Pin], copied: dict[Address, tuple[int, int
         tx.put(copies)
 
 
-def _drop_replies(tx: Writer, pins: Iterable[_Pin]) -> None:
+def _withhold(tx: Writer, pins: Iterable[_Pin]) -> None:
+    """Have these pins' receipts say that no value and no reply is kept for them."""
     for page in pages(pins, _PAGE):
         # After its window a key may be used again, and then its receipt is another revision's.
         pinned = {(_receipt_key(pin), pin.revision) for pin in page}
-        found = map(receipts.from_cell, tx.cells(list({key for key, _ in pinned})))
-        tx.put([receipts.without_reply(r) for r in found if (r.key, r.after.revision) in pinned])
+        cells = []
+        for receipt in map(receipts.from_cell, tx.cells(list({key for key, _ in pinned}))):
+            records = filter(None, (receipt.after, receipt.before))
+            if any((receipt.key, record.revision) in pinned for record in records):
+                cells.append(receipts.withheld_cell(receipt))
+        tx.put(cells)
 
 
 def _receipt_key(pin: _Pin) -> str:
@@ -141,7 +146,9 @@ def values(tx: Reader, wanted: Sequence[tuple[Address, int]]) -> dict[tuple[Addr
     return {place: text for place, text in texts.items() if text is not None}
 
 
-def missing(tx: Reader, page: Sequence[Cell], now: int) -> Iterator[tuple[str, str]]:
+def missing(
+    tx: Reader, page: Sequence[Cell], now: int, *, copies: bool = True
+) -> Iterator[tuple[str, str]]:
     """The keys of the receipts among these cells that lack a pin or a copy, and what is wrong.
 
     A record that is stored needs its pin, and one that is pruned needs its copy. Either may be
@@ -162,10 +169,7 @@ def missing(tx: Reader, page: Sequence[Cell], now: int) -> Iterator[tuple[str, s
     for key, (address, revision) in wanted.values():
         if tx.records([(address, revision)]):
             yield key, f"its pin on revision {revision} is missing, so pruning would lose its value"
-        elif not (
-            catalog.get(tx, _place(keys.COPY, address, revision))
-            or catalog.is_sensitive(tx, *address[:2])
-        ):
+        elif copies and catalog.get(tx, _place(keys.COPY, address, revision)) is None:
             yield key, f"its revision {revision} is pruned, and the copy of its value is missing"
 
 

@@ -70,8 +70,8 @@ def to_cell(receipt: Receipt) -> Cell:
     return Cell(receipt.key, msgspec.json.encode(stored).decode(), receipt.expires)
 
 
-def without_reply(receipt: Receipt) -> Cell:
-    return to_cell(msgspec.structs.replace(receipt, reply=None))
+def withheld_cell(receipt: Receipt) -> Cell:
+    return to_cell(msgspec.structs.replace(receipt, reply=None, withheld=True))
 
 
 def _without_value(record: Record) -> Record:

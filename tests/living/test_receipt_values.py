@@ -9,6 +9,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._ledger import catalog
 from statesman_actors.providers.memory import MemoryProvider
 from statesman_actors.providers.protocol import Reader
 from tests.ledger.tables import query
@@ -161,6 +162,7 @@ async def test_a_state_that_became_sensitive_has_nothing_copied(storage):
         assert await copies_of(provider, "value-a") == 0
         again = await root.handle(secret, "a").set("value-a", idempotency_key="k")
         assert (again.replayed, again.has_value) == (True, False)
+        await provider.write(lambda tx: catalog.lift_sensitive(tx, "app", "text"))
         assert (await sa.verify(provider)).problems == ()
 
 
@@ -194,6 +196,8 @@ async def test_verify_names_each_receipt_whose_copy_is_missing(provider):
         await provider.write(lambda tx: tx.put([copy._replace(value=None)]))
         (problem,) = (await sa.verify(provider)).problems
         assert "revision 1 is pruned, and the copy of its value is missing" in problem
+        await sa.export(provider, exported := io.BytesIO())
+    assert (await sa.restore(MemoryProvider(), io.BytesIO(exported.getvalue()))).records == 1
 
 
 @pytest.mark.parametrize("kind", ["pin", "copy"])
