@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .._codec.fields import from_json
-from .._ledger import catalog, entries
+from .._ledger import catalog, entries, entry_cells
 from .._ledger.search import Page, Search, place_of
 from .._model import keys, ranks
 from .._model.indexes import PLAIN, SECRET, Described, written
@@ -86,7 +86,7 @@ def _lists(tx: Reader, root: str, path: str) -> dict[str, Described]:
     lists = {PLAIN + index.id: index for index in catalog.indexes(tx, root, path)}
 
     def recency(name: str) -> tuple[int, int]:
-        return -cursors.get(name, entries.Cursor()).position, -lists[name].version
+        return -cursors.get(name, entry_cells.Cursor()).position, -lists[name].version
 
     return {name: lists[name] for name in sorted(lists, key=recency)}
 
@@ -144,7 +144,7 @@ def drop_wrong_entries(tx: Writer, check: Check) -> list[tuple[str, str]]:
     for kind in keys.ENTRY, keys.RANKS:
         for page in pages(walk_cells(tx, keys.key(kind, "")), PAGE, _length):
             check()
-            wrong.update(_state_in(key) for key, _ in entries.disagreements(tx, page))
+            wrong.update(_state_in(key) for key, _ in entry_cells.disagreements(tx, page))
     listed = {_state_in(cell.key) for cell in walk_cells(tx, keys.key(keys.LISTED, ""))}
     wrong.update(state for state in listed - wrong if any(misindexed(tx, check, *state)))
     for state in wrong:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from .._ledger import claims, cursors, entries, pins, queue, receipts, removal
+from .._ledger import claims, cursors, entry_cells, pins, queue, receipts, removal
 from .._model import deadlines, keys
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
@@ -107,7 +107,9 @@ class Audit:
     def cells(self, page: Sequence[Cell]) -> list[Problem]:
         self.cell_count += len(page)
         texts = ((cell.key, self._cell(cell)) for cell in page)
-        return [Problem(key, f"cell {entries.shown(key)}: {text}") for key, text in texts if text]
+        return [
+            Problem(key, f"cell {entry_cells.shown(key)}: {text}") for key, text in texts if text
+        ]
 
     def end(self, tip: Tip) -> Iterator[Problem]:
         for state, problems in self._late_starts.items():
@@ -158,10 +160,10 @@ class Audit:
                 return f"{describe(after.address)} never reached its revision {after.revision}"
         if kind in queue.KINDS and (flaw := queue.flaw(cell)) is not None:
             return flaw
-        if (flaw := entries.flaw(cell)) is not None:
+        if (flaw := entry_cells.flaw(cell)) is not None:
             return flaw
         if kind == keys.ENTRY:
-            address = entries.address_in(cell)
+            address = entry_cells.address_in(cell)
             last = self.latest.covering([address]).get(address)
             if last is None or last[2]:
                 return "its partition is erased, or was never written"
@@ -193,7 +195,7 @@ def _positions(kind: str, cell: Cell, content: Any) -> list[int]:
         cursor = cursors.from_cell(cell)
         return [*cursor.positions.values(), cursor.origin or 0]
     if kind == keys.LISTED:
-        return entries.positions_in(cell)
+        return entry_cells.positions_in(cell)
     return (
         [content]
         if kind in (keys.PRUNED, keys.SWEEP, keys.SESSION, keys.ERASED, keys.EXPIRY)

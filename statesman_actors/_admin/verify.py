@@ -8,7 +8,7 @@ from functools import partial
 
 import attrs
 
-from .._ledger import entries, pins
+from .._ledger import entry_cells, pins
 from .._model.checks import MAX_NUMBER
 from .._model.errors import ProviderError
 from .._model.records import Address, describe
@@ -71,8 +71,8 @@ def _problems(tx: Reader, check: Check, audit: Audit, now: int) -> Iterator[str]
         raise
     for cells in cell_pages(tx, check):
         yield from (problem.text for problem in audit.cells(cells))
-        for key, text in (*entries.disagreements(tx, cells), *pins.missing(tx, cells, now)):
-            yield f"cell {entries.shown(key)}: {text}"
+        for key, text in (*entry_cells.disagreements(tx, cells), *pins.missing(tx, cells, now)):
+            yield f"cell {entry_cells.shown(key)}: {text}"
     yield from (problem.text for problem in audit.end(tx.tip()))
     for root, path in sorted(audit.states):
         yield from _timers(tx, check, audit.latest, root, path)

@@ -10,19 +10,31 @@ Each list has a cursor. Every head at or before it has the entries that it shoul
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from .._model import keys
 from .._model.errors import DeclarationError
-from .._model.indexes import PLAIN, SECRET
+from .._model.indexes import PLAIN
 from .._model.records import ERASED, Address, Cell, Extent, Record, describe
 from ..providers.paging import PAGE_BYTES
 from ..providers.protocol import Damaged, Ranges, Reader, Writer, sound_heads
 from . import catalog
+from .entry_cells import (
+    Cursor,
+    Ranks,
+    checked,
+    damage_of,
+    decode_cursors,
+    decode_partition,
+    decode_ranks,
+    flaw,
+    prefix,
+    ranks_prefix,
+)
 from .listing import whole_cells
 
 PAGE = 512
@@ -33,14 +45,6 @@ TIMER = "timer:"
 
 _ZERO = 1 << 60  # added to a time, so that one before 1970 has a rank too
 _PAST = "\x7f"  # sorts after every rank
-
-Ranks = dict[str, list[str]]
-"""A partition's ranks, by list. A rank is printable ASCII."""
-
-
-class Cursor(NamedTuple):
-    position: int = 0
-    changes: int = 0  # how many commits have changed the list or its cursor
 
 
 class Entry(NamedTuple):
@@ -77,23 +81,12 @@ class Basis(NamedTuple):
 _encode = msgspec.json.Encoder(order="sorted").encode
 # A cell from all of its fields, in half the time that its constructor takes.
 _as_cell: Callable[[tuple[str, str | None, None]], Cell] = partial(tuple.__new__, Cell)
-_DECODERS: dict[str, Callable[[str], object]] = {
-    keys.ENTRY: (_partition := msgspec.json.Decoder(str).decode),
-    keys.RANKS: (_ranks := msgspec.json.Decoder(Ranks).decode),
-    keys.LISTED: (_cursors := msgspec.json.Decoder(dict[str, Cursor]).decode),
-}
 
 
 def read(tx: Reader, root: str, path: str, name: str, after: str | None, limit: int) -> list[Entry]:
     """The first entries of a list, past the one whose key is `after`."""
     start = prefix(root, path, name)
     return within(tx, [(after or start, start + _PAST)], limit)
-
-
-@lru_cache(1024)
-def prefix(root: str, path: str, name: str) -> str:
-    """How the keys of a list's entries start."""
-    return keys.key(keys.ENTRY, root, path, name, "")
 
 
 def rank_of_due(due: int) -> str:
@@ -113,14 +106,16 @@ def within(tx: Reader, ranges: Ranges, limit: int) -> list[Entry]:
     """The first `limit` entries of each range of keys."""
     found = []
     for cell in whole_cells(tx, tx.between(ranges, limit)) if ranges else ():
-        found.append(Entry(cell.key.split(keys.SEPARATOR)[4], _partition(_check(cell)), cell.key))
+        found.append(
+            Entry(cell.key.split(keys.SEPARATOR)[4], decode_partition(checked(cell)), cell.key)
+        )
     return found
 
 
 def basis(tx: Reader, root: str, path: str) -> Basis:
     key = keys.key(keys.LISTED, root, path)
     found = {cell.key: cell for cell in tx.cells([key, keys.ERASED, keys.REMOVED])}
-    cursors = _cursors(_check(found[key])) if key in found else {}
+    cursors = decode_cursors(checked(found[key])) if key in found else {}
     return Basis(cursors, (found.get(keys.ERASED), found.get(keys.REMOVED)))
 
 
@@ -209,14 +204,6 @@ def remove_page(tx: Writer, state: tuple[str, str], name: str) -> bool:
     return len(found) < PAGE
 
 
-def shown(key: str) -> str:
-    """A cell's key for a message. An entry's rank is left out, since it is made from a value."""
-    parts = key.split(keys.SEPARATOR)
-    if parts[0] == keys.ENTRY and len(parts) > 4 and parts[3].startswith((PLAIN, SECRET)):
-        parts[4] = "..."
-    return repr(keys.key(*parts))
-
-
 def _not_erased(tx: Reader, changes: Sequence[Change]) -> list[Change]:
     """A record that is gone may have been erased first. A later page brings its successor."""
     known = {change.address: change.revision for change in changes if change.revision}
@@ -241,80 +228,14 @@ def _replacing(address: Address, old: Ranks, new: Ranks, names: Iterable[str]) -
             rows += [(start + rank + end, value if rank in after else None, None)]
     if rows:
         text = _encode(kept).decode() if kept else None
-        rows += [(_ranks_prefix(root, path) + hashed, text, None)]
+        rows += [(ranks_prefix(root, path) + hashed, text, None)]
     return list(map(_as_cell, rows))
 
 
-@lru_cache(1024)
-def _ranks_prefix(root: str, path: str) -> str:
-    return keys.key(keys.RANKS, root, path, "")
-
-
-def _entry_keys(root: str, path: str, hashed: str, ranks: Ranks) -> list[str]:
-    return [prefix(root, path, n) + keys.key(rank, hashed) for n in ranks for rank in ranks[n]]
-
-
 def ranks_of(tx: Reader, addresses: Collection[Address]) -> dict[Address, Ranks]:
-    wanted = {_ranks_prefix(a[0], a[1]) + keys.subject(a): a for a in addresses}
+    wanted = {ranks_prefix(a[0], a[1]) + keys.subject(a): a for a in addresses}
     cells = tx.cells(list(wanted)) if wanted else []
     try:
-        return {wanted[cell.key]: _ranks(cell.value or "") for cell in cells}
+        return {wanted[cell.key]: decode_ranks(cell.value or "") for cell in cells}
     except msgspec.DecodeError:
-        raise _damaged(next(filter(flaw, cells))) from None
-
-
-def _check(cell: Cell) -> str:
-    if flaw(cell) is not None:
-        raise _damaged(cell)
-    return cell.value or ""
-
-
-def _damaged(cell: Cell) -> Damaged:
-    return Damaged(f"The cell {shown(cell.key)} is damaged. Run verify.")
-
-
-def flaw(cell: Cell) -> str | None:
-    """What is wrong with the form of a cell, if it is of a kind that belongs here."""
-    kind, *subjects = cell.key.split(keys.SEPARATOR)
-    if kind not in _DECODERS:
-        return None
-    try:
-        _DECODERS[kind](cell.value or "")
-    except msgspec.DecodeError:
-        return "its content has the wrong form"
-    expected = {keys.ENTRY: 5, keys.RANKS: 3, keys.LISTED: 2}[kind]
-    return None if len(subjects) == expected else "its key has the wrong form"
-
-
-def positions_in(cell: Cell) -> list[int]:
-    """Of a sound cell of cursors."""
-    return [cursor.position for cursor in _cursors(cell.value or "").values()]
-
-
-def address_in(cell: Cell) -> Address:
-    """Of a sound entry."""
-    _, root, path, *_ = cell.key.split(keys.SEPARATOR)
-    return root, path, _partition(cell.value or "")
-
-
-def disagreements(tx: Reader, page: Sequence[Cell]) -> Iterator[tuple[str, str]]:
-    """The keys of the cells whose counterparts are missing, and what is wrong with each."""
-    listed: dict[str, str] = {}
-    owners: dict[str, str] = {}
-    for cell in page:
-        kind, *subjects = cell.key.split(keys.SEPARATOR)
-        if kind == keys.RANKS and flaw(cell) is None:
-            root, path, hashed = subjects
-            named = _entry_keys(root, path, hashed, _ranks(cell.value or ""))
-            listed |= dict.fromkeys(named, cell.key)
-        elif kind == keys.ENTRY and flaw(cell) is None:
-            owners[cell.key] = keys.key(keys.RANKS, *subjects[:2], keys.hashed(*address_in(cell)))
-    wanted = list({*listed, *owners.values()})
-    found = {cell.key: cell for cell in tx.cells(wanted)} if wanted else {}
-    yield from ((at, "an entry of it is missing") for key, at in listed.items() if key not in found)
-    for key, owner in owners.items():
-        _, root, path, hashed = owner.split(keys.SEPARATOR)
-        sound = owner in found and flaw(found[owner]) is None
-        ranks = _ranks(found[owner].value or "") if sound else {}
-        if key not in _entry_keys(root, path, hashed, ranks):
-            yield key, "it is not among the entries of its partition"
+        raise damage_of(next(filter(flaw, cells))) from None

@@ -17,7 +17,8 @@ from .._model.queries import Query
 from .._model.records import Address, Floor, Record, Tip
 from ..providers.protocol import Damaged, Reader, sound_heads
 from . import entries, removal
-from .entries import PAGE, Cursor
+from .entries import PAGE
+from .entry_cells import Cursor, prefix
 
 T = TypeVar("T")
 
@@ -54,7 +55,7 @@ class Search(Generic[T]):
     ) -> None:
         self._state, self._query, self._after, self._limit = state, query, after or "", limit
         self._known = known
-        self._prefix = entries.prefix(*state, query.list_name)
+        self._prefix = prefix(*state, query.list_name)
         self._spare = PAGE  # results kept beyond the limit, in case some stop matching
         self._start_again()
 

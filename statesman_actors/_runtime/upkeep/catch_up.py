@@ -11,7 +11,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ..._ledger import entries
-from ..._ledger.entries import Basis, Change, Cursor, Ranks, Stored
+from ..._ledger.entries import Basis, Change, Stored
+from ..._ledger.entry_cells import Cursor, Ranks
 from ..._model.records import Address, Record, Tip
 from ...providers.paging import chunks
 from ...providers.protocol import Reader

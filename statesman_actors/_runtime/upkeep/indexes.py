@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 import trio
 
 from ..._ledger import entries, unwanted
-from ..._ledger.entries import Cursor
+from ..._ledger.entry_cells import Cursor
 from ..._ledger.session import Trouble
 from ..._model.errors import StatesmanError
 from ..._model.records import Address, describe

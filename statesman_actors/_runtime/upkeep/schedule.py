@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._ledger import entries
-from ..._ledger.entries import Ranks
+from ..._ledger.entry_cells import Ranks
 from ..._model import deadlines
 from ..._model.checks import MAX_NUMBER
 from ..._model.policies import SINGLE
