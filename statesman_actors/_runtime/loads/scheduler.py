@@ -104,7 +104,7 @@ class LoadScheduler:
             partition.add_observer(queue.notice)
         queue.loads.append(load)
         if len(queue.loads) == 1:
-            self._ask_to_start(load, queue, epoch)
+            self._ask_to_start(load, epoch)
         return load
 
     def in_background(self, partition: Partition, reason: Reason) -> None:
@@ -124,7 +124,7 @@ class LoadScheduler:
             load.want(Reason.LOADER)
         admission = self._admission(partition)
         if queue.loads[0] in admission:
-            self._start(queue.loads[0], queue)
+            self._start(queue.loads[0])
         elif admission.gathering is not None:
             admission.gathering.look_again()
 
@@ -164,8 +164,7 @@ class LoadScheduler:
                 self._starts_left = _STARTS_PER_PASS
                 for path, admission in self._admissions.items():
                     while admission and self._may_start(path, admission):
-                        load = admission.next()
-                        self._start(load, self.queues[load.partition])
+                        self._start(admission.next())
                 if self._starts_left <= 0:  # the next state comes first next time
                     path = next(iter(self._admissions))
                     self._admissions[path] = self._admissions.pop(path)
@@ -210,15 +209,15 @@ class LoadScheduler:
         if (gathering := self._admissions[path].gathering) is not None:
             gathering.dismiss()
 
-    def _ask_to_start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
+    def _ask_to_start(self, load: Load, epoch: Cell | None = None) -> None:
         admission = self._admission(load.partition)
         free = not admission and self._may_start(load.partition.state.path, admission)
         if free or Reason.LOADER in load.reasons:
-            self._start(load, queue, epoch)
+            self._start(load, epoch)
         else:
             admission.wait(load)
 
-    def _start(self, load: Load, queue: LoadQueue, epoch: Cell | None = None) -> None:
+    def _start(self, load: Load, epoch: Cell | None = None) -> None:
         # This comes first, so that a refused load is still waiting and `run` ends it at the close.
         self._lifetime.check_open()
         partition = load.partition
@@ -261,7 +260,7 @@ class LoadScheduler:
         while self._lifetime.closed and queue.loads:
             queue.loads.pop().end(self._lifetime.closed_error())
         if queue.loads:
-            self._ask_to_start(queue.loads[0], queue)
+            self._ask_to_start(queue.loads[0])
         if again:
             self.shared(
                 partition, Reason.INVALIDATION if Reason.INVALIDATION in load.reasons else None
