@@ -38,14 +38,15 @@ def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
     if not head.revision:  # stop its first load, but leave no record of a mistyped name
         epochs.invalidate(draft, *address)
         return 0
-    return len(rewrite.invalidate(draft, [head], draft.now, state.sensitive))
+    rewrite.invalidate(draft, [head], state.sensitive)
+    return 1
 
 
 def _invalidate_page(
     state: StoredState, prefix: str, after: str | None, draft: Draft
 ) -> tuple[str | None, int]:
     where = state.root, state.path, prefix
-    after = rewrite.invalidate_page(draft, where, after, draft.now, state.kept_for, state.sensitive)
+    after = rewrite.invalidate_page(draft, where, after, state.kept_for, state.sensitive)
     return after, draft.tip.position - draft.start.position
 
 
@@ -70,7 +71,7 @@ async def signal(
 
 def _listening(tx: Reader, root: str, name: str) -> list[StoredState]:
     paths = {state["path"] for state in _states(tx, root) if name in state["refresh"]["on_signals"]}
-    return [state for state in stored.states(tx) if state.root == root and state.path in paths]
+    return [state for state in stored.states(tx, root) if state.path in paths]
 
 
 def _states(tx: Reader, root: str) -> list[Any]:
@@ -122,7 +123,7 @@ def failing_change(tx: Reader, root: str, consumer: str, position: int | None = 
         )
     partition = next((r.address[2] for r in tx.log(at - 1, at, 1, root, [path])), "")
     hidden = catalog.is_sensitive(tx, root, path)
-    error = failure.error.partition(":")[0] if hidden else failure.error
+    error = failure.error_type if hidden else failure.error
     return Failing(at, path, partition or None, error)
 
 

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
 from .._ledger import window
+from .._ledger.listing import heads_page
 from .._model.records import Record
 from .._model.status import is_gone, status_at
 from ..providers.inspection import GLANCE, Glance, Inspector, Usage
-from ..providers.paging import first_page
 from ..providers.protocol import Reader
 from ..providers.sql.queries import INLINE_BYTES
 from .stored import StoredState
@@ -147,10 +147,7 @@ def _next_heads(
     tx: Reader, state: StoredState, prefix: str, after: str | None, now: int
 ) -> tuple[list[Record], str | None]:
     """Those that are not gone, and the last name that was read if more may follow."""
-    listed = tx.partitions(state.root, state.path, prefix, after, OWN_ROWS + 1)
-    page = first_page(listed, OWN_ROWS)
-    heads = sorted(tx.heads([(each.address, 0) for each in page]), key=lambda head: head.address)
-    last = page[-1].address[2] if len(page) < len(listed) else None
+    heads, last = heads_page(tx, (state.root, state.path, prefix), after, OWN_ROWS)
     return [head for head in heads if not is_gone(head, state.kept_for, now)], last
 
 

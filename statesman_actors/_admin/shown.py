@@ -13,7 +13,7 @@ from .._ledger.session import system_time
 from .._ledger.stuck import Stuck
 from .._model.flags import FIRST
 from .._model.policies import SINGLE
-from .._model.records import OPERATIONS, Address, Record, absent
+from .._model.records import OPERATIONS, Address, Operation, Record, absent
 from .._model.snapshots import HIDDEN
 from .._model.status import fresh_until, status_at
 from .._model.times import EARLIEST, FOREVER, from_datetime, to_datetime
@@ -45,7 +45,7 @@ def show(state: StoredState, record: Record, now: int | None = None) -> Shown:
         "status": record.status if now is None else status_at(record, state.fresh_for, now),
         "revision": record.revision,
         "position": record.position,
-        "operation": dict(enumerate(OPERATIONS)).get(record.operation) if stored else None,
+        "operation": operation_of(record) if stored else None,
         "committed_at": moment(record.time) if stored else None,
         "fresh_until": moment(fresh_until(record, state.fresh_for)),
         "timer_due": None if state.sensitive else moment(record.pending_due),
@@ -55,6 +55,11 @@ def show(state: StoredState, record: Record, now: int | None = None) -> Shown:
         "has_value": record.value is not None,
         "value": None if state.sensitive or record.value is None else _raw(record.value),
     }
+
+
+def operation_of(record: Record) -> Operation | None:
+    """`None` if the record is damaged."""
+    return OPERATIONS[record.operation] if 0 <= record.operation < len(OPERATIONS) else None
 
 
 def fault(state: StoredState, stored: str | None) -> Shown | None:

@@ -96,7 +96,7 @@ def consumers(
         if (failure := lag.cursor.failure) is not None:
             shown["failing_since"] = moment(failure.since)
             if name in quoting:
-                shown["error"] = f"{failure.error.partition(':')[0]}: {HIDDEN}"
+                shown["error"] = f"{failure.error_type}: {HIDDEN}"
         found.append(shown)
     return found
 

@@ -8,7 +8,7 @@ import click
 import trio
 
 from . import output
-from .store import Store, choose, command, root_option, roots
+from .store import Store, command, find_root, root_option
 
 
 @command("serve")
@@ -20,7 +20,7 @@ async def serve(store: Store, root: str | None, port: int, operate: bool) -> Non
     from ..web import Access, serving  # only this command needs the extra
 
     async with store.open(read_only=not operate) as ledger:
-        name = choose("root", root, await ledger.read(lambda tx: roots(tx, root)))
+        name = await ledger.read(lambda tx: find_root(tx, root))
 
         def announce(url: str) -> None:
             output.lines(url)

@@ -75,7 +75,7 @@ async def migrate(store: Store) -> None:
         output.lines(f"The store already has format {FORMAT}. Nothing was changed.")
         return
     output.lines(
-        f"Migrated {len(names):,} namespace{'s' * (len(names) != 1)} "
+        f"Migrated {output.counted(len(names), 'namespace')} "
         f"from format {found} to format {FORMAT}.",
         "Processes of earlier releases can no longer use the store.",
     )

@@ -26,6 +26,11 @@ class Failure(msgspec.Struct, frozen=True):
     path: str = ""  # of the change that it fails on
     position: int = 0
 
+    @property
+    def error_type(self) -> str:
+        """The error without its message, which may quote a value."""
+        return self.error.partition(":")[0]
+
 
 class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     positions: dict[str, int]  # every commit of each state up to there has been handled
@@ -97,7 +102,7 @@ def blank_failures(tx: Writer, root: str) -> None:
     """A handler's error may quote a value, so an erasure leaves only its class name."""
     for name, cursor in of_root(tx, root).items():
         if (failure := cursor.failure) is not None:
-            blanked = replace(failure, error=failure.error.partition(":")[0])
+            blanked = replace(failure, error=failure.error_type)
             tx.put([cell(key_for(root, name), replace(cursor, failure=blanked))])
 
 

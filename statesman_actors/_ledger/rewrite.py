@@ -27,6 +27,7 @@ from .past import Past
 
 _PAGE = 500
 _SPAN = 50_000
+_TO_INVALIDATE = Status.READY, Status.FAULTED
 
 
 def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> int:
@@ -66,12 +67,7 @@ def revert(draft: Draft, root: str, states: Sequence[State[Any]], to: int) -> in
 
 
 def invalidate_page(
-    draft: Draft,
-    where: tuple[str, str, str],
-    after: str | None,
-    now: int,
-    kept_for: int,
-    head_only: bool,
+    draft: Draft, where: tuple[str, str, str], after: str | None, kept_for: int, head_only: bool
 ) -> str | None:
     """Invalidate the next partitions that match. Returns where to go on, or `None` at the end.
 
@@ -80,8 +76,8 @@ def invalidate_page(
     if after is None:
         epochs.invalidate(draft, *where)
     heads, following = heads_page(draft.tx, where, after, _PAGE)
-    valid = (head for head in heads if head.status in (Status.READY, Status.FAULTED))
-    invalidate(draft, [head for head in valid if not is_gone(head, kept_for, now)], now, head_only)
+    there = (head for head in heads if not is_gone(head, kept_for, draft.now))
+    invalidate(draft, [head for head in there if head.status in _TO_INVALIDATE], head_only)
     return following
 
 
@@ -89,16 +85,15 @@ def invalidate_named(draft: Draft, addresses: Sequence[Address], head_only: bool
     """Invalidate the partitions that a search found, except those that have lost their value."""
     heads = draft.tx.heads([(address, 0) for address in addresses])
     valued = (head for head in heads if head.value is not None)
-    live = [head for head in valued if head.status in (Status.READY, Status.FAULTED)]
-    invalidate(draft, live, draft.now, head_only)
+    invalidate(draft, [head for head in valued if head.status in _TO_INVALIDATE], head_only)
 
 
-def invalidate(draft: Draft, heads: Sequence[Record], now: int, head_only: bool) -> list[Record]:
-    records = [invalidation(head, now) for head in sorted(heads, key=lambda head: head.address)]
+def invalidate(draft: Draft, heads: Sequence[Record], head_only: bool) -> None:
+    """With `head_only`, for a sensitive state, the earlier records are removed."""
+    records = [invalidation(head, draft.now) for head in sorted(heads, key=lambda h: h.address)]
     draft.append_unseen(records)
     if head_only:
         keep_heads_only(draft, records)
-    return records
 
 
 def keep_heads_only(draft: Draft, heads: Sequence[Record]) -> None:

@@ -59,7 +59,7 @@ class Rewrites:
 
         def page(after: str | None, draft: Draft) -> tuple[str | None, int]:
             kept_for = state.values.kept_for
-            return rewrite.invalidate_page(draft, where, after, draft.now, kept_for, sensitive), 0
+            return rewrite.invalidate_page(draft, where, after, kept_for, sensitive), 0
 
         await self._change_all(state, prefix, page)
 

@@ -12,7 +12,7 @@ from .._admin import shown, tail
 from .._admin.scans import glance
 from .._admin.shown import Shown
 from .._admin.stored import StoredState
-from .._model.records import OPERATIONS, Record
+from .._model.records import Record
 from ..providers.protocol import Reader
 from .access import RECORD, Access, allowed
 from .asking import Ask
@@ -56,7 +56,7 @@ class Stream:
 
 
 def _commit(state: StoredState, record: Record) -> Shown:
-    operation = dict(enumerate(OPERATIONS)).get(record.operation)
+    operation = shown.operation_of(record)
     place = {"position": record.position, "path": state.path, "operation": operation}
     return place | shown.row(state, glance(record, record.status))
 
