@@ -36,7 +36,7 @@ from .export_format import (
     Trailer,
 )
 from .indexes import drop_wrong_entries
-from .invariants import Audit, Problem
+from .invariants import Audit, Problem, about_cell
 from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
 from .threads import check_cancelled, in_thread
 
@@ -250,4 +250,4 @@ def _store(draft: Draft, page: list[Body]) -> list[Problem]:
         draft.adopt(end.position, end.time, end.session, end.token)
     # A copy that is missing cannot be had again, and is no reason to refuse all the rest.
     missing = pins.missing(draft.tx, cells, draft.now, copies=False)
-    return [Problem(key, f"cell {key!r}: {text}") for key, text in missing]
+    return [about_cell(key, text) for key, text in missing]

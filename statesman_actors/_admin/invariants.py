@@ -107,9 +107,7 @@ class Audit:
     def cells(self, page: Sequence[Cell]) -> list[Problem]:
         self.cell_count += len(page)
         texts = ((cell.key, self._cell(cell)) for cell in page)
-        return [
-            Problem(key, f"cell {entry_cells.shown(key)}: {text}") for key, text in texts if text
-        ]
+        return [about_cell(key, text) for key, text in texts if text]
 
     def end(self, tip: Tip) -> Iterator[Problem]:
         for state, problems in self._late_starts.items():
@@ -177,11 +175,13 @@ class Audit:
                 return text
             # The log may end with a removal, whose cell has perhaps not been seen yet.
             if position > self._before.position:
-                self._past_records.append(
-                    (position, Problem(cell.key, f"cell {cell.key!r}: {text}"))
-                )
+                self._past_records.append((position, about_cell(cell.key, text)))
                 break
         return None
+
+
+def about_cell(key: str, text: str) -> Problem:
+    return Problem(key, f"cell {entry_cells.shown(key)}: {text}")
 
 
 def _about(record: Record, text: str) -> Problem:

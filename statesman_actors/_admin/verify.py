@@ -15,7 +15,7 @@ from .._model.records import Address, describe
 from ..providers.inspection import Inspector
 from ..providers.protocol import Damaged, Provider, Reader
 from .indexes import misindexed
-from .invariants import MAX_PROBLEMS, Audit
+from .invariants import MAX_PROBLEMS, Audit, about_cell
 from .latest import Last, Latest
 from .survey import PAGE, Check, cancellable, cell_pages, record_pages, visit_for_long_read
 
@@ -72,7 +72,7 @@ def _problems(tx: Reader, check: Check, audit: Audit, now: int) -> Iterator[str]
     for cells in cell_pages(tx, check):
         yield from (problem.text for problem in audit.cells(cells))
         for key, text in (*entry_cells.disagreements(tx, cells), *pins.missing(tx, cells, now)):
-            yield f"cell {entry_cells.shown(key)}: {text}"
+            yield about_cell(key, text).text
     yield from (problem.text for problem in audit.end(tx.tip()))
     for root, path in sorted(audit.states):
         yield from _timers(tx, check, audit.latest, root, path)
