@@ -82,7 +82,7 @@ def row(state: StoredState, glance: Glance) -> Shown:
 
 
 def stuck_item(item: Stuck, *, hidden: bool = False) -> Shown:
-    """The item knows if storage marks its state as sensitive. With `hidden`, someone else does."""
+    """Its message is hidden if storage marks its state as sensitive, or with `hidden`."""
     error = {"type": item.error.type, "message": HIDDEN if hidden else item.error._shown}
     texts = {"error": error, "since": moment(from_datetime(item.since))}
     return attrs.asdict(item, recurse=False) | texts

@@ -41,7 +41,7 @@ class Tail:
     states: Callable[[Reader], Iterable[StoredState]] = stored.states
 
     def page(self, tx: Reader, after: int) -> Page:
-        """Each page asks anew what is sensitive, since that may change. An unknown state is."""
+        """Each page asks anew which states are sensitive. An unknown one counts as sensitive."""
         end = tx.tip().position
         lost = self.most_behind is not None and end - after > self.most_behind
         skipped = end - PAGE - after if lost else 0

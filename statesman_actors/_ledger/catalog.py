@@ -47,7 +47,7 @@ def sensitive_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
 
 
 def unrepeatable_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
-    """The manifest's states that leave loading to other code, which says `repeatable=False`."""
+    """The states that have no loader here, and that other code loads with `repeatable=False`."""
     stored = _stored_states(tx, manifest.name)
     silent = (s.path for s in manifest.states if s.loader is None and s.refresh.repeatable is None)
     refreshes = ((path, stored.get(path, {}).get("refresh")) for path in silent)
@@ -185,10 +185,10 @@ def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
     sensitive, states = sensitive_paths(tx, manifest), _stored_states(tx, root)
     for state in manifest.states:
         effects = states.get(state.path, {}).get("effects")  # a producer may leave them out
-        kept = {"effects": effects} if effects else {}
+        earlier = {"effects": effects} if effects else {}
         described = description(state) | {"sensitive": state.path in sensitive}
         by_id = _indexes(states.get(state.path, {})) | _indexes(described)
-        states[state.path] = kept | described | _listing(by_id)
+        states[state.path] = earlier | described | _listing(by_id)
     for path in unrepeatable_paths(tx, manifest):
         states[path]["refresh"]["repeatable"] = False
     wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]

@@ -1,4 +1,8 @@
-"""Cells that writers guard on: leases and invalidation epochs."""
+"""Cells that writers guard on: leases, and epochs (see `epochs.py`).
+
+An epoch's entry for a prefix is its kind, the prefix's length and the prefix's hash. A prefix that
+ends with NUL matches just one partition. The entry for an expiry adds two revisions.
+"""
 
 from __future__ import annotations
 
@@ -101,7 +105,7 @@ def _hiding(kind: str, prefix: str) -> str:
 
 
 def hidden(entry: Entry) -> Entry:
-    """Format 1 kept an invalidation's prefix as it is."""
+    """The entry with its prefix hashed. Format 1 stored an invalidation's prefix as it is."""
     plain = isinstance(entry, str) and not entry.startswith("\0")
     return invalidation_of(str(entry)) if plain else entry
 
@@ -111,7 +115,7 @@ def is_deletion(entry: Entry) -> bool:
 
 
 def _revisions_in(entry: str, partition: str) -> list[int] | None:
-    """The entry's revisions, if it has any. It is `None` unless it matches the partition."""
+    """`None` if the entry does not match the partition. Otherwise its revisions, if it has any."""
     length, hashed, *revisions = entry.removeprefix(_INVALIDATION).lstrip(_DELETION).split(":")
     matches = hashed == keys.hashed(f"{partition}\0"[: int(length)])
     return list(map(int, revisions)) if matches else None

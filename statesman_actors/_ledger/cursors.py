@@ -53,7 +53,7 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
         return replace(self, positions=positions, paths=sorted({*self.paths, *paths}))
 
     def without(self, paths: Collection[str], now: int) -> Cursor:
-        """Those states keep their positions, and a standby that wants them has time to say so."""
+        """Stop waiting for these states, after a standby has had time to want them again."""
         wanted = [path for path in self.paths if path not in paths]
         if wanted == self.paths:
             return self

@@ -20,11 +20,11 @@ from .prune import Progress
 
 _PAGE = 500  # partitions
 _SPAN = 2048  # positions that one step of expiry passes
-_IN_QUEUE = "\0"  # starts a place to go on from that is a cell's key, as no partition's name does
+_IN_QUEUE = "\0"  # marks an `after` that is a key of the queue, and not a partition's name
 
 
 def delete(draft: Draft, heads: Sequence[Record]) -> None:
-    """One that is deleted already may have expired, and so still has its content to lose."""
+    """Delete and erase these heads. A deleted one is erased too, as expiry leaves its history."""
     append(draft, [deletion(head, draft.now) for head in heads if head.operation != DELETED])
     erasure.erase(draft, [head.address for head in heads])
 

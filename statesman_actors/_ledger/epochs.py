@@ -58,7 +58,7 @@ def invalidate(draft: Draft, root: str, path: str, prefix: str) -> None:
 
 
 def delete(draft: Draft, root: str, path: str, *entries: str, has_loader: bool = False) -> None:
-    """The deleter may lack the loader that other processes have, so storage is asked too."""
+    """`advance`, if the state has a loader here or in any declaration that storage has seen."""
     if has_loader or catalog.seen_of(draft.tx, root, path).loaded:
         advance(draft, root, path, *entries)
 
@@ -120,7 +120,7 @@ def if_undeleted(tx: Reader, address: Address, revision: int, seen: Cell) -> Cel
 
 
 def hide_prefixes(tx: Writer, root: str, path: str) -> None:
-    """Those of format 1, which may be names."""
+    """Hash the prefixes that format 1 stored as they are, since they may be names."""
     found = catalog.get(tx, claims.epoch_key(root, path))
     stored = claims.epoch(found)
     if found is not None and (recent := tuple(map(claims.hidden, stored.recent))) != stored.recent:

@@ -11,7 +11,7 @@ from .draft import Draft
 
 
 def erase(draft: Draft, addresses: Sequence[Address]) -> None:
-    """Their records stay, as tombstones. The work that waits for them goes."""
+    """Turn the partitions' records into tombstones, and remove the work that waits for them."""
     tx = draft.tx
     for address in addresses:
         tx.blank(address)
@@ -25,7 +25,7 @@ def erase(draft: Draft, addresses: Sequence[Address]) -> None:
 
 
 def _any_stored(tx: Writer, addresses: Sequence[Address]) -> bool:
-    """One that has expired loses its content with no further record."""
+    """Whether any has rows. An expired partition is erased without a further record."""
     heads = sound_heads(tx, [(address, 0) for address in addresses], {})
     return any(not head.flags & VACANT for head in heads)
 

@@ -173,7 +173,11 @@ class Past:
             raise self._outside(path, subject, among, last)
 
     def _not_made_yet(self, missing: Pairs) -> set[Address]:
-        """Those whose next record is their first, with all that was removed before the moment."""
+        """Of the partitions whose record for the moment is missing, those that were absent then.
+
+        That is certain if the next record made the partition anew, and everything that its state
+        has lost came before the moment.
+        """
         following = self._tx.records([(address, revision + 1) for address, revision in missing])
         first = {record.address for record in following if record.flags & FIRST}
         states = {address[:2] for address in first}

@@ -117,7 +117,7 @@ def lane_around(key: str) -> tuple[str, str]:
 
 
 def waiting(root: str, item: Item) -> Cell:
-    """The item in its lane."""
+    """The cell that holds the item in its lane."""
     return Cell(lanes_prefix(root, item.path, item.kind) + item.id, _encode(item).decode())
 
 
@@ -157,7 +157,7 @@ def from_cell(cell: Cell) -> Item:
 
 
 def if_sound(cell: Cell) -> Item | None:
-    """`None` if its value is left out or damaged."""
+    """The cell's item, or `None` if its value is left out or damaged."""
     try:
         return from_cell(cell)
     except Damaged:
@@ -238,7 +238,7 @@ def has_any(tx: Reader, root: str) -> bool:
 
 
 def id_of(cell: Cell) -> str:
-    """Of a cell in a lane."""
+    """The id of the item in a cell of a lane."""
     return cell.key[-_ID:]
 
 
@@ -251,12 +251,12 @@ def prefix_of(cell: Cell) -> str:
 
 
 def sent_at(cell: Cell) -> int:
-    """Of a cell in a lane. For a message that was delayed, it is when that fell due."""
+    """When the item in a cell of a lane was sent, or fell due if it was delayed."""
     return int(cell.key[_LANE - _ID : _LANE + _TIME - _ID], 16)
 
 
 def due_at(cell: Cell) -> int:
-    """Of a cell under `delayed_prefix`."""
+    """When the message in a cell under `delayed_prefix` is due."""
     return int(cell.key[-_ID : _TIME - _ID], 16)
 
 

@@ -39,8 +39,9 @@ _decode = msgspec.json.Decoder(Note).decode
 
 
 def note(tx: Writer, deletions: Sequence[Record], written_by: Mapping[Address, int]) -> None:
-    """They have their positions, and come in that order. One that was asked for ends any load.
+    """Store notes for deletions that have their positions, and are given in that order.
 
+    A deletion that is no expiry also ends the lease on its partition's load.
     For each expiry, `written_by` has a position that the head before it does not lie past.
     """
     by_state: dict[tuple[str, str], list[Record]] = defaultdict(list)
@@ -116,7 +117,7 @@ def step(draft: Draft, root: str, delays: Mapping[str, int], upto: int) -> Progr
 
 
 def _notes(tx: Reader, root: str, path: str) -> list[Cell]:
-    """A few may be enough for a step, if they are full."""
+    """Enough of the first notes to fill a step. That takes many more if they are short."""
     prefix = keys.key(keys.GONE, root, path, "")
     found = tx.scan(prefix, None, _STEP // _IN_A_NOTE)
     if len(found) == _STEP // _IN_A_NOTE and len(found[0].value or "") < 8 * _IN_A_NOTE:

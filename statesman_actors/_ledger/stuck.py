@@ -46,7 +46,7 @@ def check_id(given: object) -> str:
 
 
 def page(tx: Reader, root: str, after: str | None, limit: int) -> list[Stuck]:
-    """Sorted by id."""
+    """The stuck items with ids after `after`, sorted by id."""
     low, high = queue.starting_with(queue.stuck_prefix(root))
     cells = tx.between([(low + (after or ""), high)], limit)
     whole = (cell if cell.value is not None else tx.cells([cell.key])[0] for cell in cells)
@@ -59,7 +59,7 @@ def page(tx: Reader, root: str, after: str | None, limit: int) -> list[Stuck]:
 def page_and_next(
     tx: Reader, root: str, after: str | None, limit: int
 ) -> tuple[list[Stuck], str | None]:
-    """With the `after` of the next page, if there is one."""
+    """`page`, and the `after` of the next page if there is one."""
     found = page(tx, root, after, limit + 1)
     return found[:limit], found[limit - 1].id if len(found) > limit else None
 
@@ -71,7 +71,7 @@ def _shown(item: Item, *, sensitive: bool) -> Stuck:
 
 
 def problems(tx: Reader, root: str) -> list[Problem]:
-    """For each state, the oldest among the first page."""
+    """For `health()`: each state's oldest stuck item among the first hundred."""
     found, items = [], sorted(page(tx, root, None, 100), key=lambda each: each.since)
     for each in {each.path: each for each in reversed(items)}.values():
         how = "is parked" if each.parked else "is failing"
@@ -117,7 +117,7 @@ def retry(draft: Draft, root: str, item_id: str) -> Item | None:
 
 
 def cells_of(tx: Reader, root: str, paths: Iterable[str], item_id: str) -> list[Cell]:
-    """Those that store an item, stuck or not. `paths` are the states whose lanes it may be in."""
+    """The cells that store an item, stuck or not. It may be in the lanes of any of `paths`."""
     if (cell := catalog.get(tx, queue.stuck_prefix(root) + item_id)) is not None:
         paths = [queue.from_cell(cell).path]
     return tx.cells(queue.keys_of(root, paths, item_id))

@@ -25,7 +25,7 @@ class Reducer(NamedTuple):
 
 
 class Handlers(Generic[H]):
-    """Some classes, each with its handler. A subclass has that of its nearest base."""
+    """The handler of each declared class. A subclass gets the handler of its nearest base."""
 
     def __init__(self, by_class: Mapping[type, H]) -> None:
         self.by_class = by_class

@@ -144,7 +144,7 @@ def moves_in_the_end(head: Head, timer: Timer[Any], due: int, now: int) -> bool:
 
 
 def _text(head: Head, value: object) -> str:
-    """As it would be stored; empty if it would be refused."""
+    """The value's text as it would be stored, or nothing if it would be refused."""
     try:
         return head.values.encode(value, head.record.address)[0]
     except Exception:

@@ -11,7 +11,7 @@ from .definition import Definition
 
 
 class Declaration(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It is known by its version and shape. The rest is for checking a value without the code."""
+    """Its version and shape identify it. The other fields let tools check a value."""
 
     version: int
     shape: Any
@@ -45,7 +45,11 @@ class Declarations(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether any said `repeatable=False`."""
 
     def including(self, state: Definition[Any]) -> "Declarations":
-        """One that is known keeps its place, and its `validate`, which a script may leave out."""
+        """The list with this state's declaration in it.
+
+        A known declaration keeps its place. It also keeps `validates`, since a script may declare
+        the state without its `validate`.
+        """
         declaration, known = Declaration.of(state), list(self.declarations)
         place = next((i for i, each in enumerate(known) if each.same_as(declaration)), len(known))
         validates = any(each.validates for each in (declaration, *known[place : place + 1]))

@@ -5,8 +5,12 @@ OWN_LIFETIME = 2  # the loader, not the state's policy, set `fresh_until`
 FIRED = 4  # the timer has fired for `due`
 MOVING = 8  # the timer has fired and left `due` as it was, but further firings will move it
 NO_DEADLINE = 16  # the writer had a single timer, and it gave this value no deadline
-FIRST = 32  # the partition was gone before this record
+FIRST = 32  # the record before this one deleted the partition
 EXPIRED = 64  # a deletion that nobody asked for: the state's `expire_after` had passed
-STILL_GONE = EXPIRED  # on any other record: all since a deletion have only carried on its emptiness
+# The same bit on a record that is no deletion: the partition has had no content since it was
+# deleted, because the records in between only invalidated it or stored faults.
+STILL_GONE = EXPIRED
 VACANT = 128  # it only stands for a partition that has no rows, and is never stored
-CARRIED = 256  # from this bit up, a count of the records in a row that only carried content on
+# The bits from this one up count the records in a row, ending with this one, that kept or edited
+# the content before them instead of replacing it. See `Record.replaced_at`.
+CARRIED = 256

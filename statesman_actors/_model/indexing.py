@@ -16,7 +16,7 @@ from .records import Record
 from .values import MISSING, Values
 
 UNKNOWN = "!"
-"""The rank of a head whose indexed fields could not be read. Other code may be able to."""
+"""The rank of a head whose indexed fields this code could not read. Other code may read them."""
 
 
 class Indexer:
@@ -128,7 +128,7 @@ def stored_fields(name: str, row: Row) -> str:
 
 
 def entry_ranks(name: str, rows: Iterable[Row], partition: str) -> list[str]:
-    """Sorted. Each ends with the partition, which orders entries whose fields are equal."""
+    """The rows' ranks, sorted. Each ends with the partition, to order those that are equal."""
     last = _last(partition)
     return sorted([stored_fields(name, row) + last for row in rows])
 

@@ -79,7 +79,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def deleted_at(self) -> int:
-        """Of a deletion: nobody has asked for one after this position. See also `Floor`."""
+        """For a deletion: its position, or 0 if it is an expiry. A vacancy has `asked_at`."""
         return 0 if self.flags & EXPIRED else self.position
 
     @property
@@ -139,7 +139,7 @@ def invalidation(base: Record, now: int) -> Record:
 
 
 def deletion(head: Record | Extent, now: int, *, expired: bool = False) -> Record:
-    """An expiry keeps the mark of an invalidation, which a load in flight has yet to see."""
+    """The record that deletes `head`. An expiry keeps `VOID`, for any load in flight to see."""
     offset, flags = head.offset + head.size, EXPIRED if expired else 0
     if expired and isinstance(head, Record):
         flags |= head.flags & VOID

@@ -119,7 +119,7 @@ class Values:
         return MISSING if self._initial is None else self.copy(self._initial)
 
     def copy(self, encoded: Encoded) -> Any:
-        """The value, for someone who must not be able to change anyone else's."""
+        """The value as an object of the caller's own, unless it is immutable."""
         text, _, value = encoded
         if value is MISSING and self.state.codec is None:
             return self.lenient.decode(text)[0]
@@ -155,7 +155,7 @@ class Values:
         return self.read(record)[0]
 
     def read(self, record: Record) -> tuple[Any, bool]:
-        """The same, and whether the record is sure to have no fields that later code added."""
+        """`decode`, and whether the record is sure to have no fields that later code added."""
         text = record.value
         assert text is not None
         try:

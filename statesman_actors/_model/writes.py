@@ -103,12 +103,15 @@ def derive(base: Head, encoded: Encoded, now: int, *, may_skip: bool = True) -> 
 
 
 def derive_with_work(base: Head, encoded: Encoded, now: int) -> Head:
-    """There is always a record, since its revision puts the partition's messages in order."""
+    """`derive` that never skips, since the new revision puts the step's messages in order."""
     return derive(base, encoded, now, may_skip=False)
 
 
 def derive_if_changed(base: Head, encoded: Encoded, now: int) -> Head:
-    """Equal is not enough: `10.5` equals `10.50`, and a field may be left out of comparisons."""
+    """`derive`, unless the value would be stored as the same text.
+
+    Equal values are not enough: `10.5` equals `10.50`, and a field may be left out of comparisons.
+    """
     text, _, value = encoded
     if text == base.record.value:
         return base

@@ -74,7 +74,7 @@ class Rewrites:
 
     @protected
     async def _change_all(self, state: OpenState, prefix: str, page: Page) -> int:
-        """Once its first page is stored, it goes on whoever cancels it."""
+        """Commit every page. Once the first is stored, the caller can no longer cancel the rest."""
 
         async def commit(work: Callable[[Draft], Done]) -> Done:
             done = await self._commit(work)
@@ -141,7 +141,7 @@ class Rewrites:
     async def notice_invalidation(
         self, states: list[OpenState], name: str | None, *, load: bool
     ) -> None:
-        """An operator has made it on this root's ledger. With `load`, it was a signal."""
+        """Publish an operator's invalidation on this root's ledger. `load` is for a signal."""
         for state in states:
             await self._publish(state.live() if name is None else self._signalled(state, name))
             for partition in self._signalled(state, name) if load else ():
@@ -153,7 +153,7 @@ class Rewrites:
         return [state.partition(name if state.state.partitioned else None)]
 
     async def _commit(self, work: Callable[[Draft], T]) -> T:
-        """It goes ahead even while the root is closing."""
+        """Commit and count the work. Unlike `Storage.write`, closing does not refuse it."""
         started, ledger = self._now(), self._storage.ledger
         with self._storage.reporting_failure():
             result, records = await ledger.write(lambda draft: (work(draft), draft.unseen))

@@ -18,7 +18,7 @@ _MOST_LINKS = 128  # OpenTelemetry's default. Past that it would drop the first,
 
 
 class Tracing:
-    """The first tracer makes the spans, since only one can be current. None can break a root."""
+    """The first tracer makes the spans, since only one can be current. Its errors are logged."""
 
     def __init__(self, root: str, tracers: Sequence[Tracer]) -> None:
         self._root, self._tracers, self._tracer = root, tracers, tracers[0]
@@ -72,7 +72,7 @@ class Tracing:
 
 
 class _Within:
-    """A generator would assign to the exceptions that pass, and the application's may be frozen."""
+    """Makes a span current. `contextmanager` would assign to exceptions, which may be frozen."""
 
     def __init__(self, safely: Callable[..., object], tracer: Tracer, trace: Trace | None) -> None:
         self._safely, self._tracer, self._trace = safely, tracer, trace

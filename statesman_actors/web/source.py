@@ -52,7 +52,7 @@ class Source:
             self.long_reads.forget()
 
     def states(self, tx: Reader) -> dict[str, StoredState]:
-        """By path. A follower cannot store that a state is sensitive, so its word counts too."""
+        """By path. Those that the root declares sensitive are, even if it could not store that."""
         own, found = self._sensitive, stored.states(tx, self.root)
         return {s.path: attrs.evolve(s, sensitive=s.sensitive or s.path in own) for s in found}
 
@@ -90,7 +90,7 @@ class Source:
 
 
 class RootSource(Source):
-    """A root that runs in this process. It takes its own ledger's commits for known ones."""
+    """A root that runs in this process. It has to be told of changes made on its own ledger."""
 
     def __init__(self, root: Root) -> None:
         self._parts = root._supervisor

@@ -135,7 +135,7 @@ class Consumer:
             await self._stall(_STANDBY_POLL)
 
     async def _consume(self) -> None:
-        """Until the lease is lost, or it has to start again from the stored cursor."""
+        """Deliver until the lease is lost, or it has to start again from the stored cursor."""
         try:
             async with open_plain_nursery() as nursery:
                 nursery.start_soon(self._report_hangs)

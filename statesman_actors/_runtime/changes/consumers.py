@@ -76,7 +76,7 @@ class Consumers:
         return found
 
     def interrupt(self, name: str) -> None:
-        """Its cursor has been removed."""
+        """Tell the consumers with this name that their cursor has been removed."""
         for consumer in self.running:
             if consumer.name == name:
                 consumer.interrupt()

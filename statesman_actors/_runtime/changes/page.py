@@ -47,7 +47,7 @@ class Change(Generic[T]):
 
 
 class Page:
-    """Its places are positions, or revisions if it is of one partition."""
+    """`reached`, `gapless_after` and `end` are positions, or revisions for one partition."""
 
     def __init__(self, found: Found, values: Mapping[str, Values], erasures: int) -> None:
         self.records, self._before, self._values = found.records, found.before, values

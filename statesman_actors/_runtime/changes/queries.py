@@ -42,7 +42,7 @@ class Query(NamedTuple):
 
 
 class PartitionQuery(NamedTuple):
-    """Its places are revisions. `upto` is the head that the root knows."""
+    """`after` and `upto` are revisions. `upto` is that of the head that the root knows."""
 
     after: int
     address: Address

@@ -66,7 +66,7 @@ class Followers:
             await self._quiet.park()
 
     def join(self, node: Node) -> Follower:
-        """For a partition that has a result."""
+        """Add a watch to a partition, which must already have a result."""
         self._lifetime.check_open()
         if (follower := self._followers.get(node)) is None:
             follower = self._followers[node] = Follower(node)

@@ -114,7 +114,7 @@ class View:
         return answer
 
     def _answer(self, partition: Partition, head: Head) -> Answer | None:
-        """`None` if the loads have to be asked first."""
+        """The head's answer, or `None` if it has to go through a read that may load it."""
         now, loaded = self.moment.time, self._loaded.get(partition, [])
         if not head.fresh(now) and self._sources.waiters.can_load(partition):
             seen = head.at(now)

@@ -80,7 +80,7 @@ class Fetcher:
         self.pauses = Pauses[str]()  # by path
 
     def can_call_together(self, loads: Sequence[Load]) -> bool:
-        """Not if one of these loads of one state may outlast the rest, or has to start later."""
+        """Whether one call can serve all these loads: none may outlast the rest, or start later."""
         partition = loads[0].partition
         loader = partition.state.loader
         return (

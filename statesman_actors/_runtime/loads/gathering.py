@@ -53,7 +53,7 @@ class Gathering:
         self._coming.add(load)
 
     def expect_again(self, load: Load) -> None:
-        """Its wave has to go without it."""
+        """Take a load out of its wave, to be prepared again and join a later one."""
         self.leave(load)
         self.expect(load)
 

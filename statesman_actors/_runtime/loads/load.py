@@ -123,9 +123,12 @@ class Load:
     def overtaken_by(self, head: Head, leased: bool, *, fault: bool = False) -> bool:
         """Whether a write since its loader started has to win over its result.
 
-        Only a value that cannot be had again is stored over an invalidation, never a `fault`.
-        An expiry does not, nor does the removal of another partition. But either may hide a write:
-        the floor tells of that, or for a value that cannot be had again `notice` and the epoch do.
+        For a repeatable load, and for any `fault`, every write wins. The value of an unrepeatable
+        load loses only to a write that replaces or drops the content.
+
+        An expiry is no such write, and nor is the removal of another partition, which raises a
+        vacancy's revision. But either can hide one. A repeatable load learns of that from the
+        floor, and an unrepeatable one from `notice` and the epoch.
         """
         assert self.base is not None
         partition, record, base = self.partition, head.record, self.base.record

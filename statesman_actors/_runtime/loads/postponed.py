@@ -16,7 +16,7 @@ from ..pauses import Pauses
 
 
 class Postponed:
-    """`load` gets each one that is still watched when the pause ends."""
+    """When a pause ends, it calls `load` on each partition that is still watched."""
 
     def __init__(
         self,

@@ -115,7 +115,7 @@ class LoadRunner:
             writes.expect(load.partition.head, load.terms.expected, self._now())
 
     def _is_paused(self, load: Load) -> bool:
-        """A load that was admitted during a pause has no place, even if that has just ended."""
+        """A load that was admitted during a pause took no place, so it stays paused."""
         return load.paused or self._fetcher.pauses.left(load.partition.state.path) > 0
 
     async def _read_cells(

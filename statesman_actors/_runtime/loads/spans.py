@@ -16,7 +16,7 @@ def start_span(
     loads: Sequence[Load],
     more: Iterable[str] = (),
 ) -> Span:
-    """It is linked to whoever has asked for these loads, and to `more`."""
+    """Start a span that is linked to the callers who asked for these loads, and to `more`."""
     root, path, partition = loads[0].partition.address
     subject = Subject(verb, root, path, partition, {})
     if len(loads) > 1:
@@ -30,6 +30,6 @@ def start_span(
 
 
 def end_span(span: Span, errors: Iterable[BaseException | None]) -> None:
-    """With the first of the partitions' errors."""
+    """End it as failed if any partition has an error, and name the first."""
     error = next((each for each in errors if each is not None), None)
     span.end("done" if error is None else "failed", error)

@@ -42,7 +42,7 @@ class Patience:
 
 
 class Wait(Waiter):
-    """It is woken whenever the load may have something to tell, until it leaves."""
+    """Until it leaves, it is woken when the load ends or is delayed, or a ready head comes."""
 
     __slots__ = ("_earlier", "_queue", "_scheduler", "load", "seen")
 

@@ -103,7 +103,7 @@ class Mail:
             await lanes.until_quiet()
 
     async def finish(self) -> None:
-        """Before the root closes. Other processes need then not wait for its leases to run out."""
+        """Before the root closes: stop the effects, so that their leases are given back at once."""
         for runner in self._runners:
             runner.stop()
         with trio.move_on_after(_CLOSING, shield=True):

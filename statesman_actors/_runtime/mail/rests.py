@@ -36,7 +36,7 @@ class Rests:
         self.ends_at = Announcer[int]()
 
     def begin(self, item_id: str, subject: str, error: Exception) -> None:
-        """The id is that of the lane's first item. It is shown, so that it can be discarded."""
+        """Rest the lane whose first item this is. Health shows the id, for `discard`."""
         lane = queue.lane_in(item_id)
         now, last = self._now(), self._rests.pop(lane, None)
         failures, since = (1, now) if last is None else (last.failures + 1, last.since)
@@ -61,5 +61,5 @@ class Rests:
         return 0 if time and time > self._now() + micros(MAX_BACKOFF) else time
 
     def lanes(self) -> dict[str, Rest]:
-        """Some may have been emptied by another process since."""
+        """The resting lanes. Another process may have emptied some of them since."""
         return dict(self._rests)

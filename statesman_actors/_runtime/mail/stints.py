@@ -47,7 +47,7 @@ class Stint:
 
     @property
     def may_go_on(self) -> bool:
-        """With every place taken, another lane may be waiting for this one's."""
+        """Not while every place is taken, since another lane may be waiting for one."""
         calls = self.calls
         return len(calls.stints) < calls.how.max_concurrent and not self.scope.cancel_called
 

@@ -1,1 +1,1 @@
-"""What a root does by itself: timers, periodic loads and pruning."""
+"""What a root does by itself: timers, indexes, periodic loads, expiry and pruning."""

@@ -48,7 +48,7 @@ def _size_of_change(old: Ranks, new: Ranks, names: Collection[str]) -> int:
 
 
 class CatchUp:
-    """One call at a time.
+    """Keeps some lists of one state right. Its calls must not overlap.
 
     `own_writes_unlisted` says that a record by this root's actors never needs an entry.
     """

@@ -29,7 +29,7 @@ class Expiry:
         self.deleted = Announcer[None]()
 
     async def delete_expired(self) -> int:
-        """Those that have expired by now. Returns when there may be more."""
+        """Delete the partitions that have expired by now. Returns when there may be more."""
         now, wake_at = self._now(), FOREVER
         for path, kept_for in self.lifetimes.items():
             more = True

@@ -51,7 +51,7 @@ class Outbox:
         return entries
 
     def of_task(self, receiver: Partition, command: object, delay: int, now: int) -> Entry:
-        """It comes after every message that this root has made, even if the clock goes back."""
+        """For `handle.send`. It sorts after this root's earlier messages, whatever the clock."""
         time, revision = self._latest = max(self._latest, (now, 0))
         when = min(now + delay, FOREVER) if delay else time
         item_id = queue.new_id(receiver.address, when, revision, next(self._serials))

@@ -166,7 +166,7 @@ class Transactor:
     async def _receipts(
         self, partitions: Sequence[Partition], key: IdempotencyKey, taken: dict[Partition, Receipt]
     ) -> dict[Partition, Receipt] | None:
-        """The first call's, if there was one. Fills `taken` with those of other writes."""
+        """The first call's receipts, if there was one. Fills `taken` with those of other writes."""
         wanted = {key.cell(p, written=written): p for p in partitions for written in (False, True)}
         cells = (await self._checker.check(partitions, keys=list(wanted))).cells
         own: dict[Partition, Receipt] = {}
