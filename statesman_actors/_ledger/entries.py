@@ -106,9 +106,8 @@ def within(tx: Reader, ranges: Ranges, limit: int) -> list[Entry]:
     """The first `limit` entries of each range of keys."""
     found = []
     for cell in whole_cells(tx, tx.between(ranges, limit)) if ranges else ():
-        found.append(
-            Entry(cell.key.split(keys.SEPARATOR)[4], decode_partition(checked(cell)), cell.key)
-        )
+        partition = decode_partition(checked(cell))
+        found.append(Entry(cell.key.split(keys.SEPARATOR)[4], partition, cell.key))
     return found
 
 
