@@ -18,6 +18,7 @@ from .._model.times import FOREVER, micros
 from ..providers.paging import chunks
 from ..providers.protocol import Damaged, Reader, Writer, sound_heads
 from . import catalog, claims, cursors, epochs, erasure, prune
+from .cursors import handled_upto
 from .draft import Draft
 from .prune import Progress
 
@@ -96,7 +97,7 @@ def step(draft: Draft, root: str, delays: Mapping[str, int], upto: int) -> Progr
         return Progress(False, wake_at)
     consumers = cursors.of_root(tx, root).values()
     for path, delay in delays.items():
-        limit = cursors.handled_upto(consumers, path, now, upto)
+        limit = handled_upto(consumers, path, now, upto)
         ripe: dict[Cell, Note] = {}
         count = 0
         for cell in _notes(tx, root, path):
