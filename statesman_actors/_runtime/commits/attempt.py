@@ -43,11 +43,17 @@ class CommitAttempt(Proposal):
         for partition in self.heads:
             partition.begin_commit()
 
-    def rebuilt(self, now: int) -> CommitAttempt:
-        """The attempt that takes its place, without the requests that have been withdrawn."""
+    def rebuilt(self, now: int) -> CommitAttempt | None:
+        """The attempt that takes its place, without the requests that have been withdrawn.
+
+        A request may now end the commit, as a deletion does. All then go back to their queue.
+        """
         attempt = CommitAttempt(self.heads, now, self._on_end)
         for request in self.requests:
             if request.come_back():
+                if attempt.full:
+                    self.give_back()
+                    return None
                 attempt.add(request)
         return attempt
 

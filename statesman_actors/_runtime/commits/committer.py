@@ -84,7 +84,8 @@ class Committer:
         ):
             attempt = ready.popleft()
             if attempt.withdrawn:  # rebuilt here and now, or cancellations could starve the rest
-                self._enqueue(attempt.rebuilt(self.now()))
+                if (rebuilt := attempt.rebuilt(self.now())) is not None:
+                    self._enqueue(rebuilt)
             else:
                 batch.append(attempt)
                 records += len(attempt.records)

@@ -1,0 +1,43 @@
+"""A commit that is built again, after a cancellation, still ends with its first deletion."""
+
+import pytest
+import trio
+from trio.testing import wait_all_tasks_blocked
+
+import statesman_actors as sa
+from statesman_actors.testing import FaultyProvider
+
+count = sa.State("count", int, initial=0, partitioned=True)
+
+
+@pytest.mark.parametrize("then", ["set", "delete"])
+async def test_a_transaction_that_deletes_only_when_it_runs_again(then):
+    provider = FaultyProvider(sa.MemoryProvider())
+    async with sa.open_root("app", [count], provider) as root:
+        a, b = root.handle(count, "a"), root.handle(count, "b")
+        await a.set(111)
+        await b.set(0)
+        steps = [
+            lambda tx: tx.set(a, 1),
+            lambda tx: tx.delete(a) if tx.get(a) == 111 else None,
+            lambda tx: tx.set(a, 5) if then == "set" else tx.delete(b),
+        ]
+        scopes, turns = [trio.CancelScope() for _ in steps], iter(range(3))
+
+        async def transact():
+            with scopes[turn := next(turns)]:
+                await root.transact([a, b], steps[turn])
+
+        pause = provider.pause("write")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(root.handle(count, "other").set, 1)
+            await pause.reached.wait()
+            for _ in steps:
+                nursery.start_soon(transact)
+            await wait_all_tasks_blocked()
+            scopes[0].cancel()
+            await wait_all_tasks_blocked()
+            pause.resume()
+        stored = await provider.read(lambda tx: tx.log(0, 100, 100))
+        values = [record.value for record in stored if record.address[2] == "a" and record.value]
+        assert values == (["5"] if then == "set" else [])
