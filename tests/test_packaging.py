@@ -55,3 +55,9 @@ def test_the_readmes_first_program_needs_no_extra(site, tmp_path):
     first, extras = programs(README)[0], ["opentelemetry", "psycopg", "pydantic", "pytest"]
     hide = f"import sys\nsys.modules.update(dict.fromkeys({extras}))\n"
     assert run_from(site, Program(first.name, hide + first.source, None), tmp_path) == first.output
+
+
+def test_importing_the_package_imports_nothing_optional(site, tmp_path):
+    heavy = {"opentelemetry", "psycopg", "pydantic", "pytest", "sqlite_utils", "starlette"}
+    source = f"import sys, statesman_actors\nprint(sorted(sys.modules.keys() & {heavy}))"
+    assert run_from(site, Program("imports", source, None), tmp_path) == "[]\n"

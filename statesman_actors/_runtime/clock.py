@@ -5,17 +5,14 @@ from collections.abc import Callable
 from time import time_ns
 
 import trio
-from trio.testing import MockClock
+
+from ..providers.mock_clock import is_mock_clock
 
 _mock_origin: trio.lowlevel.RunVar[int] = trio.lowlevel.RunVar("mock_origin")
 
 
 def _system() -> int:
     return time_ns() // 1000
-
-
-def is_mock_clock() -> bool:
-    return isinstance(trio.lowlevel.current_clock(), MockClock)
 
 
 def longest_sleep() -> float:
@@ -30,9 +27,9 @@ def steady_clock() -> Callable[[], float]:
 
 def wall_clock() -> Callable[[], int]:
     """All roots of one Trio run get the same clock, so age carries over from one to the next."""
-    clock = trio.lowlevel.current_clock()
-    if not isinstance(clock, MockClock):
+    if not is_mock_clock():
         return _system
+    clock = trio.lowlevel.current_clock()
     origin = _mock_origin.get(_system() - round(clock.current_time() * 1e6))
     _mock_origin.set(origin)
     return lambda: origin + round(clock.current_time() * 1e6)

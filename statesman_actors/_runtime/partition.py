@@ -82,5 +82,4 @@ class PartitionHandle(Generic[T]):
 
     __slots__ = ("_partition",)
 
-    def __init__(self, partition: Partition) -> None:
-        self._partition = partition
+    _partition: Partition

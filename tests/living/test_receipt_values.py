@@ -166,7 +166,7 @@ async def test_a_state_that_became_sensitive_has_nothing_copied(storage):
         assert (await sa.verify(provider)).problems == ()
 
 
-async def test_verify_names_each_receipt_whose_pin_is_missing(provider, mock_clock):
+async def test_verify_names_each_receipt_whose_pin_is_missing(provider):
     async with opened(provider, text) as root:
         a = root.handle(text, "a")
         await a.set("pruned", idempotency_key="first")
@@ -181,7 +181,9 @@ async def test_verify_names_each_receipt_whose_pin_is_missing(provider, mock_clo
             "2",
             "3",
         ]
-        mock_clock.jump(400 * 86_400)  # the sweep may take a pin before its receipt
+        # The sweep may take a pin before its receipt.
+        expired = [receipt._replace(expires=1) for receipt in await cells(provider, "receipt\t")]
+        await provider.write(lambda tx: tx.put(expired))
         assert (await sa.verify(provider)).problems == ()
 
 

@@ -16,7 +16,8 @@ from ..._ledger.queue import Item
 from ..._model.errors import StatesmanError
 from ..._model.times import FOREVER, micros
 from ...providers.brief import brief
-from ..clock import is_mock_clock, longest_sleep, steady_clock
+from ...providers.mock_clock import is_mock_clock
+from ..clock import longest_sleep, steady_clock
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..waiting import Announcer, Wakeup

@@ -18,7 +18,8 @@ from collections.abc import Callable
 from time import perf_counter, sleep
 
 import trio
-from trio.testing import MockClock
+
+from ..mock_clock import is_mock_clock
 
 _SLIVER = 0.00025  # seconds for which the loop waits for the next sign of the job
 _ALLOWANCE = 0.0007  # once slivers have taken this long, the next waits for another pass
@@ -160,7 +161,7 @@ class Handover:
 
     async def _look_out(self, latch: Latch) -> None:
         # A mock clock would take a sleeping waiter for an idle program, and jump.
-        never_sleep = isinstance(trio.lowlevel.current_clock(), MockClock)
+        never_sleep = is_mock_clock()
         slivers, started = _own_slivers(), perf_counter()
         while True:
             self._lent_at = perf_counter()
