@@ -26,7 +26,7 @@ class Head:
 
     __slots__ = (
         *("_decodes", "_value", "cause", "exact", "ready"),
-        *("record", "revision", "snapshot", "sure_until", "until", "values"),
+        *("record", "revision", "snapshot", "status", "sure_until", "until", "values"),
     )
 
     def __init__(
@@ -47,6 +47,7 @@ class Head:
         # Two short cuts past `status.py`, since a call would slow every write. A test holds them
         # to it. `ready` is `record.status is READY`.
         self.ready = record.value is not None and record.error is None and not record.flags & VOID
+        self.status = _READY if self.ready else record.status  # as it was committed
         if values.expires:
             self.until = fresh_until(record, values.fresh_for)
         else:
@@ -129,19 +130,18 @@ class Head:
             return seen.stored()
         if self.ready:
             return self.show(_STALE)
-        status = self.record.status
-        if status is _FAULTED and not (
+        if self.status is _FAULTED and not (
             (revalidating and self.servable(now)) or (last_known and self.last_known(now))
         ):
             sensitive = self.values.state.sensitive
-            return Snapshot(self.record, status, MISSING, self.until, sensitive, self.cause)
+            return Snapshot(self.record, _FAULTED, MISSING, self.until, sensitive, self.cause)
         return self.stored()
 
     def stored(self) -> Snapshot[Any]:
         """The snapshot as it was committed."""
         snapshot = self.snapshot
         if snapshot is None:
-            snapshot = self.show(_READY if self.ready else self.record.status)
+            snapshot = self.show(self.status)
             if self.values.shared and snapshot.has_value:
                 self.snapshot = snapshot
         return snapshot

@@ -22,7 +22,7 @@ def plan(head: Head, mode: Read, now: int, retry_at: int) -> Plan:
         return Plan.SERVE
     if mode is not Read.CURRENT:
         return Plan.LOAD
-    policy, status = head.values.state.refresh, head.at(now).record.status
+    policy, status = head.values.state.refresh, head.at(now).status
     if status is Status.ABSENT or status is Status.CLEARED:
         return Plan.LOAD if policy.on_first_read else Plan.SERVE
     # A backoff that ends later than any can was set by a clock that is ahead.

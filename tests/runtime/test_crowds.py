@@ -55,7 +55,7 @@ async def keep_writing(handle):
         await handle.dispatch(Add(1))
 
 
-@pytest.mark.parametrize(("seconds", "split"), [(0.001, True), (0.05, False)])
+@pytest.mark.parametrize(("seconds", "split"), [(0.001, True), (0.006, True), (0.05, False)])
 async def test_a_steady_crowd_is_split_on_fast_storage_only(seconds, split, autojump_clock):
     provider, sizes = FaultyProvider(sa.MemoryProvider()), Counter()
 
@@ -70,7 +70,9 @@ async def test_a_steady_crowd_is_split_on_fast_storage_only(seconds, split, auto
         await trio.sleep(seconds * 20)
         steady = list(sizes.values())[4:]
         written = await root.get_many(account, [f"p{n}" for n in range(CROWD)], sa.Read.CACHED)
-    if split:
+    if split and seconds > 0.001:  # storage is too slow for more than two batches
+        assert set(steady) == {CROWD / 2}
+    elif split:
         assert 1 < min(steady) <= max(steady) < CROWD / 4
     else:  # each writer is in this batch or the next
         assert min(map(sum, pairwise(steady))) >= CROWD

@@ -48,7 +48,7 @@ class Audience:
         if self.news:
             self.news.unpark_all()
         is_news = self.watchers and self.partition.checked >= 0  # not the first head that it reads
-        if not head.ready and head.record.status is Status.INVALIDATED and is_news:
+        if head.status is Status.INVALIDATED and is_news:
             self._on_invalidated(self.partition)
 
 

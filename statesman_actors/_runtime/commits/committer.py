@@ -164,7 +164,10 @@ class Committer:
         one before. On slow storage that is all of them.
         """
         if attempts >= _CROWD:
-            self._most_attempts = max(_CROWD, int(seconds / _BUILD_SECONDS))
+            crowd, most = attempts + len(self._ready), int(seconds / _BUILD_SECONDS)
+            if most < crowd:  # with uneven batches, each side would wait for the other in turn
+                most = min(most, (crowd + 1) // 2)
+            self._most_attempts = max(_CROWD, most)
 
     def _abandon(self, attempts: Sequence[CommitAttempt]) -> None:
         for attempt in attempts:

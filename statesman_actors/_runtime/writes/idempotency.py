@@ -222,7 +222,7 @@ def replayed(partition: Partition, record: Record) -> Snapshot[Any]:
     head = Head(partition.values, record)
     if record.lacks_value:
         return Snapshot(record, Status.READY, MISSING, head.until, True, replayed=True)
-    return head.show(record.status, replayed=True)
+    return head.show(head.status, replayed=True)
 
 
 def key_reused(receipt: Receipt) -> IdempotencyMismatchError:
