@@ -94,7 +94,8 @@ class Commit(Withdrawable):
 
     __slots__ = (
         *("cells", "checked", "conditions", "damage", "deleted", "erased", "expired", "failed"),
-        *("head_only", "newer", "queued", "receipts", "records", "size", "unwritten", "verdict"),
+        *("head_only", "held_back", "newer", "queued", "receipts", "records", "size"),
+        *("unwritten", "verdict"),
     )
 
     def __init__(self, checked: int) -> None:
@@ -116,6 +117,7 @@ class Commit(Withdrawable):
         self.head_only: list[Address] | _Empty = ()  # delete all of their records but the last
 
         self.verdict = _AGAIN
+        self.held_back = False  # whether it has waited for another commit to be rebuilt
         self.newer: Sequence[Record] = ()  # the true heads, where they differ from the bases
         self.failed: Sequence[tuple[Condition, Cell | None]] = ()
         self.damage: Mapping[Address, Damaged] = _NOTHING  # the heads that cannot be read
@@ -159,7 +161,10 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
         live = [commit for commit in live if _judge(commit, newer, cells, damage)]
     # After a conflict, keep the lock so that the batch can be rebuilt before anyone else writes.
     # Not if a condition failed: that may answer a caller, who must wait for a commit (see below).
-    if newer and not any(commit.failed for commit in batch) and tx.keep_lock():
+    # Nor for a commit's second wait, since a lock that lapses each time would starve it.
+    if newer and not any(c.failed or c.held_back for c in batch) and tx.keep_lock():
+        for commit in live:
+            commit.held_back = True
         return Applied(draft, start, True)
     if records := [record for commit in live for record in commit.records]:
         draft.stamp(records)

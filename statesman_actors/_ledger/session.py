@@ -74,6 +74,8 @@ class Session:
         """Whether a write would have been allowed when storage was last seen."""
         self.position = 0
         """Where the log ended after this session's last write, even one that appended nothing."""
+        self.last_foreign = 0
+        """Where the last commit by anyone else ended, as of the last look at storage."""
         self.write_trouble: Trouble | None = None
         """Set from a write that storage failed until one succeeds."""
         self.rewound: Trouble | None = None
@@ -291,6 +293,7 @@ class Session:
         self.writable = not self.provider.read_only and self._claim_allows(tip)
         if self._marks.get(tip.session) != tip.position or len(self._marks) > 1:
             self._marks = lineage.advanced(self._marks, checked, tip)
+            self.last_foreign = max(self.last_foreign, self.foreign(tip))
             if (ahead := tip.time - self.now()) > skew.TOLERANCE:
                 self._warn_of_skew(ahead)
 

@@ -39,21 +39,22 @@ class Finder:
     ) -> list[Snapshot[Any]]:
         where = self._lifetime.name, state.path, prefix
 
-        def read(
-            after: str | None, most: int, tx: Reader, _: Tip
-        ) -> tuple[list[Record], str | None]:
-            return heads_page(tx, where, after, most)
+        def read(after: str | None, tx: Reader, _: Tip) -> tuple[list[Record], str | None, int]:
+            """It reads on past heads that are gone, so that a small scan shows one moment."""
+            now, there, left = self._now(), list[Record](), _PAGE
+            most = wanted = limit - len(found)
+            while left > 0 and len(there) < wanted:
+                records, after = heads_page(tx, where, after, min(most, left))
+                there += [r for r in records if not is_gone(r, state.values.kept_for, now)]
+                most, left = 2 * most, 0 if after is None else left - most
+            return there[:wanted], after, now
 
         found: list[Snapshot[Any]] = []
-        most = min(_PAGE, limit)
         await checkpoint()
         while len(found) < limit:
-            records, after = await self._storage.read_at_tip(partial(read, after, most))
-            most = min(_PAGE, 2 * most)  # in case many are gone
-            now = self._now()
+            records, after, now = await self._storage.read_at_tip(partial(read, after))
             for count, record in enumerate(records, 1):
-                if len(found) < limit and not is_gone(record, state.values.kept_for, now):
-                    found.append(Head(state.values, record).observe(now))
+                found.append(Head(state.values, record).observe(now))
                 if count % _IN_ONE_TURN == 0:
                     await checkpoint()
             if after is None:

@@ -56,6 +56,7 @@ from .telemetry import Telemetry
 from .tracing import Tracing
 from .upkeep.expiry import Expiry
 from .upkeep.indexes import Indexes, StateIndexes
+from .upkeep.leftovers import Leftovers
 from .upkeep.periodic import PeriodicLoads
 from .upkeep.pruner import Pruner
 from .upkeep.timers import StateTimers, Timers
@@ -170,6 +171,7 @@ class Supervisor:
         }
         self._timers, self._indexes = Timers(timers, lifetime), Indexes(indexes, lifetime)
         self._expiry = Expiry(name, states, storage, self.telemetry, now)
+        self._leftovers = Leftovers(name, storage) if writable and not storage.alone else None
         self.pruner = Pruner(
             name, states, self._expiry, self.checker, storage, lambda: tail.subscribers > 0, now
         )
@@ -220,6 +222,10 @@ class Supervisor:
             self._committer.committed.listen(self._indexes.notice)
             self.storage.in_doubt.listen(self._indexes.notice)
             self.rewrites.rewritten.listen(self._indexes.notice)
+        if (leftovers := self._leftovers) is not None:
+            self._committer.committed.listen(leftovers.notice_use)
+            self.checker.looked.listen(leftovers.notice_use)
+            leftovers.found.listen(pruner.expect_removals)
         self._evaluator.updated.listen(self.followers.notice)
         if self.mail.has_lanes:
             self._committer.committed.listen(self.mail.notice)
@@ -252,6 +258,8 @@ class Supervisor:
         }
         if self.nodes.declared:
             services["derived"] = self.nodes.run
+        if self._leftovers is not None:
+            services["leftovers"] = self._leftovers.run
         if self._census is not None:
             services["census"] = self._census.run
         tracing = self.lifetime.tracing

@@ -12,6 +12,8 @@ from uuid import UUID
 import attrs
 import pytest
 import trio
+import trio.testing
+from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
 from statesman_actors._admin import indexes, stored
@@ -43,6 +45,17 @@ async def test_a_scan_longer_than_one_read_is_whole():
         await fill(root, 2100)
         found = await root.scan(account, limit=2050)
         assert [s.partition for s in found] == [f"p{n:06}" for n in range(2050)]
+
+
+async def test_a_small_scan_is_one_read_also_past_deleted_partitions(mock_clock):
+    provider = FaultyProvider(sa.MemoryProvider())
+    async with opened(provider, account) as root:
+        await fill(root, 30)
+        await root.delete(account, partition_prefix="p00000")
+        await wait_all_tasks_blocked()
+        provider.fail("read", skip=1)
+        found = await root.scan(account, limit=2)
+        assert [s.partition for s in found] == ["p000010", "p000011"]
 
 
 async def test_a_page_goes_on_from_a_snapshot_whose_partition_has_changed(provider):

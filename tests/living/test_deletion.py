@@ -11,6 +11,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
+from statesman_actors._runtime.upkeep import leftovers, pruner
 from statesman_actors.testing import settle
 from tests.ledger.tables import query
 from tests.living.domain import Add, Alarm, account, alarm, note, opened
@@ -389,3 +390,22 @@ async def test_a_follower_cannot_delete_and_sees_it(shared, mock_clock):
             assert (await theirs.get()).value == "x"
             await remove(root, handle)
             assert seen(await theirs.get()) == ("ABSENT", None)
+
+
+@pytest.mark.parametrize("in_use", [False, True])
+async def test_an_open_root_removes_what_a_process_that_ended_had_deleted(
+    shared, monkeypatch, in_use
+):
+    monkeypatch.setattr(leftovers, "_AFTER" if in_use else "_IDLE", 0.05)
+    monkeypatch.setattr(pruner, "_DELAY", 0)
+    async with opened(provider := shared.provider(), account) as root:
+        with monkeypatch.context() as patch:
+            patch.setattr(pruner.Pruner, "notice", lambda *_: None)  # it ends before it removes
+            async with opened(shared.provider(), account) as brief:
+                await brief.handle(account, NAME).set(1)
+                await brief.handle(account, NAME).delete()
+        if in_use:
+            await root.handle(account, "other").get()
+        with trio.fail_after(30):
+            while await provider.read(lambda tx: tx.partitions("app", account.path, "", None, 1)):
+                await trio.sleep(0.02)

@@ -11,8 +11,10 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
+from statesman_actors.providers.memory import MemoryStore
 from statesman_actors.testing import FaultyProvider
 from tests.living.domain import Add, account, background, opened
+from tests.storages import MemoryStorage
 
 CROWD = 500
 
@@ -103,6 +105,31 @@ async def test_a_write_that_lost_a_race_is_in_the_very_next_batch_despite_a_crow
             await root.handle(account, "other").dispatch(Add(1))
         assert (await hot.dispatch(Add(1))).value == 11
     assert batches[sa.CommitEvent] == batches[sa.ConflictEvent] + 1
+
+
+async def test_a_write_is_not_starved_by_a_neighbour_that_loses_every_race(monkeypatch):
+    """Storage says that it keeps its lock for the retry, but that lapses each time."""
+    monkeypatch.setattr(MemoryStore, "keep_lock", lambda _: True)
+    storage, write = MemoryStorage(), sa.MemoryProvider.write
+    provider = storage.provider()
+
+    async def after_the_rival(work):
+        nonlocal writes_before_calm
+        if racing:
+            writes_before_calm += not root.handle(account, "calm").cached.value
+            await rival.handle(account, "hot").dispatch(Add(1))
+        return await write(provider, work)
+
+    racing, writes_before_calm, provider.write = False, 0, after_the_rival
+    async with opened(provider, account) as root, opened(storage.twin(), account) as rival:
+        await root.get_many(account, ["hot", "calm"])
+        racing = True
+        async with background() as nursery:
+            for name in ("hot", "calm"):
+                nursery.start_soon(root.handle(account, name).dispatch, Add(1))
+            await root.handle(account, "calm").wait_for(lambda seen: seen.value)
+            racing = False
+        assert writes_before_calm <= 2
 
 
 @pytest.mark.parametrize("call", ["update", "transact"])

@@ -37,6 +37,9 @@ def _check_load(lives, load):
     # Its base is read a little before the loader starts, and its value is stored a little after.
     start = load.began - (40_000 if plan.slowness else 0)
     end = load.ended + (300_000 if plan.slowness else 30_000)
+    # It may wait behind a batch of its process that keeps losing races.
+    own = (c.moment for c in lives.timeline.journal if c.client is load.client and c.records)
+    end = max(end, next((moment for moment in own if moment > load.ended), end))
     end = NEVER if troubled or plan.hogs else end
     meanwhile = [v for v in lives.of[load.place][1:] if start <= v.commit.moment <= end]
     lapsed = plan.tight or load.client.cut_off  # only then can an edit pass the load's lease

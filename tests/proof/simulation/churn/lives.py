@@ -72,7 +72,7 @@ class Lives:
         self.calls = defaultdict(list)  # by the number that they write
         for call in work.calls.values():
             self.calls[call.terms.get("number")].append(call)
-        self._origins = {}  # the version that wrote each value, by place and value
+        self._origins = {}  # each value's text, time and commit, by place and value
         for commit in timeline.journal:
             for record in commit.records:
                 if record.address[1:] in self.of:
@@ -100,18 +100,21 @@ class Lives:
         place, operation = record.address[1:], OPERATIONS[record.operation]
         numbers = record.value and tuple(json.loads(record.value)["numbers"])
         lifetime = self.work.domain.lifetime
-        expires = record.written_at + round(lifetime * 1e6) if lifetime else NEVER
-        if numbers and operation not in WRITES:
-            expires = self._origins[place, numbers].expires
+        written_at, carried = record.written_at, True
+        if operation in WRITES:
+            self._origins[place, numbers] = record.value, written_at, commit
+        elif numbers:
+            value, written_at, first = self._origins[place, numbers]
+            # One commit can hold both. The value then keeps the time at which its write ran.
+            if first is commit and 0 < written_at - (record.value_at or 0) < 10**6:
+                written_at = record.value_at
+                self._origins[place, numbers] = value, written_at, first
+            carried = (record.value, record.value_at) == (value, written_at)
+        expires = written_at + round(lifetime * 1e6) if lifetime else NEVER
         where = place, commit.tick, record.revision, record.position
         new = Version(*where, operation, numbers, expires, NEVER, record, commit)
         old = self.of[place][-1]
-        if operation in WRITES:
-            self._origins[place, numbers] = new
-        elif numbers:
-            origin = self._origins[place, numbers].record
-            carried = (record.value, record.value_at) == (origin.value, origin.written_at)
-            require(carried, "a value changed, or its expiry did, as it was carried on", old, new)
+        require(carried, "a value changed, or its expiry did, as it was carried on", old, new)
         require(new.revision > old.revision, "a revision is used again", old, new)
         require(old.deleted or new.revision == old.revision + 1, "a revision is skipped", old, new)
         if not old.record or self._removed(old, new.tick):
