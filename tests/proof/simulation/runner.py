@@ -124,7 +124,7 @@ def _play(world, seed):
         for name, limit in limits.items():
             stack.enter_context(mock.patch(f"statesman_actors.{name}", limit))
         if plan.skewed:  # the runtime looks out for jumps only when it sees no mock clock
-            stack.enter_context(mock.patch.object(runtime_clock, "MockClock", type(None)))
+            stack.enter_context(mock.patch.object(runtime_clock, "is_mock_clock", lambda: False))
         try:
             trio.run(_main, world, clock=clock, instruments=[Watchdog(clock)])
         except (BaseExceptionGroup, trio.TrioInternalError) as error:

@@ -72,7 +72,7 @@ class Lives:
         self.calls = defaultdict(list)  # by the number that they write
         for call in work.calls.values():
             self.calls[call.terms.get("number")].append(call)
-        self._origins = {}  # each value's text, time and commit, by place and value
+        self._origins = {}  # each value's text, times and commit, by place and value
         for commit in timeline.journal:
             for record in commit.records:
                 if record.address[1:] in self.of:
@@ -102,14 +102,14 @@ class Lives:
         lifetime = self.work.domain.lifetime
         written_at, carried = record.written_at, True
         if operation in WRITES:
-            self._origins[place, numbers] = record.value, written_at, commit
+            self._origins[place, numbers] = record.value, {written_at}, commit
         elif numbers:
-            value, written_at, first = self._origins[place, numbers]
+            value, times, first = self._origins[place, numbers]
+            written_at = record.value_at or 0
             # One commit can hold both. The value then keeps the time at which its write ran.
-            if first is commit and 0 < written_at - (record.value_at or 0) < 10**6:
-                written_at = record.value_at
-                self._origins[place, numbers] = value, written_at, first
-            carried = (record.value, record.value_at) == (value, written_at)
+            if first is commit and 0 < max(times) - written_at < 10**6:
+                times.add(written_at)
+            carried = record.value == value and written_at in times
         expires = written_at + round(lifetime * 1e6) if lifetime else NEVER
         where = place, commit.tick, record.revision, record.position
         new = Version(*where, operation, numbers, expires, NEVER, record, commit)
