@@ -38,8 +38,7 @@ def _last_written_by(tx: Reader, moment: int, now: int, end: int) -> int:
     clocks of the writers who disagreed with it, unless they contradict the log before it too.
     """
     found = last_within(tx, "time", moment, end).position
-    last = tx.stamp(end - 1)
-    if last is None or last.time <= now:
+    if tx.tip().time <= now:
         return found
     present = last_within(tx, "time", now, end)
     low, high = present.position, end

@@ -7,9 +7,9 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors._runtime.writes.lease import Holder
-from statesman_actors.testing import FaultyProvider
+from statesman_actors.testing import FaultyProvider, settle
 from tests.living.domain import Add, add, opened
-from tests.living.machines import HOUR, Clock, client
+from tests.living.machines import HOUR, Clock, client, until
 from tests.storages import MemoryStorage
 
 LIFE = 60
@@ -85,3 +85,46 @@ async def test_a_root_forgets_the_effects_that_it_saw_another_run(autojump_clock
             await root.handle(job, str(name)).update(lambda n: sa.Step(n + 1, effects=[Add(1)]))
             await trio.sleep(3)
         assert contenders() - before < 15
+
+
+@pytest.mark.parametrize("wipe", ["delete", "erase"])
+@pytest.mark.parametrize("by_peer", [False, True])
+async def test_a_message_that_went_with_its_partition_has_nothing_loaded(storage, wipe, by_peer):
+    started, proceed, loads = trio.Event(), trio.Event(), []
+
+    async def load(context):
+        loads.append(context.partition)
+        started.set()
+        await proceed.wait()
+        return 1
+
+    options = {"reducers": {Add: add}, "refresh": sa.Refresh(max_concurrent=1)}
+    quote = sa.State("quote", int, partitioned=True, loader=load, **options)
+    plain = sa.State("quote", int, partitioned=True)
+    async with opened(client(storage), quote) as root, opened(client(storage), plain) as peer:
+        handle = root.handle(quote, "ada")
+        await handle.set(5)
+        await handle.invalidate()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(root.handle(quote, "busy").get)
+            await started.wait()
+            await handle.send(Add(1))
+            await until(lambda: root.statistics().loads_in_flight == 2)
+            await getattr(peer.handle(plain, "ada") if by_peer else handle, wipe)()
+            proceed.set()
+        await settle(root)
+    assert loads == ["busy"]
+
+
+async def test_age_retention_goes_on_after_a_removal_while_a_clock_is_ahead(storage, mock_clock):
+    aged = sa.State("aged", int, partitioned=True, retention=sa.Retention(seconds=60))
+    async with Clock(2 * HOUR).opened(client(storage), aged) as ahead:
+        await ahead.handle(aged, "gone").set(1)
+    async with opened(client(storage), aged) as root:
+        for value in range(3):
+            await root.handle(aged, "a").set(value)
+        await root.handle(aged, "gone").delete()
+        await root.prune()
+        mock_clock.jump(120)
+        await root.prune()
+        assert [s.value for s in await root.handle(aged, "a").history()] == [2]

@@ -215,7 +215,7 @@ class Load:
         self._asked_at = self.partition.head.revision
 
     def remove_waiter(self, waiter: Waiter) -> None:
-        del self.waiters[waiter]
+        self.waiters.pop(waiter, None)
 
     def wake_waiters(self) -> None:
         for waiter in self.waiters:

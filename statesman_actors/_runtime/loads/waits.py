@@ -57,6 +57,10 @@ class Wait(Waiter):
     def delay(self) -> Delay | None:
         return self._queue.delay_since(self._earlier)
 
+    def _stopped(self) -> None:
+        """It asks for nothing from now on, though its task has yet to run and `leave`."""
+        self.load.remove_waiter(self)
+
     def leave(self, *, gave_up: bool = True) -> None:
         self.load.remove_waiter(self)
         if self.load.phase is Phase.QUEUED:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import trio
 
 from ..._ledger.commit import First, Present
 from ..._ledger.queue import Item
 from ..._model.errors import SchemaError, StatesmanError
-from ..._model.records import Cell, describe
+from ..._model.heads import Head
+from ..._model.records import DELETED, ERASED, Cell, describe
 from ..actors.directory import Directory
 from ..partition import Partition
 from ..states import OpenState
@@ -24,6 +26,23 @@ from .work import Front, Served, Work
 
 _PARTITIONS = 1024  # of one state, that are being delivered to at once
 _IN_ONE_COMMIT = 32  # messages of one partition
+_NO_LOADS = contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _until_wiped(partition: Partition) -> Iterator[None]:
+    """An erasure or a deletion removes the letters. A load for them would bring the data back."""
+
+    def notice(head: Head) -> None:
+        if head.record.operation in (ERASED, DELETED):
+            scope.cancel()
+
+    with trio.CancelScope() as scope:
+        partition.add_observer(notice)
+        try:
+            yield
+        finally:
+            partition.remove_observer(notice)
 
 
 class Applier:
@@ -42,8 +61,13 @@ class Applier:
         self.parked = Announcer[None]()
 
     async def apply(self, partition: Partition, letters: list[Letter]) -> Delivered:
-        delivery = Delivery(partition, letters, self._new_edit(partition), self._outbox)
-        delivered: Delivered = await self._writer.submit(delivery)
+        delivered: Delivered | None = None
+        while delivered is None:
+            edit = self._new_edit(partition)
+            with _NO_LOADS if edit is None else _until_wiped(partition):
+                delivered = await self._writer.submit(
+                    Delivery(partition, letters, edit, self._outbox)
+                )
         self._report(partition, delivered)
         return delivered
 

@@ -72,6 +72,7 @@ class Lives:
         self.calls = defaultdict(list)  # by the number that they write
         for call in work.calls.values():
             self.calls[call.terms.get("number")].append(call)
+        self._writes = set()
         self._origins = {}  # each value's text, times and commit, by place and value
         for commit in timeline.journal:
             for record in commit.records:
@@ -102,6 +103,10 @@ class Lives:
         lifetime = self.work.domain.lifetime
         written_at, carried = record.written_at, True
         if operation in WRITES:
+            self._origins[place, numbers] = record.value, {written_at}, commit
+            self._writes.add((place, record.value, written_at))
+        elif operation is Op.REVERTED and (place, record.value, record.value_at) in self._writes:
+            written_at = record.value_at  # a timer may have written the same value since
             self._origins[place, numbers] = record.value, {written_at}, commit
         elif numbers:
             value, times, first = self._origins[place, numbers]
