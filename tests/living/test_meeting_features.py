@@ -1,11 +1,15 @@
 """Faults that showed only where features meet."""
 
 import gc
+import itertools
+from unittest import mock
 
 import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._model.times import FOREVER
+from statesman_actors._runtime.upkeep.expiry import Expiry
 from statesman_actors._runtime.writes.lease import Holder
 from statesman_actors.testing import FaultyProvider, settle
 from tests.living.domain import Add, add, opened
@@ -128,3 +132,27 @@ async def test_age_retention_goes_on_after_a_removal_while_a_clock_is_ahead(stor
         mock_clock.jump(120)
         await root.prune()
         assert [s.value for s in await root.handle(aged, "a").history()] == [2]
+
+
+async def test_a_derived_result_drops_a_load_that_a_write_replaced_though_both_expired(
+    autojump_clock,
+):
+    provider, loads = FaultyProvider(sa.MemoryProvider()), itertools.count(1)
+
+    async def load_brief(_):
+        return next(loads)
+
+    async def load_slow(context):
+        await context.root.handle(brief).set(-1)
+        return 0
+
+    async def compute(context):
+        return await context.get(brief), await context.get(slow)
+
+    brief = sa.State("brief", int, loader=load_brief, expire_after=0.001)
+    slow = sa.State("slow", int, loader=load_slow)
+    both = sa.Derived("both", tuple[int, int], compute)
+    with mock.patch.object(Expiry, "delete_expired", mock.AsyncMock(return_value=FOREVER)):
+        async with opened(provider, brief, slow, both) as root:
+            provider.delay("read", 0.01, times=None)
+            assert (await root.handle(both).get()).value == (2, 0)

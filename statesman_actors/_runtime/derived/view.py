@@ -193,7 +193,12 @@ class View:
             before, head = self._heads.pop(partition, None), found.get(partition)
             if partition in self._used and not self.overtaken:
                 assert before is not None
-                self.overtaken = head is None or head.at(now).revision != before.at(then).revision
+                self.overtaken = (
+                    head is None
+                    or head.at(now).revision != before.at(then).revision
+                    # A head that has expired still answers if this view has loaded it.
+                    or (partition in self._loaded and head.revision != before.revision)
+                )
         self._hold(found)
 
     async def _others_unwritten(self, asked: Collection[Partition]) -> bool:
