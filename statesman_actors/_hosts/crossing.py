@@ -16,6 +16,8 @@ from .tasks import OwnTask, Tasks, is_by_anyio
 
 T = TypeVar("T")
 
+_TO_CLOSE = 5  # seconds in which a root may close, before a cancellation from outside is a failure
+
 
 class _Wait(asyncio.Future[None]):
     """What an asyncio task awaits while Trio works for it.
@@ -168,6 +170,8 @@ async def in_asyncio(tasks: Tasks, pending: Awaitable[T], *, keep_children: bool
         await checkpoint_if_cancelled()
         if task.swept and not keep_children:  # it lost a task of its own, which is not its fault
             await trio.sleep_forever()  # the root is about to close
+        if task.cancelled_from_outside:  # perhaps with all tasks, to shut the application down
+            await trio.sleep(_TO_CLOSE)
         raise RuntimeError("its asyncio task was cancelled, and not by the root")
     result: T | _Exit = task.result()
     if isinstance(result, _Exit):

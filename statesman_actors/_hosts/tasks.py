@@ -1,4 +1,4 @@
-"""The asyncio tasks in which the application's functions run. Only the runtime cancels them.
+"""The asyncio tasks in which the application's functions run.
 
 A loop that shuts down cancels every task at once. These go on, so that a root can close in order:
 it cancels most of them itself, and waits for a load that cannot be repeated.
@@ -36,7 +36,12 @@ _family = contextvars.ContextVar[_Family | None]("statesman_actors family", defa
 
 
 class OwnTask(asyncio.Task[Any]):
-    """Its own timeouts, task groups and AnyIO scopes may cancel it too."""
+    """A load that cannot be repeated heeds only the root and its own timeouts, groups and scopes.
+
+    Others heed anyone while the loop runs: a shared client may end a call by cancelling its task.
+    """
+
+    cancelled_from_outside = False
 
     def __init__(
         self, work: Coroutine[Any, Any, Any], tasks: Tasks, name: str, family: _Family
@@ -60,7 +65,11 @@ class OwnTask(asyncio.Task[Any]):
             self._family.swept = True
             self._tasks.note_shutdown()
             return False
-        return (_family.get() is self._family or is_by_anyio(msg)) and super().cancel(msg)
+        if _family.get() is not self._family and not is_by_anyio(msg):
+            if self._family.keeps_children:
+                return False
+            self.cancelled_from_outside = True
+        return super().cancel(msg)
 
 
 class _Child(asyncio.Task[Any]):

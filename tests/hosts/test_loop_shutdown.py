@@ -8,6 +8,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
+from statesman_actors._hosts import crossing
 from tests.actors.domain import Call, calling, inboxes
 from tests.hosts.loops import LOOPS, passes, under_asyncio
 from tests.living.domain import opened
@@ -137,7 +138,7 @@ def test_other_work_is_cancelled_by_the_root_and_is_no_fault(tmp_path, loop, lef
 
 @pytest.mark.parametrize("repeatable", [True, False])
 @under_asyncio
-async def test_a_loaders_own_cancellations_work_and_a_strangers_do_not(repeatable):
+async def test_a_loaders_own_cancellations_work_and_no_other_if_it_is_unrepeatable(repeatable):
     async def fail():
         raise LookupError
 
@@ -162,11 +163,30 @@ async def test_a_loaders_own_cancellations_work_and_a_strangers_do_not(repeatabl
     async with opened(sa.MemoryProvider(), state) as root:
         reading = asyncio.create_task(root.handle(state).get())
         task, scope = await offered
-        assert not task.cancel()
+        assert repeatable or not task.cancel()
         await passes(5)
         scope.cancel()
         assert (await reading).value is True
         assert asyncio.get_running_loop().get_task_factory() is None
+
+
+@pytest.mark.parametrize("caught", [True, False])
+@under_asyncio
+async def test_a_shared_client_can_end_a_call_by_cancelling_its_task(monkeypatch, caught):
+    """That is how grpclib, for one, reports a lost connection."""
+
+    async def load(_):
+        calling.set_result(asyncio.current_task())
+        with contextlib.suppress(asyncio.CancelledError) if caught else contextlib.nullcontext():
+            await asyncio.Event().wait()
+        raise ConnectionError
+
+    monkeypatch.setattr(crossing, "_TO_CLOSE", 3600 if caught else 0)
+    calling, state = asyncio.Future(), sa.State("state", int, loader=load)
+    async with opened(sa.MemoryProvider(), state) as root:
+        loading = asyncio.create_task(root.handle(state).refresh())
+        assert (await calling).cancel()
+        assert (await loading).error.type == ("ConnectionError" if caught else "RuntimeError")
 
 
 @under_asyncio
