@@ -158,6 +158,21 @@ async def test_an_eager_task_that_starts_inside_the_runtime_may_call_it():
         await settle(root)
 
 
+@eagerly
+async def test_a_write_that_starts_inside_a_reducer_comes_after_it():
+    def add_and_start_another(value):
+        others.append(asyncio.create_task(handle.dispatch(Add(10))))
+        return value + 1
+
+    async with opened(sa.MemoryProvider(), account) as root:
+        handle, others = root.handle(account, "a"), []
+        await handle.set(0)
+        await passes(20)
+        assert (await handle.update(add_and_start_another)).value == 1
+        assert [(await other).value for other in others] == [11]
+        assert [each.value for each in await handle.history()] == [11, 1, 0]
+
+
 @under_asyncio
 async def test_calls_leave_no_objects_behind():
     async def calls():

@@ -37,14 +37,16 @@ class Chain:
         queue, limit, self._limit = self._queue, self._limit, 0
         attempt = CommitAttempt(partitions, self._committer.now(), self._ended)
         request: Request | None = first
+        queue.pause()  # first, or a write that starts inside a reducer would build on the same head
         while request is not None:
             attempt.add(request)
             if attempt.full or (limit and len(attempt.requests) == limit):
                 break
             request = queue.receive_chainable()
         if attempt.requests:
-            queue.pause()
             self._committer.submit(attempt)
+        else:
+            queue.resume()
 
     async def back_off(self) -> None:
         self.must_back_off = False
