@@ -9,7 +9,7 @@ import math
 import secrets
 from collections.abc import Callable
 from time import time_ns
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, NoReturn, TypeVar
 
 import trio
 
@@ -125,7 +125,6 @@ class Session:
             tip, result = await self.read(like(work, checked))
         except lineage.Rewound as error:
             self._give_up(error)
-            raise
         self._check_not_rewound()
         self._learn(marks, tip)
         return result
@@ -311,9 +310,11 @@ class Session:
         if self.rewound is not None:
             raise self.rewound.error._about()
 
-    def _give_up(self, error: lineage.Rewound) -> None:
+    def _give_up(self, error: lineage.Rewound) -> NoReturn:
+        """Refuse this call and every later one."""
         if self.rewound is None:
-            self.rewound = Trouble(error._about(), self.now())
+            self.rewound = Trouble(ProviderError(*error.args), self.now())
             _log.error("%s", error)
             for listener in list(self.on_rewind):
                 listener(self.rewound.error)
+        raise self.rewound.error._about() from None

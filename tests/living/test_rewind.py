@@ -50,8 +50,9 @@ async def test_every_call_refuses_a_log_that_has_another_record_at_its_revision(
         restore()
         await write(storage, 30)
         for again in (call, "get", "dispatch"):
-            with pytest.raises(sa.ProviderError, match="rewound"):
+            with pytest.raises(sa.ProviderError, match="rewound") as caught:
                 await CALLS[again](root, a)
+            assert type(caught.value) is sa.ProviderError
         with pytest.raises(sa.ProviderError, match="rewound"):
             _ = a.cached
     assert await history(storage) == [100, 30]

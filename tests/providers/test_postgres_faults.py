@@ -56,8 +56,9 @@ async def test_a_write_cut_off_before_commit_is_absent_and_says_so(postgres, pro
         await add(root, "a")
         await commit_elsewhere(postgres)
         proxy.cut_at(statement, "dropped")
-        with pytest.raises(sa.ProviderError, match="was lost"):
+        with pytest.raises(sa.ProviderError, match="was lost") as caught:
             await add(root, "b")
+        assert type(caught.value) is sa.ProviderError
         await add(root, "c")
     assert await stored(postgres) == ("a", "c")
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from ..._model.policies import Retention
-from ..protocol import KEEP_ALL
+from ..._model.records import Tip
+from ..plan import Plan
+from ..protocol import KEEP_ALL, Reader, Writer
 from ..sql.connection import Connection
 from ..sql.provider import SqlProvider
+from .errors import with_public_errors
 
 if TYPE_CHECKING:
     from .link import Link
+
+T = TypeVar("T")
 
 
 class PostgresProvider(SqlProvider):
@@ -58,7 +64,18 @@ class PostgresProvider(SqlProvider):
 
     async def open(self) -> None:
         self._link = self._current_link()
-        await super().open()
+        await with_public_errors(super().open())
+
+    async def read(self, work: Callable[[Reader], T]) -> T:
+        return await with_public_errors(super().read(work))
+
+    async def write(self, work: Callable[[Writer], T]) -> T:
+        return await with_public_errors(super().write(work))
+
+    async def write_planned(
+        self, plan: Callable[[], Plan | None], work: Callable[[Writer], object]
+    ) -> Tip | None:
+        return await with_public_errors(super().write_planned(plan, work))
 
     async def close(self) -> None:
         try:
