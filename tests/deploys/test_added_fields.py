@@ -51,6 +51,20 @@ async def test_an_edit_that_changes_nothing_stores_the_same_text(family):
         assert (await old().update(copy.deepcopy)).revision == 1
 
 
+async def test_a_models_added_fields_are_kept_with_their_aliases_and_secrets(storage):
+    def release(**added):
+        token = pydantic.SecretStr, pydantic.Field(alias="accessToken")
+        return model("Login", n=(int, pydantic.Field(alias="count")), token=token, **added)
+
+    renewal = pydantic.SecretStr | None, pydantic.Field(None, alias="refreshToken")
+    before, after = release(), release(renewal=renewal, scope=(str, "all"))
+    async with running(before, after, storage=storage, sensitive=True) as (old, new):
+        await new().set(after(count=0, accessToken="a", refreshToken="r"))
+        await old().update(change(n=1, token=pydantic.SecretStr("b")))
+        wanted, found = after(count=1, accessToken="b", refreshToken="r"), await new.value()
+        assert (found, found.model_fields_set) == (wanted, {"n", "token", "renewal"})
+
+
 async def test_set_replaces_the_value_whole():
     async with running(Old, New, skip_unchanged=True) as (old, new):
         user = old()

@@ -177,3 +177,10 @@ def test_a_constructor_gets_each_field_under_its_own_name(wrap):
         decode(b'{"target": 2}')
     with pytest.raises(CodecError, match=r"\$\.fee: unknown field"):
         decode(b'{"target": 2, "fee": 1}')
+
+
+@pytest.mark.parametrize("offset", ["+01:00", "+02:00"])
+def test_a_zoned_time_that_was_stored_with_only_its_offset_keeps_that(offset):
+    """Release 0.1.0 stored no zone."""
+    text = f"2030-10-27T02:30:00{offset}"
+    assert default_codec(datetime)[1](json.dumps(text)).isoformat() == text
