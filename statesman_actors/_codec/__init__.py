@@ -9,7 +9,7 @@ hooks, and `describe` answers questions about it. `compare` and `hashing` look o
 from .build import cached_codec, default_codec
 from .compare import difference, differs
 from .custom import FieldCodec
-from .describe import has_field_codecs, is_immutable, shape
+from .describe import has_field_codecs, is_immutable, secret_fields, shape
 from .hashing import digest
 from .hooks import CodecError
 from .meaning import meaning
@@ -33,6 +33,7 @@ __all__ = [
     "outline",
     "parse",
     "proven_codec",
+    "secret_fields",
     "shape",
     "unseen_proof",
     "without_zones",

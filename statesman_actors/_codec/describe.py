@@ -2,6 +2,7 @@
 
 import enum
 
+from .models import is_secret
 from .nodes import (
     ANY,
     Array,
@@ -17,6 +18,7 @@ from .nodes import (
     all_within,
     label,
     members,
+    parts_of,
 )
 from .parse import parse
 from .scalars import stored_forms
@@ -54,6 +56,22 @@ def _member_is_immutable(member: Member, seen: set[Member]) -> bool:
 
 def has_field_codecs(tp: object) -> bool:
     return any(isinstance(member, Coded) for member in all_within([parse(tp)]))
+
+
+def secret_fields(tp: object) -> list[str]:
+    """Where the default codec stores the content of a pydantic secret: `Class.field`, or `$`."""
+    node = parse(tp)
+    records = (member for member in all_within([node]) if isinstance(member, Record))
+    places = {f"{r.cls.__name__}.{f.name}" for r in records for f in r.fields if _is_secret(f.node)}
+    return ["$"] * _is_secret(node) + sorted(places)
+
+
+def _is_secret(node: Node) -> bool:
+    """Whether it is one, or a collection of some."""
+    found = all_within(
+        [node], lambda member: () if isinstance(member, Record) else parts_of(member)
+    )
+    return any(isinstance(member, Wrapper) and is_secret(member.cls) for member in found)
 
 
 def shape(tp: object) -> object:

@@ -57,6 +57,10 @@ def _derives(cls: type, module: str, *names: str) -> bool:
     return any(issubclass(cls, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
+def is_secret(cls: type) -> bool:
+    return _derives(cls, "pydantic.types", "SecretStr", "SecretBytes", "Secret")
+
+
 def wrapped_type(cls: type, arguments: tuple[Any, ...]) -> tuple[Any, Callable[[Any], Any]] | None:
     """For a secret or a URL: the type of what it holds, and how to get that out."""
     reveal: Callable[[Any], Any] = lambda secret: secret.get_secret_value()  # noqa: E731

@@ -18,6 +18,7 @@ from .._codec import (
     has_field_codecs,
     is_immutable,
     parse,
+    secret_fields,
     shape,
     unseen_proof,
 )
@@ -99,6 +100,11 @@ class Values:
         if self.state.codec is not None:
             return []
         return [each.path for each in removed_fields(parse(self.state.type), self._shapes())]
+
+    def shown_secrets(self) -> list[str]:
+        """The fields that their type calls secret, and that tools would show."""
+        hidden = self.state.sensitive or self.state.codec is not None
+        return [] if hidden else secret_fields(self.state.type)
 
     def _shapes(self) -> list[Any]:
         return self._stored.shapes(self.state.version)
