@@ -1,6 +1,9 @@
 """A throwaway PostgreSQL cluster made from the installed binaries, and fresh schemas in one."""
 
+import base64
 import contextlib
+import hashlib
+import hmac
 import os
 import pwd
 import secrets
@@ -13,6 +16,8 @@ from urllib.parse import quote, urlencode
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+
+from tests.folders import in_memory
 
 # Waits for its input to close, which happens however the process that owns the cluster ends.
 _JANITOR = 'read _; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1"'
@@ -41,9 +46,9 @@ def unprivileged():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def server_folder():
+def server_folder(parent=None):
     """A new folder that belongs to the `unprivileged` user."""
-    folder, user = Path(tempfile.mkdtemp(prefix="statesman-postgres-")), unprivileged()
+    folder, user = Path(tempfile.mkdtemp(prefix="statesman-postgres-", dir=parent)), unprivileged()
     if user:
         os.chown(folder, user["user"], user["group"])
     return folder
@@ -66,6 +71,15 @@ def sql(conninfo, statement, parameters=None):
     with psycopg.connect(conninfo, autocommit=True) as connection:
         cursor = connection.execute(statement, parameters)
         return cursor.fetchall() if cursor.description else []
+
+
+def _quick_verifier(password):
+    """A SCRAM secret of one round. The usual 4,096 are nearly half of the cost of connecting."""
+    salt = secrets.token_bytes(16)
+    salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, 1)
+    stored = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    parts = salt, stored, hmac.digest(salted, b"Server Key", "sha256")
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*(base64.b64encode(part).decode() for part in parts))
 
 
 class Cluster:
@@ -94,7 +108,7 @@ class Cluster:
         }
 
     def __enter__(self):
-        self.folder = server_folder()
+        self.folder = server_folder(None if self._durable else in_memory())
         self.data, self.log = self.folder / "data", self.folder / "log"
         self._janitor = subprocess.Popen(
             ["sh", "-c", _JANITOR, self._binaries / "pg_ctl", self.folder],
@@ -156,7 +170,7 @@ class Cluster:
 
     def _initialize(self):
         password = self.folder / "password"
-        password.write_text(self.password)
+        password.write_text(self.password if self._durable else _quick_verifier(self.password))
         password.chmod(0o644)
         self._run(
             "initdb",

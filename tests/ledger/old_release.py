@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.overheads import precompile
 from tests.pages import REPOSITORY
 
 COMMIT = "1ddd2fa"
@@ -54,6 +55,7 @@ def old_release(tmp_path_factory):
         give_up(f"Release 0.1.0 is commit {COMMIT}. Use a git clone with the whole history.")
     folder = tmp_path_factory.mktemp("old_release")
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    precompile(folder / "statesman_actors")
     return Release(folder)
 
 

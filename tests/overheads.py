@@ -1,0 +1,46 @@
+"""A pytest plug-in that cuts the costs which every test and every child process would pay."""
+
+import compileall
+import gc
+import os
+import py_compile
+import re
+import sys
+
+import pytest
+
+from tests.folders import in_memory
+
+
+def precompile(folder):
+    """Spare each child process the compiling, even where Python is told to write no bytecode.
+
+    The bytecode is checked against a hash of its source, so it is never stale.
+    """
+    if sys.dont_write_bytecode:
+        by_hash = py_compile.PycInvalidationMode.CHECKED_HASH
+        compileall.compile_dir(folder, quiet=2, rx=_TEST_MODULE, invalidation_mode=by_hash)
+
+
+_TEST_MODULE = re.compile(r"test_\w+\.py$")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        return
+    if folder := in_memory():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)
+    for name in ("statesman_actors", "examples", "tests"):
+        precompile(config.rootpath / name)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking through every module and test again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.enable()
