@@ -30,6 +30,7 @@ def pytest_configure(config):
         return
     if folder := in_memory():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", folder)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's others would spin at each import
     for name in ("statesman_actors", "examples", "tests"):
         precompile(config.rootpath / name)
 

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 def version(connection: sqlite3.Connection) -> int:
     """The format of the tables, or 0 if there are none."""
-    db = _database(connection)
-    if not db["statesman_format"].exists():
+    table = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'statesman_format'"
+    if not connection.execute(table).fetchall():
         return 0
-    for row in db["statesman_format"].rows:
-        return int(row["version"])
+    for (found,) in connection.execute("SELECT version FROM statesman_format").fetchall():
+        return int(found)
     raise sqlite3.DatabaseError("statesman_format is empty, so the ledger is damaged")
 
 
@@ -42,7 +42,7 @@ def create(connection: sqlite3.Connection, namespace: str) -> int:
 
 
 def _database(connection: sqlite3.Connection) -> Database:
-    from sqlite_utils import Database  # slow to import, and only this provider needs it
+    from sqlite_utils import Database  # slow to import, and needed only to create something
 
     return Database(connection, execute_plugins=False, recursive_triggers=False)
 
