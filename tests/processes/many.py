@@ -1,18 +1,14 @@
 """Child processes that play a role on shared storage, and talk to the test through a pipe."""
 
 import contextlib
-import multiprocessing
 import os
 import signal
 import traceback
 
 import trio
 
+from tests.processes.forked import CONTEXT
 from tests.storages import SharedStorage
-
-# Forked from one clean process that has done the slow imports.
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["statesman_actors", "sqlite_utils", "psycopg", "pytest"])
 
 
 class Line:
@@ -44,9 +40,9 @@ class Child(Line):
     """Runs `await role(line, storage, *arguments)`, and sends what that returns."""
 
     def __init__(self, role, location, arguments):
-        mine, theirs = _CONTEXT.Pipe()
+        mine, theirs = CONTEXT.Pipe()
         super().__init__(mine)
-        self._process = _CONTEXT.Process(target=_play, args=(role, theirs, location, arguments))
+        self._process = CONTEXT.Process(target=_play, args=(role, theirs, location, arguments))
         self._process.start()
         theirs.close()
 

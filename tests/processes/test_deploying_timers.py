@@ -2,9 +2,6 @@
 
 import contextlib
 import itertools
-import subprocess
-import sys
-from pathlib import Path
 
 import attrs
 import pytest
@@ -13,6 +10,7 @@ import statesman_actors as sa
 from tests.living import devices
 from tests.living.devices import DEPLOYS, NAMES
 from tests.living.domain import after, opened
+from tests.processes.forked import forked
 from tests.processes.test_living import Child
 
 ROUNDS = 8
@@ -20,13 +18,8 @@ ROUNDS = 8
 
 @contextlib.contextmanager
 def running(deploy, shared):
-    command = [sys.executable, "-m", devices.__name__, deploy, shared.location]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as process:
-        try:
-            yield Child(process)
-        finally:
-            process.kill()
+    with forked(devices.__name__, deploy, shared.location) as process:
+        yield Child(process)
 
 
 @pytest.mark.parametrize(("old", "new"), [("none", "single"), ("single", "both")])

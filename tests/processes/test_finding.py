@@ -1,26 +1,19 @@
 """Indexes between real processes, of which one does not declare them."""
 
 import contextlib
-import subprocess
-import sys
-from pathlib import Path
 
 import statesman_actors as sa
 from tests.finding import devices
 from tests.finding.devices import Device, device, names
 from tests.living.domain import opened
+from tests.processes.forked import forked
 from tests.processes.test_living import Child
 
 
 @contextlib.contextmanager
 def running(deploy, shared):
-    command = [sys.executable, "-m", devices.__name__, deploy, shared.location]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as process:
-        try:
-            yield Child(process)
-        finally:
-            process.kill()
+    with forked(devices.__name__, deploy, shared.location) as process:
+        yield Child(process)
 
 
 async def ask(child, *message):

@@ -1,9 +1,7 @@
 """A load that cannot be repeated, in a process that lives or is killed."""
 
 import contextlib
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import trio
@@ -11,6 +9,7 @@ import trio
 import statesman_actors as sa
 from tests.living.child import hear, say
 from tests.living.domain import Source, opened
+from tests.processes.forked import forked
 from tests.processes.test_living import Child
 from tests.storages import SharedStorage
 
@@ -28,14 +27,9 @@ async def hold(location):
 
 @contextlib.asynccontextmanager
 async def holder(shared):
-    command = [sys.executable, "-m", "tests.processes.test_killed_loader", shared.location]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as process:
-        try:
-            assert await Child(process).hear() == "loading"
-            yield Child(process)
-        finally:
-            process.kill()
+    with forked("tests.processes.test_killed_loader", shared.location) as process:
+        assert await Child(process).hear() == "loading"
+        yield Child(process)
 
 
 async def test_an_update_waits_for_a_living_process(shared):

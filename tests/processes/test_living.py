@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import subprocess
 import sys
-from pathlib import Path
 
 import trio
 from msgspec.structs import replace
@@ -13,6 +11,7 @@ import statesman_actors as sa
 from statesman_actors.testing import settle
 from tests.living import child as roles
 from tests.living.domain import Add, Alarm, account, after, alarm, background, opened, take
+from tests.processes.forked import forked
 
 
 class Child:
@@ -30,15 +29,10 @@ class Child:
 @contextlib.asynccontextmanager
 async def started(role, shared):
     """A child whose root is open. It plays its role once it is told to."""
-    command = [sys.executable, "-m", roles.__name__, role.__name__, shared.location]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as process:
-        try:
-            child = Child(process)
-            assert await child.hear() == "open"
-            yield child
-        finally:
-            process.kill()
+    with forked(roles.__name__, role.__name__, shared.location) as process:
+        child = Child(process)
+        assert await child.hear() == "open"
+        yield child
 
 
 async def test_transfers_keep_their_sum_in_every_capture_and_as_of_read(shared):

@@ -1,28 +1,21 @@
 """The effects of a process that is killed or stopped, with leases of their real length."""
 
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import trio
 
 import statesman_actors as sa
 from tests.actors.domain import Call, World, inboxes, notes, queue_cells
+from tests.processes.forked import forked
 from tests.storages import SharedStorage
 
 
 async def lose_a_worker(storage, how):
-    command = [sys.executable, "-m", "tests.processes.worker", storage.location]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as child:
-        try:
-            effect_id = (await trio.to_thread.run_sync(child.stdout.readline)).strip()
-            # Its next write renews the lease, over a second from now. So it holds no lock.
-            child.send_signal(how)
-            await take_over(storage, child, effect_id, how)
-        finally:
-            child.kill()
+    with forked("tests.processes.worker", storage.location) as child:
+        effect_id = (await trio.to_thread.run_sync(child.stdout.readline)).strip()
+        # Its next write renews the lease, over a second from now. So it holds no lock.
+        child.send_signal(how)
+        await take_over(storage, child, effect_id, how)
 
 
 async def take_over(storage, child, effect_id, how):
@@ -34,8 +27,10 @@ async def take_over(storage, child, effect_id, how):
         assert heir.calls[0][1].id == effect_id
         if how == signal.SIGSTOP:
             child.send_signal(signal.SIGCONT)
-            assert await trio.to_thread.run_sync(child.communicate, "go on\n") == ("", None)
-            assert child.returncode == 0
+            with child.stdin:
+                child.stdin.write("go on\n")
+            assert await trio.to_thread.run_sync(child.stdout.read) == ""
+            assert child.wait() == 0
         assert await notes(root, "a", state) == ("first", "second")
         assert await queue_cells(provider) == []
 

@@ -1,27 +1,20 @@
 """A claim, against a process that is writing at full speed."""
 
 import contextlib
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import trio
 
 import statesman_actors as sa
 from tests.processes.displaced import COUNT, PATHS
+from tests.processes.forked import forked
 
 
 @contextlib.contextmanager
 def writing(shared, path):
-    command = [sys.executable, "-m", "tests.processes.displaced", shared.location, path]
-    folder = Path(__file__).parents[2]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder) as child:
-        try:
-            assert child.stdout.readline() == "writing\n"
-            yield child
-        finally:
-            child.kill()
+    with forked("tests.processes.displaced", shared.location, path) as child:
+        assert child.stdout.readline() == "writing\n"
+        yield child
 
 
 def contents(tx):

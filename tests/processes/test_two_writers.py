@@ -2,13 +2,12 @@
 
 import contextlib
 import json
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import trio
 
+from tests.processes.forked import forked
 from tests.runtime.writers import Add, Overdraft, counter, open_app, stored
 from tests.storages import SharedStorage
 
@@ -63,16 +62,9 @@ class Peer:
 @contextlib.asynccontextmanager
 async def peers(shared, count=1):
     """Other processes, which all open the storage at the same moment."""
-    command = [sys.executable, "-m", "tests.processes.test_two_writers", shared.location]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with contextlib.ExitStack() as stack:
-        started = []
-        for _ in range(count):
-            process = stack.enter_context(
-                subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes)
-            )
-            stack.callback(process.kill)
-            started.append(Peer(process))
+        command = "tests.processes.test_two_writers", shared.location
+        started = [Peer(stack.enter_context(forked(*command))) for _ in range(count)]
         for peer in started:
             await peer.answer()
         for peer in started:
