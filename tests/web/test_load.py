@@ -82,9 +82,9 @@ async def test_a_count_is_shared_yields_and_stops_with_its_last_client(monkeypat
         first.gone.set()
         for other in others:
             assert json.loads(await other.body())["states"][0]["partitions"] == 20 * scans.OWN_ROWS
-        assert len(steps) == 40
+        assert len(steps) == 41  # 20 pages of heads, an empty one that ends them, 20 of the log
         leaving = Client(n, application, "states")
-        await after_steps(43)
+        await after_steps(44)
         leaving.gone.set()
         await leaving.ended.wait()
         await wait_all_tasks_blocked()
