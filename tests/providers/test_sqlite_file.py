@@ -261,3 +261,10 @@ async def test_the_wal_stays_bounded_also_behind_a_symbolic_link(path):
             sizes.append(path.with_name("ledger.db-wal").stat().st_size)
     assert max(sizes) < WAL_BYTES + 2 * 2**20
     assert query(path, "SELECT COUNT(*) FROM statesman_records") == [(30,)]
+
+
+async def test_opening_an_existing_ledger_does_not_import_sqlite_utils(path, monkeypatch):
+    await deposit(path)
+    monkeypatch.setitem(sys.modules, "sqlite_utils", None)
+    async with open_app(sa.SQLiteProvider(path)) as root:
+        assert (await root.handle(counter, "a").set(7)).value == 7
