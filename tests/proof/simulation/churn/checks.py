@@ -40,6 +40,10 @@ def _check_load(lives, load):
     # It may wait behind a batch of its process that keeps losing races.
     own = (c.moment for c in lives.timeline.journal if c.client is load.client and c.records)
     end = max(end, next((moment for moment in own if moment > load.ended), end))
+    # Or behind its process's writes to the partition, which were called before it ended.
+    ahead = (c for c in work.calls.values() if c.client is load.client and load.place in c.places)
+    writes = (c for c in ahead if c.kind in ("set", "clear", "erase", "delete", "transact"))
+    end = max([end, *(c.ended for c in writes if c.start < load.end)])
     end = NEVER if troubled or plan.hogs else end
     meanwhile = [v for v in lives.of[load.place][1:] if start <= v.commit.moment <= end]
     lapsed = plan.tight or load.client.cut_off  # only then can an edit pass the load's lease

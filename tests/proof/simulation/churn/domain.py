@@ -33,6 +33,9 @@ class MarkedBox(Box):
     mark: int = 0
 
 
+MarkedBox.__qualname__ = "Box"  # as in a real deploy, since a secret's receipt hashes the name
+
+
 @attrs.frozen
 class Push:
     """`sequel` is the place that it sends a message to, or with `effect` its own."""
