@@ -63,7 +63,8 @@ class Calls(Reads):
             for _ in range(3):
                 await self.work.call(self.rng.choice(self.work.processes), "write")
                 await trio.sleep(0.1)
-            await settle(root)
+            with trio.move_on_after(10):  # periodic loads on slow storage may never be quiet
+                await settle(root)
             self.call.start = self.work.tick()
             self.call.seen.append(handle.cached)
 

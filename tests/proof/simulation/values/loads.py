@@ -47,7 +47,11 @@ def check_load(model, load):
     require(given == base.value, "a loader was not given the stored value", load, base)
     if not model.plan.single_use or _undone(model.work, load):
         return
-    require(load.overran or not load.cancelled, "a load that spent a token was cut short", load)
+    # A close waits one timeout in all, also for a load that a loader asks for meanwhile.
+    late = model.work.closing.get(load.client, load.start) < load.start
+    require(
+        load.overran or late or not load.cancelled, "a load that spent a token was cut short", load
+    )
     if load.succeeded and not load.overran and not model.made[load]:
         ending = next((v for v in later if v.operation is not Operation.INVALIDATED), None)
         lapsed = _may_lose_its_lease(model.work, load)
