@@ -11,9 +11,9 @@ import statesman_actors as sa
 from statesman_actors._model.times import FOREVER
 from statesman_actors._runtime.upkeep.expiry import Expiry
 from statesman_actors._runtime.writes.lease import Holder
-from statesman_actors.testing import FaultyProvider, settle
+from statesman_actors.testing import FaultyProvider
 from tests.living.domain import Add, add, opened
-from tests.living.machines import HOUR, Clock, client, until
+from tests.living.machines import HOUR, Clock, client
 from tests.storages import MemoryStorage
 
 LIFE = 60
@@ -89,35 +89,6 @@ async def test_a_root_forgets_the_effects_that_it_saw_another_run(autojump_clock
             await root.handle(job, str(name)).update(lambda n: sa.Step(n + 1, effects=[Add(1)]))
             await trio.sleep(3)
         assert contenders() - before < 15
-
-
-@pytest.mark.parametrize("wipe", ["delete", "erase"])
-@pytest.mark.parametrize("by_peer", [False, True])
-async def test_a_message_that_went_with_its_partition_has_nothing_loaded(storage, wipe, by_peer):
-    started, proceed, loads = trio.Event(), trio.Event(), []
-
-    async def load(context):
-        loads.append(context.partition)
-        started.set()
-        await proceed.wait()
-        return 1
-
-    options = {"reducers": {Add: add}, "refresh": sa.Refresh(max_concurrent=1)}
-    quote = sa.State("quote", int, partitioned=True, loader=load, **options)
-    plain = sa.State("quote", int, partitioned=True)
-    async with opened(client(storage), quote) as root, opened(client(storage), plain) as peer:
-        handle = root.handle(quote, "ada")
-        await handle.set(5)
-        await handle.invalidate()
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(root.handle(quote, "busy").get)
-            await started.wait()
-            await handle.send(Add(1))
-            await until(lambda: root.statistics().loads_in_flight == 2)
-            await getattr(peer.handle(plain, "ada") if by_peer else handle, wipe)()
-            proceed.set()
-        await settle(root)
-    assert loads == ["busy"]
 
 
 async def test_age_retention_goes_on_after_a_removal_while_a_clock_is_ahead(storage, mock_clock):

@@ -47,7 +47,7 @@ class Edits:
         await self._unrepeatable.outwait_others(partition, holder)
 
     @protected
-    async def fresh_head(self, partition: Partition, patience: Patience) -> Head:
+    async def fresh_head(self, partition: Partition, patience: Patience, cell: str | None) -> Head:
         """Wait behind any load, then get a value as a `FRESH` read does."""
         with patience.waiting():
             await self._checker.make_current(partition)
@@ -55,7 +55,7 @@ class Edits:
         head, queue = partition.head, self.scheduler.queues.get(partition)
         behind = queue is not None and queue.under_way
         if behind or not head.fresh(self.now()):
-            outcome = await self._waiters.wait(partition, patience, newer=behind)
+            outcome = await self._waiters.wait(partition, patience, newer=behind, cell=cell)
             assert not isinstance(outcome, Receipt)
             head, now = outcome
             if not head.fresh(now):
@@ -66,12 +66,16 @@ class Edits:
 class _Edit:
     """See `writes.edits.Edit`."""
 
-    __slots__ = ("_edits", "_heeds_lease", "_loaded", "_partition", "_patience")
+    __slots__ = ("_cell", "_edits", "_heeds_lease", "_loaded", "_partition", "_patience")
 
     def __init__(self, edits: Edits, partition: Partition, heeds_lease: bool) -> None:
         self._edits, self._partition, self._heeds_lease = edits, partition, heeds_lease
         self._loaded: Head | None = None  # what its last wait got
         self._patience: Patience | None = None
+        self._cell: str | None = None
+
+    def depend_on(self, cell: str) -> None:
+        self._cell = cell
 
     def may_start_from(self, base: Head, now: int) -> bool:
         if self._partition.state.loader is None:
@@ -101,5 +105,5 @@ class _Edit:
             with patience.waiting():
                 await edits.outwait_others(partition)
         if partition.state.loader is not None:
-            self._loaded = await edits.fresh_head(partition, patience)
+            self._loaded = await edits.fresh_head(partition, patience, self._cell)
         patience.count_setback()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple
 
 from ..._ledger.receipts import Receipt
@@ -70,14 +70,33 @@ Outcome = Stored | Overtaken | Paused | Receipt | Exception | None
 
 
 class Waiter(Sleeper):
-    """One caller's wait for a load."""
+    """One caller's wait for a load.
 
-    __slots__ = ()
+    A message waits only while its `cell` is stored. An erasure or a deletion removes that, and a
+    load for the message would then bring the partition's data back.
+    """
+
+    __slots__ = ("_found_at", "cell", "dismissed")
 
     until_woken = Sleeper._sleep
 
+    def __init__(self, cell: str | None) -> None:
+        self._task, self.cell, self.dismissed = None, cell, False
+        self._found_at = -1  # the head's revision in the last snapshot that had its cell
+
     def wake(self) -> None:
         self._wake()
+
+    def is_in_doubt(self, revision: int) -> bool:
+        return self.cell is not None and self._found_at != revision
+
+    def learn(self, stored: Container[str], revision: int) -> None:
+        """Storage has been asked for its cell."""
+        if self.cell in stored:
+            self._found_at = revision
+        else:
+            self.dismissed = True
+            self._wake()
 
 
 class Load:
@@ -105,7 +124,7 @@ class Load:
         self.overdue = False  # its loader would not stop, so another task ends it
         self.waiters: dict[Waiter, None] = {}
         self.causes: Causes | None = None  # only in a root that is traced
-        self._asked_at = -1  # the head's revision when a caller last asked for it
+        self._asked_at = -1  # the head's revision when a caller, but no message, last asked for it
 
     @property
     def is_ordinary(self) -> bool:
@@ -180,10 +199,29 @@ class Load:
             self.first_seen = head.revision
         if self.terms is not None:
             return bool(self.waiters)
-        if self._would_undo_a_clear(head, is_watched):
+        if not (self.waiters or self._outlasts_waiters(head, is_watched)):
             return False
         forced = Reason.REFRESH in self.reasons or Reason.PERIOD in self.reasons
         return (forced and head.revision == self.first_seen) or not head.fresh(now)
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether all who wait may have gone. It must then read their cells before it starts."""
+        for waiter in self.waiters:
+            if not waiter.is_in_doubt(self.partition.head.revision):
+                return False
+        return bool(self.waiters)
+
+    def messages(self) -> dict[Waiter, str]:
+        """The waiters that depend on a cell, and its key."""
+        return {waiter: waiter.cell for waiter in self.waiters if waiter.cell is not None}
+
+    def sift(self, messages: Iterable[Waiter], stored: Container[str], revision: int) -> None:
+        """One snapshot has shown which of their cells are stored, and the head's revision."""
+        for waiter in messages:
+            waiter.learn(stored, revision)
+            if waiter.dismissed:
+                self.remove_waiter(waiter)
 
     def stand_by(self, epoch: Cell) -> None:
         """It is prepared, and waits for others to share its call."""
@@ -212,7 +250,8 @@ class Load:
 
     def add_waiter(self, waiter: Waiter) -> None:
         self.waiters[waiter] = None
-        self._asked_at = self.partition.head.revision
+        if waiter.cell is None:
+            self._asked_at = self.partition.head.revision
 
     def remove_waiter(self, waiter: Waiter) -> None:
         self.waiters.pop(waiter, None)
@@ -221,13 +260,13 @@ class Load:
         for waiter in self.waiters:
             waiter.wake()
 
-    def _would_undo_a_clear(self, head: Head, is_watched: Callable[[Partition], bool]) -> bool:
+    def _outlasts_waiters(self, head: Head, is_watched: Callable[[Partition], bool]) -> bool:
         """What was cleared or erased comes back only for a caller, or a watcher, who asks."""
         record = head.record
         if record.value is not None or record.error is not None or not record.replaced_at:
-            return False
+            return bool(self.reasons) or self._asked_at >= 0
         for_watcher = record.status is Status.INVALIDATED and is_watched(self.partition)
-        return not (self.waiters or for_watcher or self._asked_at >= record.replaced_at)
+        return for_watcher or self._asked_at >= record.replaced_at
 
 
 def _is_expiry_of(base: Record, record: Record) -> bool:

@@ -17,7 +17,7 @@ from ..._model.records import Cell, describe
 from ..._model.times import backoff
 from ..._model.writes import Fetched
 from ..actors.directory import Directory
-from ..heads import HeadChecker
+from ..heads import HeadCheck, HeadChecker
 from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
@@ -62,11 +62,12 @@ class LoadRunner:
         cells: Mapping[str, Cell] = {}
         renewing = load.epoch is not None  # it has been prepared before
         while True:
-            if epoch is None or holder or terms:
-                key = claims.epoch_key(*partition.address[:2])
+            if epoch is None or holder or terms or load.in_doubt:
+                key, messages = claims.epoch_key(*partition.address[:2]), load.messages()
                 keys = [k for k in (key, holder.lease.key if holder else "", receipt_key) if k]
-                cells = await self._read_cells(partition, keys, holder)
-                epoch = cells.get(key) or Cell(key, None)
+                found = await self._read(partition, [*keys, *messages.values()], holder)
+                cells, epoch = found.cells, found.cells.get(key) or Cell(key, None)
+                load.sift(messages, cells, found.heads[partition].revision)
             self._check_allowed(load, started)
             if load.phase is Phase.BEHIND_EDIT:
                 load.move_to(Phase.PREPARING)
@@ -82,6 +83,8 @@ class LoadRunner:
                 return None
             if self._is_paused(load):
                 return Paused()
+            if load.in_doubt:  # a message has come since the read, or the head has moved
+                continue
             if holder is None:
                 return epoch
             if holder.holds:
@@ -99,6 +102,8 @@ class LoadRunner:
             return False
         if not load.is_ordinary and load.prepared_on != load.partition.head.revision:
             return False  # its terms may no longer hold, and its epoch may be out of date
+        if load.in_doubt:
+            return False
         try:
             self._check_allowed(load, 0)
             self._check_expected(load)
@@ -118,9 +123,9 @@ class LoadRunner:
         """A load that was admitted during a pause took no place, so it stays paused."""
         return load.paused or self._fetcher.pauses.left(load.partition.state.path) > 0
 
-    async def _read_cells(
+    async def _read(
         self, partition: Partition, keys: list[str], holder: Holder | None
-    ) -> Mapping[str, Cell]:
+    ) -> HeadCheck:
         """Read the head and these cells.
 
         While `holder` is timing another process's lease, a few failed reads are retried. Giving up
@@ -128,9 +133,9 @@ class LoadRunner:
         """
         for _ in range(_FAILED_POLLS if holder is not None and holder.watching else 0):
             with contextlib.suppress(ProviderError):
-                return (await self._checker.check_one(partition, keys)).cells
+                return await self._checker.check_one(partition, keys)
             await trio.sleep(LEASE_POLL)
-        return (await self._checker.check_one(partition, keys)).cells
+        return await self._checker.check_one(partition, keys)
 
     def fetch(
         self,

@@ -70,7 +70,7 @@ class UnrepeatableRunner(LoadRunner):
     async def _outwait(self, partition: Partition, holder: Holder) -> None:
         key, started, answer = holder.lease.key, trio.current_time(), self._outwaiting[partition]
         try:
-            while lease := (await self._read_cells(partition, [key], holder)).get(key):
+            while lease := (await self._read(partition, [key], holder)).cells.get(key):
                 if await holder.take(lease):
                     await holder.release()
                     break

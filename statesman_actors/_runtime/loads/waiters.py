@@ -19,6 +19,7 @@ from ..heads import HeadCheck, HeadChecker
 from ..partition import Partition
 from ..storage import Storage
 from ..waiting import checkpoint_if_cancelled, own_copy, protected
+from ..writes.edits import Dismissed
 from ..writes.write import Terms
 from .calling import current_loads
 from .cycles import asking_for
@@ -87,7 +88,9 @@ class Waiters:
     def is_over(self, wait: Wait, good: _Good = _fresh) -> bool:
         """For a wait that has been woken."""
         load = wait.load
-        return load.phase is Phase.ENDED or good(load, self._now()) or wait.delay is not None
+        if load.phase is Phase.ENDED or wait.dismissed:
+            return True
+        return good(load, self._now()) or wait.delay is not None
 
     def answer_after(
         self, wait: Wait, patience: Patience, mode: Read, last_known: bool
@@ -151,12 +154,13 @@ class Waiters:
         newer: bool = False,
         lenient: bool = False,
         epoch: Cell | None = None,
+        cell: str | None = None,
     ) -> Stored | Overtaken | Receipt:
         """Wait until a load is stored, or a fresh head makes it needless.
 
         `ask` picks the load, if not just any will do. With `newer`, a fresh head has to be newer
         than the one that the load began on. With `lenient`, the second load to be overtaken is
-        good enough.
+        good enough. With `cell`, it raises `Dismissed` if the load finds that cell gone.
         """
         scheduler, seen = self.scheduler, partition.head.revision
         good = _fresh if not newer else _newer if ask else _newer_or_final
@@ -166,7 +170,9 @@ class Waiters:
                     load, epoch = ask() if ask else scheduler.shared(partition, None, epoch), None
                     if by_loader:
                         scheduler.hurry(partition)
-                    await self._until_over(wait := Wait(scheduler, load), good)
+                    await self._until_over(wait := Wait(scheduler, load, cell), good)
+                if wait.dismissed:
+                    raise Dismissed
                 if (outcome := self._outcome(wait, seen, patience, good, lenient)) is not None:
                     return outcome
 

@@ -46,8 +46,8 @@ class Wait(Waiter):
 
     __slots__ = ("_earlier", "_queue", "_scheduler", "load", "seen")
 
-    def __init__(self, scheduler: LoadScheduler, load: Load) -> None:
-        self._task = None
+    def __init__(self, scheduler: LoadScheduler, load: Load, cell: str | None = None) -> None:
+        Waiter.__init__(self, cell)
         self._scheduler, self.load, self.seen = scheduler, load, load.partition.head.revision
         self._queue = scheduler.queues[load.partition]
         self._earlier = self._queue.delay  # an error counts only if it comes during this wait
@@ -56,10 +56,6 @@ class Wait(Waiter):
     @property
     def delay(self) -> Delay | None:
         return self._queue.delay_since(self._earlier)
-
-    def _stopped(self) -> None:
-        """It asks for nothing from now on, though its task has yet to run and `leave`."""
-        self.load.remove_waiter(self)
 
     def leave(self, *, gave_up: bool = True) -> None:
         self.load.remove_waiter(self)

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import trio
 
 from ..._ledger.commit import First, Present
 from ..._ledger.queue import Item
 from ..._model.errors import SchemaError, StatesmanError
-from ..._model.heads import Head
-from ..._model.records import DELETED, ERASED, Cell, describe
+from ..._model.records import Cell, describe
 from ..actors.directory import Directory
 from ..partition import Partition
 from ..states import OpenState
 from ..telemetry import Telemetry
 from ..waiting import Announcer
-from ..writes.edits import NewEdit
+from ..writes.edits import Dismissed, NewEdit
 from ..writes.outbox import Outbox
 from ..writes.writer import Writer
 from .delivery import Delivered, Delivery, Letter, Unattended
@@ -26,23 +24,6 @@ from .work import Front, Served, Work
 
 _PARTITIONS = 1024  # of one state, that are being delivered to at once
 _IN_ONE_COMMIT = 32  # messages of one partition
-_NO_LOADS = contextlib.nullcontext()
-
-
-@contextlib.contextmanager
-def _until_wiped(partition: Partition) -> Iterator[None]:
-    """An erasure or a deletion removes the letters. A load for them would bring the data back."""
-
-    def notice(head: Head) -> None:
-        if head.record.operation in (ERASED, DELETED):
-            scope.cancel()
-
-    with trio.CancelScope() as scope:
-        partition.add_observer(notice)
-        try:
-            yield
-        finally:
-            partition.remove_observer(notice)
 
 
 class Applier:
@@ -61,13 +42,13 @@ class Applier:
         self.parked = Announcer[None]()
 
     async def apply(self, partition: Partition, letters: list[Letter]) -> Delivered:
-        delivered: Delivered | None = None
-        while delivered is None:
-            edit = self._new_edit(partition)
-            with _NO_LOADS if edit is None else _until_wiped(partition):
-                delivered = await self._writer.submit(
-                    Delivery(partition, letters, edit, self._outbox)
-                )
+        if (edit := self._new_edit(partition)) is not None:
+            edit.depend_on(letters[0].guard.key)
+        delivery = Delivery(partition, letters, edit, self._outbox)
+        try:
+            delivered: Delivered = await self._writer.submit(delivery)
+        except Dismissed:
+            return Delivered(0)
         self._report(partition, delivered)
         return delivered
 

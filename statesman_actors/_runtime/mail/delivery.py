@@ -53,10 +53,7 @@ class Delivery(Write):
     def propose(self, proposal: Proposal) -> Any:
         proposal.base(self.partition)
         if self.edit is not None and not self._may_edit(self.edit, proposal):
-            # It stays in the commit, so that nothing is loaded for a letter that has gone.
-            guard = self._letters[0].guard
-            proposal.require(Present(guard.likely or Cell(guard.key, None)), self.unmet)
-            return NeedsLoad(self.partition)
+            return self.answer(NeedsLoad(self.partition))
         done = 0
         parked: list[BaseException] = []
         for letter in self._letters:

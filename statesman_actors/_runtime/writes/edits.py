@@ -20,8 +20,15 @@ class Edit(Protocol):
     def guard(self) -> Condition | None:
         """The condition that no other process is loading, or `None` if that does not matter."""
 
+    def depend_on(self, cell: str) -> None:
+        """Nothing is to be loaded for it once the cell with this key has gone."""
+
     async def wait(self, *, elsewhere: bool = False) -> None:
         """Wait for a load, and with `elsewhere` for the one that failed the guard."""
+
+
+class Dismissed(Exception):
+    """What `Edit.wait` raises if the cell that the edit depends on has gone."""
 
 
 NewEdit = Callable[[Partition], Edit | None]
