@@ -270,7 +270,7 @@ async def test_the_longest_names_fit_in_an_index(postgres):
 
 
 async def test_a_batch_too_large_for_one_parameter_is_split(shared, monkeypatch):
-    monkeypatch.setattr(batches, "_INPUT_BYTES", 100)
+    monkeypatch.setattr(batches, "_INPUT_LENGTH", 100)
     cells = [Cell(f"key {number:02}", f'"{"x" * 10 * number}"') for number in range(20)]
     async with opened(shared.provider()) as provider:
         await provider.write(lambda tx: tx.put(cells))

@@ -5,8 +5,11 @@ the planner is left no choice: every join is a lateral look-up, and every scan u
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
+from ..sql.batches import as_json
 from ..sql.connection import Columns, Dialect
 from ..sql.queries import SELECT_TIP
 from . import limits
@@ -36,6 +39,10 @@ class PostgresDialect(Dialect):
             for index, (name, kind) in enumerate(columns)
         )
         return f"SELECT {fields} FROM jsonb_array_elements(CAST(? AS jsonb)) AS item"
+
+    @staticmethod
+    def input_parameters(rows: Sequence[Sequence[Any]]) -> tuple[str]:
+        return (as_json(rows),)
 
     @staticmethod
     def look_up(table: str, alias: str, condition: str, *, optional: bool = False) -> str:

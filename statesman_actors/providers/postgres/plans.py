@@ -7,14 +7,14 @@ others joins that cell, so behind a closed gate they change nothing, and no erro
 from collections.abc import Sequence
 
 import msgspec
-from msgspec.structs import astuple
 
 from ..._model.keys import FLOOR, SEPARATOR
 from ..._model.records import Tip
 from ..plan import BLANK, Plan
 from ..sql import queries
-from ..sql.batches import flat
+from ..sql.batches import as_json, flat, head_rows, record_rows
 from ..sql.connection import NAMESPACE_SPAN
+from ..sql.queries import add_records, head_at, upsert_cells, upsert_heads
 from .dialect import HAS_LOCK, PostgresDialect
 from .wire import Statement
 
@@ -25,16 +25,6 @@ _WAITED = (
     "LEAST(CAST(extract(epoch FROM clock_timestamp() - transaction_timestamp()) * 1000000 "
     f"AS bigint), {_LONGEST_WAIT})"
 )
-_REPLACE_CELL = (
-    "ON CONFLICT (namespace, key) DO UPDATE SET value = excluded.value, expires = excluded.expires"
-)
-
-
-def _head(namespace: str, *, optional: bool = False) -> str:
-    same = "h.root = i.root AND h.path = i.path AND h.partition = i.partition"
-    return _d.look_up(
-        "statesman_heads", "h", f"h.namespace = {namespace} AND {same}", optional=optional
-    )
 
 
 def _cell(key: str) -> str:
@@ -49,10 +39,9 @@ _FLOOR = (
 )
 """The revision of a partition without rows, or NULL if its state has had none removed."""
 
-_GATE = _d.placeholders(f"""
-INSERT INTO statesman_cells AS old (namespace, key, expires, value)
-SELECT n.id, ?, ?, CAST(json_build_array(
- ?, n.position, n.committed_at, n.last_session, n.since, n.token, n.claimed) AS text)
+_OUTCOME_IF_ALL_HOLDS = f"""
+SELECT n.id, ?, CAST(json_build_array(
+ ?, n.position, n.committed_at, n.last_session, n.since, n.token, n.claimed) AS text), ?
 FROM statesman_namespaces n WHERE n.id = ? AND n.name = ? AND {HAS_LOCK}
 AND n.committed_at <= ? + {_WAITED}
 AND n.claimed = ? AND (n.claimed = 0 OR n.token = ?)
@@ -60,11 +49,12 @@ AND NOT EXISTS (SELECT FROM ({_d.input((("session", int), ("position", int)))}) 
  {_cell("? || CAST(i.session AS text)")}
  WHERE i.position > CASE WHEN i.session IN (0, n.last_session) THEN n.position
  ELSE COALESCE(CAST(c.value AS bigint), 0) END OFFSET 0)
-AND NOT EXISTS (SELECT FROM ({_d.input(queries.PAIR)}) i {_head("n.id", optional=True)}
+AND NOT EXISTS (SELECT FROM ({_d.input(queries.PAIR)}) i {head_at(_d, "n.id", optional=True)}
  WHERE COALESCE(h.revision, {_FLOOR}) <> i.number OFFSET 0)
 AND NOT EXISTS (SELECT FROM ({_d.input(queries.CELL)}) i {_cell("i.key")}
- WHERE (c.value, c.expires) IS DISTINCT FROM (i.value, i.expires) OFFSET 0)
-{_REPLACE_CELL}
+ WHERE (c.value, c.expires) IS DISTINCT FROM (i.value, i.expires) OFFSET 0)"""
+
+_GATE = _d.placeholders(f"""{upsert_cells(_OUTCOME_IF_ALL_HOLDS)}
 WHERE CAST(old.value AS jsonb) -> 0 < CAST(excluded.value AS jsonb) -> 0
 RETURNING value""")
 
@@ -83,42 +73,39 @@ def _behind_gate(sql: str) -> str:
     return _d.placeholders(f"WITH {_TIP} {sql}")
 
 
-_MOVE_TIP = _behind_gate(f""", handed_over AS (
- INSERT INTO statesman_cells (namespace, key, value, expires)
- SELECT namespace, ? || CAST(session AS text), CAST(position AS text), GREATEST(committed_at, ?) + ?
- FROM tip WHERE session NOT IN (0, ?) {_REPLACE_CELL})
+_HAND_OVER = upsert_cells("""
+SELECT namespace, ? || CAST(session AS text), CAST(position AS text), GREATEST(committed_at, ?) + ?
+FROM tip WHERE session NOT IN (0, ?)""")
+
+_MOVE_TIP = _behind_gate(f""", handed_over AS ({_HAND_OVER})
 UPDATE statesman_namespaces n SET position = t.position + ?,
  committed_at = GREATEST(t.committed_at, ?), last_session = ?,
  since = CASE WHEN t.session = ? THEN t.since ELSE t.position END
 FROM tip t WHERE n.id = ?""")
 
-_PUT_HEADS = _behind_gate(f"""
-INSERT INTO statesman_heads (namespace, root, path, partition, revision, due)
-SELECT t.namespace, i.* FROM tip t, ({_d.input(queries.HEAD)}) i
-ON CONFLICT (namespace, root, path, partition)
-DO UPDATE SET revision = excluded.revision, due = excluded.due""")
+_PUT_HEADS = _behind_gate(
+    upsert_heads(f"SELECT t.namespace, i.* FROM tip t, ({_d.input(queries.HEAD)}) i")
+)
 
-_KEPT = [
-    name
-    for name, _ in queries.RECORD
-    if name not in ("root", "path", "partition", "position", "committed_at")
-]
-_INSERT_RECORDS = _behind_gate(f"""
-INSERT INTO statesman_records (id, head, committed_at, {", ".join(_KEPT)})
-SELECT t.namespace * {NAMESPACE_SPAN} + t.position + i.position, h.id,
- GREATEST(t.committed_at, i.committed_at), {", ".join(f"i.{name}" for name in _KEPT)}
-FROM tip t CROSS JOIN ({_d.input(queries.RECORD)}) i {_head("t.namespace")}""")
+_INSERT_RECORDS = _behind_gate(
+    add_records(
+        f"t.namespace * {NAMESPACE_SPAN} + t.position",
+        "GREATEST(t.committed_at, i.committed_at)",
+        f"FROM tip t CROSS JOIN ({_d.input(queries.RECORD)}) i {head_at(_d, 't.namespace')}",
+    )
+)
 
 # A value comes as an array of parts, of which every second is a blank.
-_PUT_CELLS = _behind_gate(f"""
-INSERT INTO statesman_cells (namespace, key, expires, value)
-SELECT t.namespace, i.key, i.expires, (
+_FILLED_IN = f"""
+SELECT t.namespace, i.key, (
  SELECT string_agg(CASE WHEN number % 2 = 1 THEN part
   WHEN starts_with(part, '+') THEN CAST(t.position + CAST(substr(part, 2) AS bigint) AS text)
   ELSE CAST(GREATEST(t.committed_at, CAST(substr(part, 2) AS bigint)) AS text)
   END, '' ORDER BY number)
- FROM jsonb_array_elements_text(CAST(i.value AS jsonb)) WITH ORDINALITY AS parts (part, number))
-FROM tip t, ({_d.input(queries.CELL)}) i {_REPLACE_CELL}""")
+ FROM jsonb_array_elements_text(CAST(i.value AS jsonb)) WITH ORDINALITY AS parts (part, number)
+), i.expires FROM tip t, ({_d.input(queries.CELL)}) i"""
+
+_PUT_CELLS = _behind_gate(upsert_cells(_FILLED_IN))
 
 _DELETE_CELLS = _behind_gate(f""", input AS ({_d.input(queries.CELL[:1])})
 DELETE FROM statesman_cells WHERE EXISTS (SELECT FROM tip) AND {_d.cell_in_input}""")
@@ -127,10 +114,12 @@ DELETE FROM statesman_cells WHERE EXISTS (SELECT FROM tip) AND {_d.cell_in_input
 def gate(plan: Plan, namespace: int, name: str, under_way: float) -> Statement:
     """`under_way` is the seconds from `plan.now` until the server has it. See `tip_found`."""
     token, claimed = plan.claim or (0, 0)
-    outcome = plan.outcome.key, plan.outcome.expires, plan.number
+    outcome = plan.outcome.key, plan.number, plan.outcome.expires
     tip = namespace, name, plan.now + round(under_way * 1e6), claimed, token
-    marks = _json(plan.marks), plan.session_prefix
-    return Statement(_GATE, (*outcome, *tip, *marks, _json(flat(plan.bases)), _json(plan.expected)))
+    marks = as_json(plan.marks), plan.session_prefix
+    return Statement(
+        _GATE, (*outcome, *tip, *marks, as_json(flat(plan.bases)), as_json(plan.expected))
+    )
 
 
 def tip_found(rows: Sequence[tuple[str]]) -> Tip | None:
@@ -149,16 +138,11 @@ def changes(plan: Plan, namespace: int) -> list[Statement]:
         last, session = plan.records[-1], plan.session
         hand_over = plan.session_prefix, plan.now, plan.session_lifetime, session
         add(_MOVE_TIP, *hand_over, last.position, last.time, session, session, namespace)
-        heads = {record.address: record for record in plan.records}
-        add(_PUT_HEADS, _json([(*a, h.revision, h.pending_due) for a, h in heads.items()]))
-        add(_INSERT_RECORDS, _json([r.address + astuple(r)[1:] for r in plan.records]))
+        add(_PUT_HEADS, as_json(head_rows(plan.records)))
+        add(_INSERT_RECORDS, as_json(record_rows(plan.records)))
     stored = [(c.key, c.value.split(BLANK), c.expires) for c in plan.cells if c.value is not None]
     if stored:
-        add(_PUT_CELLS, _json(stored))
+        add(_PUT_CELLS, as_json(stored))
     if deleted := [(cell.key,) for cell in plan.cells if cell.value is None]:
-        add(_DELETE_CELLS, _json(deleted), namespace)
+        add(_DELETE_CELLS, as_json(deleted), namespace)
     return statements
-
-
-def _json(rows: object) -> str:
-    return msgspec.json.encode(rows).decode()

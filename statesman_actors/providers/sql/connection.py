@@ -36,7 +36,12 @@ class Dialect(ABC):
     @staticmethod
     @abstractmethod
     def input(columns: Columns) -> str:
-        """A SELECT of those columns from one parameter: a JSON array with an array per row."""
+        """A SELECT of those columns from a batch of rows, which `input_parameters` gives it."""
+
+    @staticmethod
+    @abstractmethod
+    def input_parameters(rows: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
+        """The first is JSON, and is the only one that grows with the number of rows."""
 
     @staticmethod
     def look_up(table: str, alias: str, condition: str, *, optional: bool = False) -> str:

@@ -2,8 +2,8 @@
 
 A query is a function of the dialect, and `build` runs it once. Its placeholders are `?`.
 
-A thread has to win the GIL back after every row. So a batch goes in as one JSON parameter, which
-is the first, and is the table `input`. Many rows come out as one row of JSON.
+A thread has to win the GIL back after every row. So a batch goes in whole, as the first parameters,
+and is the table `input`. Many rows come out as one row of JSON.
 """
 
 from __future__ import annotations
@@ -210,23 +210,29 @@ def set_tip(d: Dialect) -> str:
 
 
 def put_heads(d: Dialect) -> str:
-    insert = (
-        "INSERT INTO statesman_heads (namespace, root, path, partition, revision, due) "
-        "SELECT ?, root, path, partition, revision, due FROM input WHERE TRUE "
+    return _with_input(d, HEAD, upsert_heads("SELECT ?, i.* FROM input i WHERE TRUE"))
+
+
+def upsert_heads(select: str) -> str:
+    """`select` gives the namespace, and then the columns of `HEAD`."""
+    return (
+        f"INSERT INTO statesman_heads (namespace, root, path, partition, revision, due) {select} "
         "ON CONFLICT (namespace, root, path, partition) "
         "DO UPDATE SET revision = excluded.revision, due = excluded.due"
     )
-    return _with_input(d, HEAD, insert)
 
 
 def insert_records(d: Dialect) -> str:
-    insert = (
-        f"INSERT INTO statesman_records (id, head, {_CONTENT_NAMES}, rest, commit_id, skew, "
-        "fired, value_at) "
-        f"SELECT ? + i.position, h.id, {_content_of('i')}, i.rest, i.commit_id, i.skew, "
-        "i.fired, i.value_at "
+    return _with_input(d, RECORD, add_records("?", "i.committed_at", _input_heads(d)))
+
+
+def add_records(after: str, time: str, found: str) -> str:
+    """`found` has rows `i` of `RECORD` and their heads `h`. Their ids count on from `after`."""
+    copied = [name for name, _ in RECORD[3:] if name not in ("position", "committed_at")]
+    return (
+        f"INSERT INTO statesman_records (id, head, committed_at, {', '.join(copied)}) "
+        f"SELECT {after} + i.position, h.id, {time}, i.{', i.'.join(copied)} {found}"
     )
-    return _with_input(d, RECORD, insert + _input_heads(d))
 
 
 def set_value(d: Dialect) -> str:
@@ -265,12 +271,16 @@ def remove_heads(d: Dialect) -> str:
 
 
 def put_cells(d: Dialect) -> str:
-    insert = (
-        "INSERT INTO statesman_cells (namespace, key, value, expires) "
-        "SELECT ?, key, value, expires FROM input WHERE TRUE ON CONFLICT (namespace, key) "
+    return _with_input(d, CELL, upsert_cells("SELECT ?, i.* FROM input i WHERE TRUE"))
+
+
+def upsert_cells(select: str) -> str:
+    """`select` gives the namespace, and then the columns of `CELL`."""
+    return (
+        f"INSERT INTO statesman_cells AS old (namespace, key, value, expires) {select} "
+        "ON CONFLICT (namespace, key) "
         "DO UPDATE SET value = excluded.value, expires = excluded.expires"
     )
-    return _with_input(d, CELL, insert)
 
 
 def set_cell_value(d: Dialect) -> str:
@@ -287,14 +297,20 @@ def revisions(d: Dialect, test: str = "= h.revision", *, optional: bool = False)
     return d.look_up("statesman_records", "r", condition, optional=optional)
 
 
+def head_at(d: Dialect | type[Dialect], namespace: str, *, optional: bool = False) -> str:
+    """Join the head `h` of the address in the row `i`."""
+    same = "h.root = i.root AND h.path = i.path AND h.partition = i.partition"
+    condition = f"h.namespace = {namespace} AND {same}"
+    return d.look_up("statesman_heads", "h", condition, optional=optional)
+
+
 def _head(d: Dialect, head_id: str) -> str:
     return d.look_up("statesman_heads", "h", f"h.id = {head_id}")
 
 
 def _input_heads(d: Dialect, *, optional: bool = False) -> str:
     """Each address `i` of the input with its head `h`. It takes the namespace."""
-    same = "h.namespace = ? AND h.root = i.root AND h.path = i.path AND h.partition = i.partition"
-    return f"FROM input i {d.look_up('statesman_heads', 'h', same, optional=optional)}"
+    return f"FROM input i {head_at(d, '?', optional=optional)}"
 
 
 def _with_input(d: Dialect, columns: Columns, sql: str) -> str:

@@ -129,8 +129,8 @@ class SqlReader(Reader):
     ) -> list[Any]:
         """Run a query with a batch as its table `input`."""
         found = []
-        for text in as_input(batch):
-            found += self.rows(query, text, *rest, variant=variant)
+        for parameters in as_input(self.dialect, batch):
+            found += self.rows(query, *parameters, *rest, variant=variant)
         return found
 
     def _whole(self, cell: Cell) -> Cell:

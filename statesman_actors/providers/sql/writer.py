@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from ..._model.records import Address, Cell, Record, Tip
 from ..protocol import Pairs, Writer
 from . import queries
-from .batches import as_input, flat
+from .batches import as_input, flat, head_rows, record_rows
 from .connection import Connection
 from .queries import Query
 from .reader import SqlReader, decode_cells
@@ -41,14 +41,11 @@ class SqlWriter(SqlReader, Writer):
         self._change(queries.set_tip, *tip, self.namespace)
 
     def append(self, records: Sequence[Record]) -> None:
-        heads = {record.address: record for record in records}
-        rows = [(*address, head.revision, head.pending_due) for address, head in heads.items()]
-        self._change_over(rows, queries.put_heads, self.namespace)
+        self._change_over(head_rows(records), queries.put_heads, self.namespace)
         bulky = [record for record in records if record.size > _BULKY_BYTES]
         if bulky:
             records = [replace(r, value=None) if r.size > _BULKY_BYTES else r for r in records]
-        fields = [record.address + astuple(record)[1:] for record in records]
-        self._change_over(fields, queries.insert_records, self._base, self.namespace)
+        self._change_over(record_rows(records), queries.insert_records, self._base, self.namespace)
         for record in bulky:
             self._change(queries.set_value, record.value, self._base + record.position)
 
@@ -91,5 +88,5 @@ class SqlWriter(SqlReader, Writer):
         self._connection.change(self._build(query, self.dialect), parameters)
 
     def _change_over(self, batch: Sequence[Any], query: Query, *rest: object) -> None:
-        for text in as_input(batch):
-            self._change(query, text, *rest)
+        for parameters in as_input(self.dialect, batch):
+            self._change(query, *parameters, *rest)

@@ -12,17 +12,17 @@ from typing import Any
 from ..._model.errors import ProviderError
 from ..._model.records import Tip
 from ..protocol import Busy, Uncertain
-from ..sql.connection import FORMAT, Columns, Connection, check_format, no_namespace
+from ..sql.connection import FORMAT, Connection, check_format, no_namespace
 from ..sql.handover import before_call
 from ..sql.queries import SELECT_TIP
-from . import opening, schema
+from . import inputs, opening, schema
 from .files import Files
 from .last_tip import LastTip
 from .upkeep import WAL_BYTES, Upkeep
 
 # A statement with a batch of this many characters runs long enough for the event loop to work
 # meanwhile. The reader's limit is lower, since every commit empties its page cache.
-_LONG_READ, _LONG_WRITE = 4000, 9000
+_LONG_READ, _LONG_WRITE = 1800, 6000
 
 _LOCK_ATTEMPT = 0.1  # seconds
 _SCRUB_ATTEMPT = 0.05  # seconds; this provider's other writes wait meanwhile
@@ -40,6 +40,8 @@ _ADVICE = {
 class SQLiteConnection(Connection):
     json_array = "json_array"
     json_aggregate = "json_group_array"
+    input = staticmethod(inputs.select)
+    input_parameters = staticmethod(inputs.parameters)
 
     def __init__(self, path: Path, *, read_only: bool, last_tip: LastTip) -> None:
         self._path = path
@@ -84,13 +86,6 @@ class SQLiteConnection(Connection):
         self._find_wal()
         self._namespace = self._create(namespace) if found is None else found
         return self._namespace
-
-    @staticmethod
-    def input(columns: Columns) -> str:
-        # The OFFSET keeps the subquery whole, so that a row is rendered once, not once a column.
-        rows = "SELECT value AS item FROM json_each(?) LIMIT -1 OFFSET 0"
-        fields = (f"json_extract(item, '$[{n}]') AS {name}" for n, (name, _) in enumerate(columns))
-        return f"SELECT {', '.join(fields)} FROM ({rows})"
 
     def execute(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         size = len(batch) if parameters and type(batch := parameters[0]) is str else 0
