@@ -34,16 +34,15 @@ def delete_page(
 ) -> tuple[str | None, int]:
     """Returns where to go on, or `None` at the end, and how many were there until now.
 
-    The loads in flight and the waiting work go first, or they could make a partition that the
-    pages have passed.
+    The waiting work and the loads in flight go first, or they could make a partition that the
+    pages have passed. They go in that order, since work that is still there may start a load.
     """
     root, path, prefix = where
-    if after is None:
-        epochs.delete(draft, root, path, claims.deletion_of(prefix), has_loader=has_loader)
     if after is None or after.startswith(_IN_QUEUE):
         key = queue.remove_page(draft.tx, root, path, prefix, (after or "")[1:])
         if key is not None:
             return _IN_QUEUE + key, 0
+        epochs.delete(draft, root, path, claims.deletion_of(prefix), has_loader=has_loader)
         after = None
     heads, following = heads_page(draft.tx, where, after, _PAGE)
     if heads:
