@@ -222,6 +222,7 @@ class Load:
             waiter.learn(stored, revision)
             if waiter.dismissed:
                 self.remove_waiter(waiter)
+                self._asked_at = -1  # a caller who has left may have asked before the deletion
 
     def stand_by(self, epoch: Cell) -> None:
         """It is prepared, and waits for others to share its call."""
