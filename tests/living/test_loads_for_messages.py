@@ -2,13 +2,26 @@
 
 import contextlib
 
+import attrs
 import pytest
 import trio
+from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
-from statesman_actors.testing import settle
-from tests.living.domain import Add, add, opened
+from statesman_actors._ledger import queue
+from statesman_actors.testing import FaultyProvider, settle
+from tests.living.domain import Add, add, background, opened
 from tests.living.machines import client, until
+from tests.storages import MemoryStorage
+
+
+@attrs.frozen
+class Ping:
+    pass
+
+
+def ping(value, _):
+    return sa.Step(value, effects=[Ping()])
 
 
 class Source:
@@ -16,9 +29,11 @@ class Source:
 
     def __init__(self, kind):
         self.started, self.proceed, self.asked = trio.Event(), trio.Event(), []
+        self.answer, self.slow = trio.Event(), {}  # the effect, and some partitions, wait too
         refresh = sa.Refresh(max_concurrent=1, across_processes=kind == "leased")
         loader = sa.batched(self._load_many) if kind == "batched" else self._load
-        options = {"reducers": {Add: add}, "refresh": refresh, "sensitive": kind == "sensitive"}
+        options = {"refresh": refresh, "sensitive": kind == "sensitive"}
+        options |= {"reducers": {Add: add, Ping: ping}, "effects": {Ping: self._pong}}
         self.state = sa.State("quote", int, partitioned=True, loader=loader, **options)
         self.plain = sa.State("quote", int, partitioned=True, sensitive=kind == "sensitive")
 
@@ -28,8 +43,12 @@ class Source:
     async def _load_many(self, contexts):
         self.asked += [context.partition for context in contexts]
         self.started.set()
-        await self.proceed.wait()
+        await self.slow.get(contexts[0].partition, self.proceed).wait()
         return {context.partition: 10 for context in contexts}
+
+    async def _pong(self, effect, context):
+        await self.answer.wait()
+        return Add(1)
 
     @contextlib.asynccontextmanager
     async def with_a_message_waiting(self, root):
@@ -111,3 +130,106 @@ async def test_a_reader_who_shares_the_load_still_gets_a_value(storage, source):
             nursery.start_soon(read)
         assert values == [10]
         assert (await handle.get()).value == 10
+
+
+@pytest.mark.parametrize("wipe", ["delete", "erase"])
+async def test_nothing_is_loaded_for_the_result_of_an_effect_that_has_gone(storage, source, wipe):
+    async with opened(client(storage), source.state) as root, trio.open_nursery() as nursery:
+        handle = root.handle(source.state, "ada")
+        await handle.set(5)
+        await handle.dispatch(Ping())
+        await handle.invalidate()
+        nursery.start_soon(root.handle(source.state, "busy").get)
+        await source.started.wait()
+        source.answer.set()
+        await until(lambda: root.statistics().loads_in_flight == 2)
+        await getattr(handle, wipe)()
+        source.proceed.set()
+        await settle(root)
+        assert source.asked == ["busy"]
+
+
+async def test_a_reader_who_has_left_does_not_keep_the_load(mock_clock, source):
+    async with opened(client(MemoryStorage()), source.state) as root:
+        handle = root.handle(source.state, "ada")
+        async with background() as nursery:
+            nursery.start_soon(root.handle(source.state, "busy").get)
+            await source.started.wait()
+            await handle.send(Add(1))
+            async with background() as readers:
+                readers.start_soon(handle.get)
+                await wait_all_tasks_blocked()
+            await handle.delete()
+            source.proceed.set()
+            await settle(root)
+        assert source.asked == ["busy"]
+
+
+@contextlib.asynccontextmanager
+async def about_to_look(source):
+    """The message's load gets its place, and reads storage, when the source may `proceed`."""
+    faulty = FaultyProvider(MemoryStorage().provider())
+    async with opened(faulty, source.state) as root, trio.open_nursery() as nursery:
+        nursery.start_soon(root.handle(source.state, "busy").get)
+        await source.started.wait()
+        await root.handle(source.state, "ada").send(Add(1))
+        await wait_all_tasks_blocked()
+        yield root, faulty, nursery
+
+
+@pytest.mark.parametrize("kind", ["plain", "sensitive"])
+async def test_a_load_looks_again_if_an_erasure_came_during_its_look(mock_clock, kind):
+    async with about_to_look(source := Source(kind)) as (root, faulty, _):
+        look = faulty.pause("read", after=True)
+        source.proceed.set()
+        await look.reached.wait()
+        await root.handle(source.state, "ada").erase()
+        look.resume()
+        await settle(root)
+        assert source.asked == ["busy"]
+
+
+@pytest.mark.parametrize("wipe", ["erase", "invalidate"])
+async def test_and_if_a_write_came_while_it_waited_for_its_batch(mock_clock, wipe):
+    async with about_to_look(source := Source("batched")) as (root, faulty, nursery):
+        look, others = faulty.pause("read", after=True), faulty.pause("read")
+        source.proceed.set()
+        await look.reached.wait()
+        nursery.start_soon(root.handle(source.state, "bob").get)  # the batch waits for this read
+        await wait_all_tasks_blocked()
+        look.resume()
+        await others.reached.wait()
+        await wait_all_tasks_blocked()
+        await getattr(handle := root.handle(source.state, "ada"), wipe)()
+        others.resume()
+        await settle(root)
+        assert source.asked.count("ada") == (wipe == "invalidate")
+        assert handle.cached.has_value == (wipe == "invalidate")
+
+
+async def test_a_load_that_begins_between_the_pages_of_a_deletion_is_not_stored(
+    mock_clock, source, monkeypatch
+):
+    monkeypatch.setattr(queue, "_PAGE", 2)
+    storage, source.slow["ada"] = MemoryStorage(), trio.Event()
+    async with (
+        opened(client(storage), source.state) as root,
+        opened(faulty := FaultyProvider(client(storage)), source.plain) as peer,
+    ):
+        for _ in range(3):  # these fill the first page
+            await root.handle(source.state, "bob").send(Add(1), after=3600)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(root.handle(source.state, "busy").get)
+            await source.started.wait()
+            await root.handle(source.state, "ada").send(Add(1))
+            await wait_all_tasks_blocked()
+            second_page = faulty.pause("write", skip=1)
+            nursery.start_soon(lambda: peer.delete(source.plain, partition_prefix="a"))
+            await second_page.reached.wait()
+            source.proceed.set()
+            await wait_all_tasks_blocked()
+            assert source.asked == ["busy", "ada"]
+            second_page.resume()
+        source.slow["ada"].set()
+        await settle(root)
+        assert await root.partitions(source.state) == ["busy"]
