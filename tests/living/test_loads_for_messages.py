@@ -233,3 +233,19 @@ async def test_a_load_that_begins_between_the_pages_of_a_deletion_is_not_stored(
         source.slow["ada"].set()
         await settle(root)
         assert await root.partitions(source.state) == ["busy"]
+
+
+async def test_a_load_goes_on_for_a_reader_who_leaves_during_its_look(mock_clock):
+    source, faulty = Source("plain"), FaultyProvider(MemoryStorage().provider())
+    async with opened(faulty, source.state) as root:
+        async with background() as readers:
+            readers.start_soon(root.handle(source.state, "busy").get)
+            await source.started.wait()
+            readers.start_soon(root.handle(source.state, "ada").get)
+            await wait_all_tasks_blocked()
+            look = faulty.pause("read")
+            source.proceed.set()
+            await look.reached.wait()
+        look.resume()
+        await settle(root)
+        assert await root.partitions(source.state) == ["ada", "busy"]
