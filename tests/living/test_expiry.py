@@ -9,7 +9,7 @@ import statesman_actors as sa
 from statesman_actors.testing import settle
 from tests.ledger.tables import query
 from tests.living.domain import Add, Alarm, add, alarms, opened
-from tests.living.test_deletion import LENIENT, assert_sound, until_empty
+from tests.living.test_deletion import LENIENT, assert_sound, exported, until_empty
 from tests.runtime.sources import TICK, Source, seen
 
 LIFE = 60
@@ -213,3 +213,42 @@ async def test_under_steady_churn_storage_stops_growing(shared, mock_clock):
 def test_a_bad_lifetime_is_refused(wrong):
     with pytest.raises(sa.DeclarationError, match="expire_after"):
         logins(expire_after=wrong)
+
+
+async def test_a_message_that_waits_outlasts_the_rows(provider, mock_clock):
+    async with opened(provider, login) as root:
+        handle = root.handle(login, "a")
+        await handle.set(5)
+        await handle.send(Add(1), after=2 * LIFE)
+        mock_clock.jump(LIFE)
+        await root.prune()
+        mock_clock.jump(LIFE)
+        await settle(root)
+        assert (await handle.get()).value == 1
+
+
+@pytest.mark.parametrize("by_prefix", [False, True])
+async def test_a_deletion_erases_what_an_expiry_kept_for_a_consumer(
+    provider, mock_clock, by_prefix
+):
+    async with opened(provider, login) as root:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(root.consume, "audit", lambda change: None, login)
+            nursery.cancel_scope.cancel()
+        await (handle := root.handle(login, "a")).set(secret := 31415926535897)
+        mock_clock.jump(LIFE)
+        await root.prune()
+        assert b"%d" % secret in await exported(provider)
+        await (root.delete(login, partition_prefix="a") if by_prefix else handle.delete())
+        assert b"%d" % secret not in await exported(provider)
+
+
+async def test_a_deletion_by_prefix_does_not_count_what_has_expired(provider, mock_clock):
+    async with opened(provider, login) as root:
+        await root.handle(login, "a").set(1)
+    mock_clock.jump(LIFE - TICK)
+    async with opened(provider, login) as root:
+        await root.handle(login, "b").set(1)
+        await settle(root)
+        mock_clock.jump(TICK)
+        assert await root.delete(login, partition_prefix="") == 1
