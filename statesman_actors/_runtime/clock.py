@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Callable
-from time import time_ns
 
 import trio
 
+from .._ledger.session import system_time
 from ..providers.mock_clock import is_mock_clock
 
 _mock_origin: trio.lowlevel.RunVar[int] = trio.lowlevel.RunVar("mock_origin")
-
-
-def _system() -> int:
-    return time_ns() // 1000
 
 
 def longest_sleep() -> float:
@@ -28,8 +24,8 @@ def steady_clock() -> Callable[[], float]:
 def wall_clock() -> Callable[[], int]:
     """All roots of one Trio run get the same clock, so age carries over from one to the next."""
     if not is_mock_clock():
-        return _system
+        return system_time
     clock = trio.lowlevel.current_clock()
-    origin = _mock_origin.get(_system() - round(clock.current_time() * 1e6))
+    origin = _mock_origin.get(system_time() - round(clock.current_time() * 1e6))
     _mock_origin.set(origin)
     return lambda: origin + round(clock.current_time() * 1e6)

@@ -81,7 +81,14 @@ class Handle(PartitionHandle[T]):
             check_mode(mode)
             await pause()
             return self._get_cached(allow_last_known_on_fault)
-        checked = await supervisor.checker.make_current(partition, pause)
+        # This is `make_current`, spelt out: another coroutine would slow the hottest read.
+        checker, checked, current = supervisor.checker, None, False
+        if checker.can_peek and partition.checked >= 0:
+            peeks = checker.peeks
+            await pause()
+            current = checker.is_current(partition, peeks)
+        if not current:
+            checked = await supervisor.host.run(checker.check_one, partition)
         supervisor.directory.touch(partition)
         head = partition.head
         if head.ready and (head.sure_until == FOREVER or supervisor.now() <= head.sure_until):

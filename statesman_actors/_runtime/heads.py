@@ -7,7 +7,7 @@ then is current, so most checks read nothing but the tip.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import trio
@@ -73,35 +73,37 @@ class HeadChecker:
         self._reading: _Round | None = None
         self._round_size = _LEAST_ROUND
         self._wanted = Wakeup()
-        self._can_peek = type(storage.provider).peek is not Provider.peek
-        self._peeks = 0
+        self.can_peek = type(storage.provider).peek is not Provider.peek
+        self.peeks = 0
         self._foreign = self._position = 0  # as of the last peek
 
-    async def make_current(
-        self, partition: Partition, checkpoint: Callable[[], Awaitable[object]] = checkpoint
-    ) -> HeadCheck | None:
-        """Make the partition's head reflect every commit acknowledged before this call.
-
-        Returns what storage showed, if it had to be read. The caller need not be a Trio task.
-        """
-        if self._can_peek and partition.checked >= 0:
-            peeks = self._peeks
+    async def make_current(self, partition: Partition) -> None:
+        """Make the partition's head reflect every commit acknowledged before this call."""
+        if self.can_peek and partition.checked >= 0:
+            peeks = self.peeks
             await checkpoint()
-            if peeks == self._peeks:  # one peek serves all readers in this pass of the loop
-                self._peek()
-            # Storage may show a commit of this root's whose answer has not come back yet.
-            if partition.checked >= self._foreign and not (
-                partition.committing and self._position > self._ledger.position
-            ):
-                return None
-        return await self._lifetime.host.run(self.check_one, partition)
+            if self.is_current(partition, peeks):
+                return
+        await self.check_one(partition)
+
+    def is_current(self, partition: Partition, peeks: int) -> bool:
+        """Whether a peek shows that. `peeks` is their count when the caller began.
+
+        So one peek serves all readers in a pass of the loop.
+        """
+        if peeks == self.peeks:
+            self._peek()
+        # Storage may show a commit of this root's whose answer has not come back yet.
+        return partition.checked >= self._foreign and not (
+            partition.committing and self._position > self._ledger.position
+        )
 
     async def make_all_current(self, partitions: Collection[Partition]) -> bool:
         """`make_current` for several, each by itself. Returns whether all heads could be read."""
-        if self._can_peek:
-            peeks = self._peeks
+        if self.can_peek:
+            peeks = self.peeks
             await checkpoint()
-            if peeks == self._peeks:
+            if peeks == self.peeks:
                 self._peek()
             if self._current_at_peek(partitions):
                 return True
@@ -112,7 +114,7 @@ class HeadChecker:
         self, partitions: Collection[Partition]
     ) -> tuple[int, dict[Partition, Head], dict[Address, Damaged]]:
         """The end of the log, the partitions' heads just there, and which of them are damaged."""
-        if self._can_peek:
+        if self.can_peek:
             await checkpoint()
             if self._peek() and self._current_at_peek(partitions):
                 return self._position, {partition: partition.head for partition in partitions}, {}
@@ -121,7 +123,7 @@ class HeadChecker:
 
     async def end_of_log(self) -> tuple[int, int]:
         """The namespace's position, and where the last commit by anyone else ended."""
-        if self._can_peek:
+        if self.can_peek:
             await checkpoint()
             if self._peek():
                 return self._position, self._foreign
@@ -208,7 +210,7 @@ class HeadChecker:
         return rounds[-1]
 
     def _current_at_peek(self, partitions: Collection[Partition]) -> bool:
-        """The test of `make_current`, which has it inline for speed."""
+        """The test of `is_current`, without a call for each partition."""
         foreign, unanswered = self._foreign, self._position > self._ledger.position
         for partition in partitions:
             if partition.checked < foreign or (unanswered and partition.committing):
@@ -220,7 +222,7 @@ class HeadChecker:
         self._lifetime.check_open()
         self._telemetry.checked_heads()
         self.looked.announce(None)
-        self._peeks += 1
+        self.peeks += 1
         tip = self._ledger.peek()
         if tip is None:
             self._foreign = MAX_NUMBER

@@ -215,7 +215,7 @@ async def test_a_timer_fires_soon_after_the_wall_clock_jumps_past_it(monkeypatch
         await a.set(Alarm(after(root, 3600)))
         await wait_all_tasks_blocked()
         monkeypatch.setattr(
-            "statesman_actors._runtime.clock.time_ns", lambda: time.time_ns() + 3600 * 10**9
+            "statesman_actors._ledger.session.time_ns", lambda: time.time_ns() + 3600 * 10**9
         )
         with trio.fail_after(15):
             await a.wait_for(lambda snapshot: snapshot.value.rang == 1)

@@ -87,12 +87,8 @@ def answer_before_the_commit(patch):
 
 
 def skip_the_head_check(patch):
-    original = HeadChecker.make_current
-
-    async def make_current(self, partition, *_):
-        await (original(self, partition) if partition.checked < 0 else trio.lowlevel.checkpoint())
-
-    patch.setattr(HeadChecker, "make_current", make_current)
+    _after(patch, HeadChecker, "__init__", lambda self, *_: setattr(self, "can_peek", True))
+    patch.setattr(HeadChecker, "is_current", lambda *_: True)
 
 
 def store_a_load_over_a_write(patch):

@@ -42,7 +42,8 @@ class Chain:
             attempt.add(request)
             if attempt.full or (limit and len(attempt.requests) == limit):
                 break
-            request = queue.receive_chainable()
+            if (request := queue.receive_chainable()) is not None:
+                self._committer.free_one()
         if attempt.requests:
             self._committer.submit(attempt)
         else:

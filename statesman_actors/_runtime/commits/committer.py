@@ -23,7 +23,7 @@ from .proposal import Proposal
 
 _BATCH_RECORDS = 4096
 _CROWD = 64  # attempts
-_WORTH_KEEPING = 16  # attempts
+_WORTH_KEEPING = 16  # records
 _SMALL = 4096  # bytes
 _BUILD_SECONDS = 15e-6  # about what the event loop spends on a write
 
@@ -44,16 +44,20 @@ class Committer:
         self.now = now
         self.committed = Announcer[Committed]()
         self._ready: deque[CommitAttempt] = deque()
-        self._spent: deque[CommitAttempt] = deque()  # see `_keep_for_now`
+        self._spent: deque[object] = deque()  # see `_keep_for_now`
         self._wanted = Wakeup()
         self._busy_batches = 0  # in a row, that found the lock taken
         self._most_attempts = _BATCH_RECORDS  # in the next batch
 
     def submit(self, attempt: CommitAttempt) -> None:
-        if self._spent:
-            self._spent.popleft()
+        self.free_one()
         attempt.begin()
         self._enqueue(attempt)
+
+    def free_one(self) -> None:
+        """Called at least once for each request that is built, so that what is kept cannot grow."""
+        if self._spent:
+            self._spent.popleft()
 
     async def run(self) -> None:
         try:
@@ -136,17 +140,20 @@ class Committer:
                 for head in attempt.newer:
                     self._telemetry.conflict(head)
         self.committed.announce(Committed(landed, records, end))
-        self._keep_for_now(landed)
+        if records >= _WORTH_KEEPING:
+            self._keep_for_now(landed)
 
     def _keep_for_now(self, landed: list[CommitAttempt]) -> None:
-        """Free a large batch one attempt at a time, as new ones are made.
+        """Free a large batch one request at a time, as new ones are made.
 
         The garbage collector starts whenever 700 more objects have been made than freed, and
         forgets any surplus of freed ones. Building each batch from nothing would start it several
         times, and have it take a fifth of the event loop's time.
         """
-        if len(landed) >= _WORTH_KEEPING:
-            self._spent += [attempt for attempt in landed if attempt.size < _SMALL]
+        for attempt in landed:
+            if attempt.size < _SMALL * len(attempt.requests):
+                self._spent.append(attempt)  # which holds the first of them
+                self._spent += attempt.requests[1:]
 
     async def _until_wanted(self) -> None:
         """What `_keep_for_now` has kept is freed if nothing is written for a while."""

@@ -119,7 +119,9 @@ class Writer:
     async def perform(self, write: Write) -> Snapshot[Any]:
         """`submit`, with a snapshot as the result. Most writes need only their first trip."""
         result = await (write.wait() if self.try_send(write) else self.submit(write))
-        return result.stored() if type(result) is Head else await self._finish(write, result)
+        if type(result) is Head:  # a snapshot that the head kept would burden the collector
+            return result.show(result.status)
+        return await self._finish(write, result)
 
     async def perform_anywhere(self, write: Write) -> Snapshot[Any]:
         """`perform` for a caller who may be no Trio task. That first trip needs none."""

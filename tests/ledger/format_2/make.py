@@ -122,7 +122,7 @@ def make(storage, folder):
         (200, partial(leave_all_open, folder=folder)),
     ]:
         now = (int(s.START.timestamp()) + seconds) * 10**9
-        with mock.patch("statesman_actors._runtime.clock.time_ns", return_value=now):
+        with mock.patch("statesman_actors._ledger.session.time_ns", return_value=now):
             trio.run(stage, storage, clock=MockClock())
 
 
