@@ -8,6 +8,7 @@ The parameters have no numbers, because Python 3.12.0 to 3.12.3 warn of those.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -33,9 +34,11 @@ def parameters(rows: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
     fields[1::3] = rows[0]
     if count == 1:
         return "[0]", *fields
-    columns = enumerate(zip(*rows, strict=True))
+    width, flat = len(rows[0]), list(chain.from_iterable(rows))
     varying = [
-        n for n, column in columns if column[-1] != column[0] or column.count(column[0]) < count
+        n
+        for n, first in enumerate(rows[0])
+        if rows[-1][n] != first or flat[n::width].count(first) < count
     ]
     for place, n in enumerate(varying):
         fields[3 * n : 3 * n + 3] = _IN_ITEM if len(varying) > 1 else _WHOLE_ITEM, 0, f"$[{place}]"
