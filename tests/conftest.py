@@ -8,6 +8,7 @@ import os
 import pytest
 
 from tests.postgres_cluster import Cluster, Schemas, binaries
+from tests.postgres_tables import Tables
 from tests.storages import MemoryStorage, SharedStorage
 
 SHARED = ["sqlite", "postgres"]
@@ -33,24 +34,27 @@ def _runs_on_any_host(item):
     return inspect.iscoroutinefunction(item.obj) and not item.get_closest_marker("trio_only")
 
 
-def _storage(request, tmp_path):
-    if request.param == "memory":
-        return MemoryStorage()
-    if request.param == "postgres":
-        return request.getfixturevalue("postgres")
-    return SharedStorage(tmp_path / "ledger.db")
-
-
 @pytest.fixture(params=["memory", *SHARED])
 def storage(request, tmp_path):
-    """Empty storage. `storage.provider()` opens it, also after a restart."""
-    return _storage(request, tmp_path)
+    """Empty storage. `storage.provider()` opens it, also after a restart.
+
+    On PostgreSQL the tables exist already. A test of how they come about asks for `shared`.
+    """
+    if request.param == "postgres":
+        with request.getfixturevalue("postgres_tables").empty() as url:
+            yield SharedStorage(url)
+    else:
+        yield (
+            MemoryStorage() if request.param == "memory" else SharedStorage(tmp_path / "ledger.db")
+        )
 
 
 @pytest.fixture(params=SHARED)
 def shared(request, tmp_path):
-    """Empty storage that several providers, and other processes, can use at once."""
-    return _storage(request, tmp_path)
+    """Storage without tables that several providers, and other processes, can use at once."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    return SharedStorage(tmp_path / "ledger.db")
 
 
 @pytest.fixture
@@ -63,6 +67,12 @@ def postgres(postgres_schemas):
     """Empty storage in a PostgreSQL schema of its own."""
     with postgres_schemas.fresh() as url:
         yield SharedStorage(url)
+
+
+@pytest.fixture(scope="session")
+def postgres_tables(postgres_schemas):
+    with contextlib.closing(Tables(postgres_schemas)) as tables:
+        yield tables
 
 
 @pytest.fixture(scope="session")
