@@ -6,6 +6,7 @@ import os
 import py_compile
 import re
 import sys
+from unittest import mock
 
 import pytest
 
@@ -37,10 +38,14 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """Keep the garbage collector from walking through every module and test again and again."""
+    """Keep the garbage collector from walking through every module and test again and again.
+
+    Meanwhile pytest may save the modules that it rewrites, which it also checks against a hash.
+    """
     gc.disable()
     try:
-        return (yield)
+        with mock.patch.object(sys, "dont_write_bytecode", False):
+            return (yield)
     finally:
         gc.collect()
         gc.freeze()

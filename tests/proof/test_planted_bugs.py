@@ -84,7 +84,12 @@ BUGS = {
             "only_loads: set refresh delete prune",
             1332,
         ),
-        ("drop_a_load_for_any_removal", "token was lost", "spends -slowness: get delete prune", 557),
+        (
+            "drop_a_load_for_any_removal",
+            "token was lost",
+            "spends -slowness: get delete prune",
+            557,
+        ),
         ("expire_despite_a_later_write", "before its time", "lifetime", 1),
         ("forget_what_the_past_lacks", "is not exact", "-lifetime: set delete prune as_of", 96),
         ("leave_names_in_receipts", "a name is left", "lasting_keys", 0),
