@@ -49,4 +49,10 @@ def pytest_collection():
     finally:
         gc.collect()
         gc.freeze()
+        gc.set_threshold(*gc.get_threshold()[:2], 100)  # full passes only; tests count the others
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/proof/"))
