@@ -22,6 +22,9 @@ from tests.folders import in_memory
 # Waits for its input to close, which happens however the process that owns the cluster ends.
 _JANITOR = 'read _; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1"'
 
+# Each session is a new process, and faulting its heap in page by page is a seventh of its work.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16000000"}
+
 
 def binaries():
     """The folder of the newest installed server, or None."""
@@ -185,6 +188,7 @@ class Cluster:
             capture_output=True,
             text=True,
             cwd="/",
+            env=None if self._durable else _HUGE_PAGES | os.environ,
             **unprivileged(),
         )
         if done.returncode:
