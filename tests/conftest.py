@@ -4,11 +4,12 @@ import contextlib
 import functools
 import inspect
 import os
+import shutil
 
 import pytest
 
 from tests.postgres_cluster import Cluster, Schemas, binaries
-from tests.postgres_tables import Tables
+from tests.ready_tables import PostgresTables, sqlite_tables
 from tests.storages import MemoryStorage, SharedStorage
 
 SHARED = ["sqlite", "postgres"]
@@ -38,15 +39,16 @@ def _runs_on_any_host(item):
 def storage(request, tmp_path):
     """Empty storage. `storage.provider()` opens it, also after a restart.
 
-    On PostgreSQL the tables exist already. A test of how they come about asks for `shared`.
+    Its tables exist already. A test of how they come about asks for `shared`.
     """
-    if request.param == "postgres":
+    if request.param == "memory":
+        yield MemoryStorage()
+    elif request.param == "sqlite":
+        template = request.getfixturevalue("sqlite_template")
+        yield SharedStorage(shutil.copy(template, tmp_path / "ledger.db"))
+    else:
         with request.getfixturevalue("postgres_tables").empty() as url:
             yield SharedStorage(url)
-    else:
-        yield (
-            MemoryStorage() if request.param == "memory" else SharedStorage(tmp_path / "ledger.db")
-        )
 
 
 @pytest.fixture(params=SHARED)
@@ -70,8 +72,13 @@ def postgres(postgres_schemas):
 
 
 @pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    return sqlite_tables(tmp_path_factory.mktemp("template") / "ledger.db")
+
+
+@pytest.fixture(scope="session")
 def postgres_tables(postgres_schemas):
-    with contextlib.closing(Tables(postgres_schemas)) as tables:
+    with contextlib.closing(PostgresTables(postgres_schemas)) as tables:
         yield tables
 
 

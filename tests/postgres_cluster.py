@@ -22,7 +22,7 @@ from tests.folders import in_memory
 # Waits for its input to close, which happens however the process that owns the cluster ends.
 _JANITOR = 'read _; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1"'
 
-# Each session is a new process, and faulting its heap in page by page is a seventh of its work.
+# Each session is a new process, and faulting its heap in page by page is about a tenth of its work.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16000000"}
 
 

@@ -1,6 +1,7 @@
-"""A ledger's PostgreSQL tables that serve one test after another, to spare making them anew."""
+"""A ledger's empty tables, made once, since making them costs as much as a short test."""
 
 import contextlib
+import sqlite3
 
 import psycopg
 import trio
@@ -24,7 +25,15 @@ ORDER BY 1
 """
 
 
-class Tables:
+def sqlite_tables(path):
+    """Make a database with the tables, and no namespace in them."""
+    trio.run(_open_once, sa.SQLiteProvider(path))
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("DELETE FROM statesman_namespaces")
+    return path
+
+
+class PostgresTables:
     """They are emptied after each use, and replaced if a test has altered their schema."""
 
     def __init__(self, schemas):
