@@ -7,7 +7,9 @@ import runpy
 import sys
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["statesman_actors", "sqlite_utils", "psycopg", "pytest"])
+CONTEXT.set_forkserver_preload(
+    ["statesman_actors", "sqlite_utils", "psycopg", "pydantic.main", "pytest"]
+)
 
 
 class Process:

@@ -1,18 +1,16 @@
 """A short run of the crash harness, and proof that it can fail."""
 
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
+from tests.processes.forked import CONTEXT
 from tests.proof.crashes.__main__ import main
 
 
 def crashes(*options):
     """The harness forks and patches, so it gets a process. A fork server saves it the imports."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([main.__module__])
-    with ProcessPoolExecutor(1, context) as pool:
+    with ProcessPoolExecutor(1, CONTEXT) as pool:
         return pool.submit(main, ["--lease", "0.3", *map(str, options)]).result()
 
 
