@@ -83,7 +83,8 @@ async def test_a_holder_that_was_paused_cannot_store_its_late_result(shared, sta
         assert await history(shared) == []
     rival.send("second")
     assert await rival.receive() == "second"
-    holder.resume()
+    if wakes == "after it":
+        holder.resume()
     assert await news(holder) == "second"
     assert await history(shared) == ["second"]
 
