@@ -17,7 +17,15 @@ from tests.pages import REPOSITORY
 COMMIT = "1ddd2fa"
 FIXTURE = Path(__file__).with_name("format_1")
 
-_COMMAND_LINE = "import sys; from statesman_actors._cli import main; sys.exit(main())"
+_RESTORER = """
+import contextlib, sys
+from statesman_actors._cli import main
+
+for location in sys.stdin:
+    with contextlib.redirect_stdout(sys.stderr):
+        status = main(["restore", location.strip(), sys.argv[1]])
+    print(status, flush=True)
+"""
 
 
 class Release:
@@ -26,6 +34,7 @@ class Release:
     def __init__(self, folder):
         self.folder = folder
         self._options = {"env": os.environ | {"PYTHONPATH": str(folder)}, "text": True}
+        self._running, self._restorer = contextlib.ExitStack(), None
 
     def run(self, *arguments, cwd=None):
         command = [sys.executable, *arguments]
@@ -42,7 +51,15 @@ class Release:
                 process.kill()
 
     def restore_fixture(self, location):
-        self.run("-c", _COMMAND_LINE, "restore", location, FIXTURE / "export.jsonl")
+        """One process does this for every test."""
+        if self._restorer is None:
+            start = self.start("-c", _RESTORER, FIXTURE / "export.jsonl")
+            self._restorer = self._running.enter_context(start)
+        print(location, file=self._restorer.stdin)
+        assert self._restorer.stdout.readline() == "0\n"
+
+    def close(self):
+        self._running.close()
 
 
 @pytest.fixture(scope="session")
@@ -56,7 +73,8 @@ def old_release(tmp_path_factory):
     folder = tmp_path_factory.mktemp("old_release")
     zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
     precompile(folder / "statesman_actors")
-    return Release(folder)
+    with contextlib.closing(Release(folder)) as release:
+        yield release
 
 
 def load_dump(path, fixture=FIXTURE):
