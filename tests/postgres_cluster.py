@@ -1,7 +1,9 @@
 """A throwaway PostgreSQL cluster made from the installed binaries, and fresh schemas in one."""
 
+import atexit
 import base64
 import contextlib
+import functools
 import hashlib
 import hmac
 import os
@@ -24,6 +26,8 @@ _JANITOR = 'read _; "$0" stop --pgdata "$1/data" --mode immediate; rm -rf "$1"'
 
 # Each session is a new process, and faulting its heap in page by page is about a tenth of its work.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16000000"}
+
+_PASSWORD = secrets.token_hex(12)
 
 
 def binaries():
@@ -97,7 +101,7 @@ class Cluster:
         if self._binaries is None:
             raise FileNotFoundError("PostgreSQL's initdb is not installed")
         self.port = free_port()
-        self.password = standby_of.password if standby_of else secrets.token_hex(12)
+        self.password = standby_of.password if standby_of else _PASSWORD
         self._primary = standby_of
         self.url = f"postgresql://statesman:{self.password}@127.0.0.1:{self.port}/postgres"
         self._durable = durable
@@ -111,17 +115,7 @@ class Cluster:
         }
 
     def __enter__(self):
-        self.folder = server_folder(None if self._durable else in_memory())
-        self.data, self.log = self.folder / "data", self.folder / "log"
-        self._janitor = subprocess.Popen(
-            ["sh", "-c", _JANITOR, self._binaries / "pg_ctl", self.folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,
-            **unprivileged(),
-        )
+        self._make_folder()
         try:
             self._create()
             self.start()
@@ -158,11 +152,36 @@ class Cluster:
         (self.folder / "backup").rename(self.data)
         self.start()
 
+    def _make_folder(self):
+        self.folder = server_folder(None if self._durable else in_memory())
+        self.data, self.log = self.folder / "data", self.folder / "log"
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", _JANITOR, self._binaries / "pg_ctl", self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
+            **unprivileged(),
+        )
+
+    @classmethod
+    @functools.cache
+    def _template(cls):
+        """A data folder to copy, which takes a tenth of the time that `initdb` does."""
+        cluster = cls(durable=False)
+        cluster._make_folder()
+        atexit.register(cluster.__exit__)
+        cluster._initialize()
+        return cluster.data
+
     def _create(self):
         if self._primary:
             self._base_backup(self._primary.url, self.data, "--write-recovery-conf")
-        else:
+        elif self._durable:
             self._initialize()
+        else:
+            subprocess.run(["cp", "-Rp", self._template(), self.data], check=True)
         with (self.data / "postgresql.conf").open("a") as file:
             file.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
 
