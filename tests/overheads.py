@@ -6,6 +6,7 @@ import os
 import py_compile
 import re
 import sys
+from unittest import mock
 
 import pytest
 
@@ -37,11 +38,21 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """Keep the garbage collector from walking through every module and test again and again."""
+    """Keep the garbage collector from walking through every module and test again and again.
+
+    Meanwhile pytest may save the modules that it rewrites, which it also checks against a hash.
+    """
     gc.disable()
     try:
-        return (yield)
+        with mock.patch.object(sys, "dont_write_bytecode", False):
+            return (yield)
     finally:
         gc.collect()
         gc.freeze()
+        gc.set_threshold(*gc.get_threshold()[:2], 100)  # full passes only; tests count the others
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/proof/"))
