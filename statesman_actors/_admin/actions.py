@@ -38,7 +38,7 @@ def _invalidate_one(state: StoredState, address: Address, draft: Draft) -> int:
     if not head.revision:  # stop its first load, but leave no record of a mistyped name
         epochs.invalidate(draft, *address)
         return 0
-    rewrite.invalidate(draft, [head], state.sensitive)
+    rewrite.invalidate(draft, [head], state.head_only)
     return 1
 
 
@@ -46,7 +46,7 @@ def _invalidate_page(
     state: StoredState, prefix: str, after: str | None, draft: Draft
 ) -> tuple[str | None, int]:
     where = state.root, state.path, prefix
-    after = rewrite.invalidate_page(draft, where, after, state.kept_for, state.sensitive)
+    after = rewrite.invalidate_page(draft, where, after, state.kept_for, state.head_only)
     return after, draft.tip.position - draft.start.position
 
 
@@ -122,7 +122,7 @@ def failing_change(tx: Reader, root: str, consumer: str, position: int | None = 
             "Nothing was skipped."
         )
     partition = next((r.address[2] for r in tx.log(at - 1, at, 1, root, [path])), "")
-    hidden = catalog.is_sensitive(tx, root, path)
+    hidden = catalog.mark_of(tx, root, path) is not None
     error = failure.error_type if hidden else failure.error
     return Failing(at, path, partition or None, error)
 

@@ -52,7 +52,7 @@ class Repair:
     def preview(self, tx: Reader, now: int) -> Outcome:
         """What it would do. It raises what doing it would."""
         root, path, _ = self.address
-        state = attrs.evolve(self.state, sensitive=catalog.is_sensitive(tx, root, path))
+        state = self.state.marked(catalog.mark_of(tx, root, path))
         checked = self._checked(tx) if self.action == "set" else None
         base = Head(_rules(state, checked.version if checked else 1), head_of(tx, self.address))
         if self.expected_revision is not None:
@@ -99,7 +99,7 @@ class Repair:
         records = [r for r in (outcome.expiry, outcome.after) if r is not None]
         expires = any(record.flags & EXPIRED for record in records)
         deletion.append(draft, records, [head_of(draft.tx, self.address)] if expires else ())
-        if outcome.after is not None and outcome.state.sensitive:
+        if outcome.after is not None and outcome.state.head_only:
             rewrite.keep_heads_only(draft, [outcome.after])
         if self.action != "set" and not outcome.before.revision:  # a first load may be in flight
             epochs.delete_unwritten(draft, {self.address: False})

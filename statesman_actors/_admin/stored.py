@@ -11,7 +11,7 @@ from .._ledger import catalog
 from .._model import checks, keys
 from .._model.indexes import Described
 from .._model.policies import Retention
-from .._model.records import Address, Record, absent
+from .._model.records import Address, Cell, Record, absent
 from .._model.status import is_gone
 from .._model.times import FOREVER, micros
 from ..providers.inspection import Ages, Inspector
@@ -50,7 +50,10 @@ class UsableManifest(msgspec.Struct):
 
 @attrs.frozen
 class StoredState:
-    """`partitioned` is `None` if the state has records, but its root's manifest lacks it."""
+    """`partitioned` is `None` if the state has records, but its root's manifest lacks it.
+
+    To a tool, a state with a secret field is `sensitive` too. But that one is not `head_only`.
+    """
 
     root: str
     path: str
@@ -59,6 +62,13 @@ class StoredState:
     fresh_for: int = FOREVER
     retention: Retention = attrs.Factory(Retention)
     kept_for: int = FOREVER
+    head_only: bool = False
+
+    def marked(self, mark: Cell | None) -> StoredState:
+        """As `catalog.mark_of` says that it is."""
+        head_only = catalog.says_sensitive(mark)
+        retention = catalog.kept(self.retention, head_only)
+        return attrs.evolve(self, sensitive=bool(mark), head_only=head_only, retention=retention)
 
     def address(self, partition: str | None) -> Address:
         if self.partitioned and partition is None:
@@ -85,28 +95,28 @@ def usable_manifests(tx: Reader) -> dict[str, Any]:
 
 def states(tx: Reader, only: str | None = None) -> list[StoredState]:
     """Every state that is declared or has records, by root and path. `only` names one root."""
-    marked = {cell.key for cell in walk_cells(tx, keys.key(keys.SENSITIVE, ""))}
+    marks = {cell.key: cell for cell in walk_cells(tx, keys.key(keys.SENSITIVE, ""))}
     inspector, found = Inspector.of(tx), []
     for root, manifest in catalog.manifests(tx).items():
         if only not in (None, root):
             continue
         declared = {state["path"]: state for state in manifest["states"]}
         for path in sorted({*declared, *(inspector.paths(root) if inspector else ())}):
-            sensitive = keys.key(keys.SENSITIVE, root, path) in marked
-            found.append(_state(root, path, sensitive, declared.get(path)))
+            mark = marks.get(keys.key(keys.SENSITIVE, root, path))
+            found.append(_state(root, path, declared.get(path)).marked(mark))
     return found
 
 
-def _state(root: str, path: str, sensitive: bool, declared: Any) -> StoredState:
+def _state(root: str, path: str, declared: Any) -> StoredState:
     if declared is None:
-        return StoredState(root, path, sensitive)
+        return StoredState(root, path, False)
     return StoredState(
         root,
         path,
-        sensitive,
+        False,
         declared["partitioned"],
         _duration(declared["freshness"]["fresh_for"]),
-        catalog.kept(msgspec.convert(declared["retention"], Retention), sensitive),
+        msgspec.convert(declared["retention"], Retention),
         _duration(declared.get("expire_after")),
     )
 

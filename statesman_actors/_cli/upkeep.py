@@ -59,7 +59,7 @@ async def lift_sensitive(store: Store, path: str, root: str | None) -> None:
         await ledger.write(lambda draft: catalog.lift_sensitive(draft.tx, state.root, path))
     output.lines(
         f"{subject} is no longer sensitive: commands and the view now show its values.",
-        "An opener that still declares it sensitive marks it again.",
+        "An opener that still declares it sensitive, or with a secret field, marks it again.",
         "Running roots keep it sensitive until they are restarted.",
     )
 

@@ -92,8 +92,7 @@ def _doubts(tx: Reader, planned: Outcome) -> list[str]:
 
 
 def _lost_for_good(tx: Reader, planned: Outcome) -> list[str]:
-    kept = catalog.kept(planned.state.retention, planned.state.sensitive)
-    head_only = kept.narrowed(catalog.stored_retention(tx)).revisions == 1
+    head_only = planned.state.retention.narrowed(catalog.stored_retention(tx)).revisions == 1
     return ["The state keeps no history, so the stored value is lost for good."] * head_only
 
 

@@ -9,7 +9,7 @@ hooks, and `describe` answers questions about it. `compare` and `hashing` look o
 from .build import cached_codec, default_codec
 from .compare import difference, differs
 from .custom import FieldCodec
-from .describe import has_field_codecs, is_immutable, secret_fields, shape
+from .describe import has_field_codecs, has_secrets, is_immutable, shape
 from .hashing import digest
 from .hooks import CodecError
 from .meaning import meaning
@@ -28,12 +28,12 @@ __all__ = [
     "differs",
     "digest",
     "has_field_codecs",
+    "has_secrets",
     "is_immutable",
     "meaning",
     "outline",
     "parse",
     "proven_codec",
-    "secret_fields",
     "shape",
     "unseen_proof",
     "without_zones",

@@ -18,7 +18,6 @@ from .nodes import (
     all_within,
     label,
     members,
-    parts_of,
 )
 from .parse import parse
 from .scalars import stored_forms
@@ -58,20 +57,9 @@ def has_field_codecs(tp: object) -> bool:
     return any(isinstance(member, Coded) for member in all_within([parse(tp)]))
 
 
-def secret_fields(tp: object) -> list[str]:
-    """Where the default codec stores the content of a pydantic secret: `Class.field`, or `$`."""
-    node = parse(tp)
-    records = (member for member in all_within([node]) if isinstance(member, Record))
-    places = {f"{r.cls.__name__}.{f.name}" for r in records for f in r.fields if _is_secret(f.node)}
-    return ["$"] * _is_secret(node) + sorted(places)
-
-
-def _is_secret(node: Node) -> bool:
-    """Whether it is one, or a collection of some."""
-    found = all_within(
-        [node], lambda member: () if isinstance(member, Record) else parts_of(member)
-    )
-    return any(isinstance(member, Wrapper) and is_secret(member.cls) for member in found)
+def has_secrets(tp: object) -> bool:
+    """Whether the default codec stores the content of a pydantic secret."""
+    return any(isinstance(m, Wrapper) and is_secret(m.cls) for m in all_within([parse(tp)]))
 
 
 def shape(tp: object) -> object:

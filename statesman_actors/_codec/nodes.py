@@ -214,16 +214,14 @@ def parts_of(member: Member) -> tuple[Node, ...]:
     return ()
 
 
-def all_within(
-    nodes: Iterable[Node], parts: Callable[[Member], Iterable[Node]] = parts_of
-) -> set[Member]:
+def all_within(nodes: Iterable[Node]) -> set[Member]:
     """The members of these types, and of every type inside them."""
     found: set[Member] = set()
     waiting = list(nodes)
     while waiting:
         for member in set(members(waiting.pop())) - found:
             found.add(member)
-            waiting += parts(member)
+            waiting += parts_of(member)
     return found
 
 

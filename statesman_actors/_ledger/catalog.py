@@ -17,6 +17,9 @@ from ..providers.protocol import Provider, Reader, Writer, walk_cells
 
 HEAD_ONLY = Retention(revisions=1)
 
+_HAS_SECRETS = '"secrets"'
+"""The mark of a state that only has a secret field. Any mark hides it from tools."""
+
 
 def cell(key: str, value: object, expires: int | None = None) -> Cell:
     return Cell(key, msgspec.json.encode(value).decode(), expires)
@@ -42,7 +45,7 @@ def kept(retention: Retention, sensitive: bool) -> Retention:
 def sensitive_paths(tx: Reader, manifest: Manifest) -> frozenset[str]:
     """The manifest's states that it, or any writer before it, declares sensitive."""
     marks = {_mark(manifest.name, state.path): state for state in manifest.states}
-    marked = {found.key for found in tx.cells(list(marks))}
+    marked = {found.key for found in tx.cells(list(marks)) if says_sensitive(found)}
     return frozenset(state.path for key, state in marks.items() if state.sensitive or key in marked)
 
 
@@ -64,8 +67,17 @@ def declared_effects(tx: Reader, root: str) -> set[tuple[str, str]]:
     return {(path, name) for path, state in states.items() for name in state.get("effects", ())}
 
 
+def mark_of(tx: Reader, root: str, path: str) -> Cell | None:
+    """The cell that hides the state from tools."""
+    return get(tx, _mark(root, path))
+
+
+def says_sensitive(mark: Cell | None) -> bool:
+    return mark is not None and mark.value != _HAS_SECRETS
+
+
 def is_sensitive(tx: Reader, root: str, path: str) -> bool:
-    return get(tx, _mark(root, path)) is not None
+    return says_sensitive(mark_of(tx, root, path))
 
 
 def indexed_paths(tx: Reader, root: str) -> frozenset[str]:
@@ -102,7 +114,7 @@ def _listing(by_id: dict[str, Any]) -> dict[str, Any]:
 
 def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
     """Let later openers decide again whether a state is sensitive. Returns whether it was."""
-    if get(tx, _mark(root, path)) is None:
+    if mark_of(tx, root, path) is None:
         return False
     states = _stored_states(tx, root)
     if path in states:
@@ -191,7 +203,9 @@ def changes(tx: Reader, provider: Provider, manifest: Manifest) -> list[Cell]:
         states[state.path] = earlier | described | _listing(by_id)
     for path in unrepeatable_paths(tx, manifest):
         states[path]["refresh"]["repeatable"] = False
-    wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), "true") for p in sensitive)]
+    marks = {state.path: _HAS_SECRETS for state in manifest.states if state._values.has_secrets}
+    marks |= dict.fromkeys(sensitive, "true")
+    wanted = [_manifest_cell(root, states), *(Cell(_mark(root, p), m) for p, m in marks.items())]
     wanted += [cell(_declared(root, p), seen) for p, seen in declarations(tx, manifest).items()]
     stored = {
         found.key: found.value for found in tx.cells([keys.RETENTION, *(c.key for c in wanted)])

@@ -18,7 +18,7 @@ from .._model.records import Address, Extent, Stamp
 from .._model.times import micros
 from ..providers.protocol import Pairs, Reader, Writer
 from . import cursors, pins, receipts, window
-from .catalog import cell, content, stored_retention
+from .catalog import cell, content, says_sensitive, stored_retention
 
 STEP = 8192
 """Positions that one step sweeps, and expired cells that it deletes."""
@@ -35,10 +35,11 @@ def trim(tx: Writer, first_kept: Pairs) -> None:
     for pair in first_kept:
         by_mark[keys.key(keys.PRUNED, *pair[0][:2])].append(pair)
     flags = {address: keys.key(keys.SENSITIVE, *address[:2]) for address, _ in first_kept}
-    marks = {found.key: content(found) for found in tx.cells([*by_mark, *set(flags.values())])}
-    pins.release(tx, first_kept, {address for address, flag in flags.items() if marks.get(flag)})
+    found = {each.key: each for each in tx.cells([*by_mark, *set(flags.values())])}
+    sensitive = {address for address, flag in flags.items() if says_sensitive(found.get(flag))}
+    pins.release(tx, first_kept, sensitive)
     gone = {key: tx.trim(pairs) for key, pairs in by_mark.items()}
-    tx.put([cell(key, position) for key, position in gone.items() if position > marks.get(key, 0)])
+    tx.put([cell(key, last) for key, last in gone.items() if last > content(found.get(key), 0)])
 
 
 def note_gap(tx: Writer, root: str, path: str, position: int) -> None:

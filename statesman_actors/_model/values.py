@@ -16,9 +16,9 @@ from .._codec import (
     default_codec,
     differs,
     has_field_codecs,
+    has_secrets,
     is_immutable,
     parse,
-    secret_fields,
     shape,
     unseen_proof,
 )
@@ -101,10 +101,10 @@ class Values:
             return []
         return [each.path for each in removed_fields(parse(self.state.type), self._shapes())]
 
-    def shown_secrets(self) -> list[str]:
-        """The fields that their type calls secret, and that tools would show."""
-        hidden = self.state.sensitive or self.state.codec is not None
-        return [] if hidden else secret_fields(self.state.type)
+    @property
+    def has_secrets(self) -> bool:
+        """Whether the stored text has the content of a field that its type calls secret."""
+        return self.state.codec is None and has_secrets(self.state.type)
 
     def _shapes(self) -> list[Any]:
         return self._stored.shapes(self.state.version)

@@ -27,10 +27,6 @@ _REMOVED = (
     "%s:%s no longer declares %s, which an earlier declaration of version %d had, so a value that "
     "has it does not decode. Declare it again, or raise the version and add a migration."
 )
-_SHOWN = (
-    "%s:%s has a secret in %s, but is not sensitive, so the command line, the inspector and the "
-    "SQL view show it. Declare sensitive=True, or give the field a codec that encrypts it."
-)
 
 
 class OpenState:
@@ -52,8 +48,6 @@ class OpenState:
         self.indexer = Indexer(self.values)
         if removed := self.values.removed_fields():
             logger.warning(_REMOVED, root, self.path, inert(", ".join(removed)), declared.version)
-        if secrets := self.values.shown_secrets():
-            logger.warning(_SHOWN, root, self.path, inert(", ".join(secrets)))
         self._unread = Unread(self.values, absent((root, self.path, "")))
         # A WeakValueDictionary, with a callback for each entry, makes a cold read slower.
         self._live: dict[str | None, weakref.ref[Partition]] = {}

@@ -95,7 +95,8 @@ class RootSource(Source):
     def __init__(self, root: Root) -> None:
         self._parts = root._supervisor
         super().__init__(self._parts.storage.ledger, root.name, self._parts.health.lags)
-        self._sensitive = frozenset(s.path for s in self._parts.states if s.state.sensitive)
+        hidden = (s for s in self._parts.states if s.state.sensitive or s.values.has_secrets)
+        self._sensitive = frozenset(state.path for state in hidden)
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         async def as_guest() -> T:

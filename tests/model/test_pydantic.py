@@ -204,39 +204,3 @@ async def test_what_a_model_holds_outside_its_fields_is_refused_by_name():
 def test_only_a_frozen_model_is_shared_between_readers():
     assert is_immutable(Aliased)
     assert not any(map(is_immutable, [Later, Open, Converted, Checked]))
-
-
-SEALED = sa.Codec(
-    lambda secret: json.dumps(secret.get_secret_value()[::-1]).encode(),
-    lambda data: pydantic.SecretStr(json.loads(data)[::-1]),
-)
-
-
-@pytest.mark.parametrize(
-    ("tp", "options", "named"),
-    [
-        (Mixed, {}, "Login.key, Login.password, Login.pin"),
-        (dict[str, pydantic.SecretStr], {}, "$"),
-        (Login, {"sensitive": True}, None),
-        (pydantic.SecretStr, {"codec": SEALED}, None),
-        (list[Annotated[pydantic.SecretStr, SEALED]], {}, None),
-        (Special | Owner, {}, None),
-    ],
-)
-async def test_a_secret_that_tools_would_show_is_warned_of(caplog, tp, options, named):
-    async with sa.open_root("app", [sa.State("s", tp, **options)], sa.MemoryProvider()):
-        said = [message.partition(", but is not sensitive")[0] for message in caplog.messages]
-    assert said == ([f"app:s has a secret in {named}"] if named else [])
-
-
-async def test_a_secret_keeps_its_history_unless_its_state_is_sensitive(caplog):
-    plain, careless = sa.State("plain", Login), sa.State("marked", Login)
-    provider = sa.MemoryProvider()
-    async with sa.open_root("app", [sa.State("marked", Login, sensitive=True)], provider):
-        pass
-    async with sa.open_root("app", [plain, careless], provider) as root:
-        for password in "ab":
-            await root.handle(plain).set(Login(password=password))
-        history = await root.handle(plain).history()
-    assert [each.value.password.get_secret_value() for each in history] == ["b", "a"]
-    assert [message.split()[0] for message in caplog.messages] == ["app:plain"]
