@@ -115,8 +115,10 @@ class Gathering:
 
     async def _wait_for_others(self, first: Load) -> None:
         """Wait for the reads and loads that are under way now, but not for later ones."""
+        earlier = self._checker.last_check_of(self._path)  # it may end just as the readers have run
         await self._let_readers_run()
-        if (answered := self._checker.last_check_of(self._path)) is not None:
+        later = self._checker.last_check_of(self._path)
+        if (answered := earlier if later is None else later) is not None:
             self._start_full_waves()
             await answered.wait()
             await self._let_readers_run()
