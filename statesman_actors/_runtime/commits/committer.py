@@ -151,9 +151,10 @@ class Committer:
         times, and have it take a fifth of the event loop's time.
         """
         for attempt in landed:
-            if attempt.size < _SMALL * len(attempt.requests):
-                self._spent.append(attempt)  # which holds the first of them
-                self._spent += attempt.requests[1:]
+            if attempt.size < _SMALL * (count := len(attempt.requests)):
+                self._spent.append(attempt)  # which holds the first request
+                if count > 1:
+                    self._spent += attempt.requests[1:]
 
     async def _until_wanted(self) -> None:
         """What `_keep_for_now` has kept is freed if nothing is written for a while."""

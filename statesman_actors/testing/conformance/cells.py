@@ -1,5 +1,8 @@
 """The primitives on cells."""
 
+import itertools
+from operator import methodcaller
+
 from ..._model import keys
 from ...providers import Cell, Provider, Reader, Writer
 from .harness import EPOCH, ODD_NAMES, PREFIXES, case, opened, write
@@ -18,6 +21,16 @@ class CellCases:
             await write(provider, lambda tx: tx.put([]))
             assert sorted(await provider.read(lambda tx: tx.cells(asked))) == [kept, then[0]]
             assert await provider.read(lambda tx: tx.cells([])) == []
+
+    @case
+    async def test_a_batch_is_stored_whichever_of_its_fields_vary(self, provider: Provider) -> None:
+        values = ("1", "1", "1"), ("1", "[2]", "1"), ("1", "1", '"3"')
+        times = (None, None, None), (None, EPOCH, None), (EPOCH, EPOCH, EPOCH), (EPOCH, None, 7)
+        async with opened(provider):
+            for fields in itertools.product(values, times):
+                cells = list(map(Cell, ("1", "[2]", "null"), *fields))
+                await write(provider, methodcaller("put", cells))
+                assert await provider.read(lambda tx: tx.scan("", None, 10)) == cells
 
     @case
     async def test_cells_are_scanned_in_code_point_order(self, provider: Provider) -> None:
