@@ -13,6 +13,7 @@ import msgspec
 
 from .._ledger import claims, cursors, entry_cells, pins, queue, receipts, removal
 from .._model import deadlines, keys
+from .._model.checks import MAX_NUMBER
 from .._model.earlier import Declarations
 from .._model.errors import DeclarationError
 from .._model.policies import Retention
@@ -151,7 +152,10 @@ class Audit:
         if content is None or not _usable(kind, cell, content):
             return "its content has the wrong form"
         if kind == keys.RECEIPT:
-            after = receipts.from_cell(cell).after
+            receipt = receipts.from_cell(cell)
+            after, before = receipt.after, receipt.before or receipt.after
+            if not all(0 <= each.revision <= MAX_NUMBER for each in (before, after)):
+                return "its content has the wrong form"
             last = self.latest.covering([after.address]).get(after.address)
             # A deleted partition's rows may be gone. Its receipts are then blank.
             if after.revision > (last[0] if last else 0) and after.operation not in _EMPTY:

@@ -11,6 +11,7 @@ import msgspec
 from .._ledger import entries, past
 from .._ledger.session import system_time
 from .._ledger.stuck import Stuck
+from .._model.checks import MAX_NUMBER
 from .._model.flags import FIRST
 from .._model.policies import SINGLE
 from .._model.records import OPERATIONS, Address, Operation, Record, absent
@@ -24,6 +25,7 @@ from .stored import StoredState
 Shown = dict[str, Any]
 
 _PAGE = 500
+_HIDDEN_PAGE = 10  # records, however large
 _NOTHING = object()
 _decode = msgspec.json.Decoder(float_hook=msgspec.Raw).decode  # numbers keep their digits
 
@@ -126,7 +128,7 @@ def history_page(
     if not state.seen(head_of(tx, address), system_time() if now is None else now).revision:
         return [], False
     if state.sensitive:  # or the length of the page would tell the size of its values
-        limit = 1
+        limit, most_bytes = min(limit, _HIDDEN_PAGE), MAX_NUMBER
     found = past.preceding(tx, address, before, min(limit, _PAGE), most_bytes)
     by_revision = {record.revision: record for record in (*found, absent(address))}
     # If there are more, the oldest belongs to the next page, which has what to compare it with.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-_TRAITS = "partitioned", "loader", "timer", "sensitive"
+_TRAITS = "partitioned", "loader", "timer", "sensitive", "secrets"
 
 
 def flowchart(manifest: Any) -> Iterator[str]:
@@ -14,7 +14,7 @@ def flowchart(manifest: Any) -> Iterator[str]:
     yield f"  root(({_label(manifest['root'])}))"
     signals: dict[str, str] = {}
     for number, state in enumerate(manifest["states"]):
-        node, traits = f"state{number}", ", ".join(t for t in _TRAITS if state[t])
+        node, traits = f"state{number}", ", ".join(t for t in _TRAITS if state.get(t))
         yield f"  root --- {node}[{_label(state['path'], traits)}]"
         for index, name in enumerate(state["commands"]):
             yield f"  {node}command{index}([{_label(name)}]) --> {node}"

@@ -61,8 +61,10 @@ def _limits(retention: dict[str, Any]) -> str:
 
 
 def _notes(state: Shown) -> str:
+    retention = state["retention"]
     notes = (
         "" if state["declared"] else "undeclared",
-        "sensitive" if state["sensitive"] else _limits(state["retention"]),
+        "sensitive" * state["sensitive"],
+        "" if state["sensitive"] and retention["revisions"] == 1 else _limits(retention),
     )
     return " ".join(filter(None, notes))

@@ -56,9 +56,11 @@ async def lift_sensitive(store: Store, path: str, root: str | None) -> None:
         if not state.sensitive:
             output.lines(f"{subject} is not sensitive. Nothing was changed.")
             return
-        await ledger.write(lambda draft: catalog.lift_sensitive(draft.tx, state.root, path))
+        hidden = await ledger.write(lambda d: catalog.lift_sensitive(d.tx, state.root, path))
     output.lines(
-        f"{subject} is no longer sensitive: commands and the view now show its values.",
+        f"{subject} is not sensitive now, but stays hidden: its type has a secret field."
+        if hidden
+        else f"{subject} is no longer sensitive: commands and the view now show its values.",
         "An opener that still declares it sensitive, or with a secret field, marks it again.",
         "Running roots keep it sensitive until they are restarted.",
     )

@@ -113,14 +113,17 @@ def _listing(by_id: dict[str, Any]) -> dict[str, Any]:
 
 
 def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
-    """Let later openers decide again whether a state is sensitive. Returns whether it was."""
-    if mark_of(tx, root, path) is None:
-        return False
+    """Let later openers decide again whether a state is sensitive.
+
+    Returns whether it is still hidden, because its last opener's type has a secret field.
+    """
     states = _stored_states(tx, root)
-    if path in states:
-        states[path]["sensitive"] = False
-    tx.put([Cell(_mark(root, path), None), _manifest_cell(root, states)])
-    return True
+    described = states.get(path, {})
+    described["sensitive"], hidden = False, bool(described.get("secrets"))
+    tx.put(
+        [Cell(_mark(root, path), _HAS_SECRETS if hidden else None), _manifest_cell(root, states)]
+    )
+    return hidden
 
 
 def _mark(root: str, path: str) -> str:

@@ -146,6 +146,10 @@ class Head:
                 self.snapshot = snapshot
         return snapshot
 
+    def once(self) -> Snapshot[Any]:
+        """`stored`, for a writer. A snapshot that the head kept would burden the collector."""
+        return self.show(self.status)
+
     def show(self, status: Status, *, replayed: bool = False) -> Snapshot[Any]:
         cause: BaseException | Undecodable | None = self.cause
         try:

@@ -61,6 +61,7 @@ def description(state: State[Any]) -> dict[str, object]:
     indexes = [index.description() for index in state._indexes]
     # Applications pin fingerprints that predate these, so they are left out when not in use.
     newer = {"effects": effects, "expire_after": state.expire_after, "indexes": indexes}
+    newer["secrets"] = state._values.has_secrets
     return {name: given for name, given in newer.items() if given} | {
         "path": state.path,
         "shape": shape(state.type),

@@ -64,6 +64,8 @@ class Values:
         self._prove = None if state.codec else unseen_proof(state.type)
         self.custom = state.codec is not None or has_field_codecs(state.type)
         """Whether a codec of the application's has a part, which may skip what it does not know."""
+        self.has_secrets = state.codec is None and has_secrets(state.type)
+        """Whether the stored text has the content of a field that its type calls secret."""
         self._on_undecodable: Callable[[Record, Exception], object] | None = None
         self._stored = NONE_STORED
         self._lenient: Lenient | None = None
@@ -100,11 +102,6 @@ class Values:
         if self.state.codec is not None:
             return []
         return [each.path for each in removed_fields(parse(self.state.type), self._shapes())]
-
-    @property
-    def has_secrets(self) -> bool:
-        """Whether the stored text has the content of a field that its type calls secret."""
-        return self.state.codec is None and has_secrets(self.state.type)
 
     def _shapes(self) -> list[Any]:
         return self._stored.shapes(self.state.version)
@@ -222,10 +219,12 @@ class Values:
             return f"{type(error).__name__} (details withheld: the state is sensitive)"
         if isinstance(error, CodecError | StatesmanError):
             return str(error)
+        if self.has_secrets:  # a migration or a codec may quote the stored text
+            return f"{type(error).__name__} (details withheld: the state has a secret field)"
         return f"{type(error).__name__}: {error}"
 
     def _cause(self, error: Exception) -> Exception | None:
-        return None if self.state.sensitive else error
+        return None if self.state.sensitive or self.has_secrets else error
 
 
 def round_trip(

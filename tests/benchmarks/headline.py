@@ -2,11 +2,13 @@
 
 import time
 from functools import partial
+from unittest import mock
 
 import attrs
 import trio
 
 import statesman_actors as sa
+from statesman_actors.providers.sqlite.connection import SQLiteConnection
 from tests.benchmarks import peers
 from tests.benchmarks.bank import Account, account, empty_root, name, update_rate, updates
 from tests.benchmarks.harness import Race, effort, in_tasks, race, trial
@@ -29,6 +31,19 @@ async def beside_computation():
         rate = await update_rate(root, 256, 256)
         nursery.cancel_scope.cancel()
     return rate
+
+
+async def with_slow_syncs(seconds):
+    execute = SQLiteConnection.execute
+
+    def slowly(connection, sql, parameters=()):
+        rows = execute(connection, sql, parameters)
+        if sql == "COMMIT":
+            time.sleep(seconds)
+        return rows
+
+    with mock.patch.object(SQLiteConnection, "execute", slowly):
+        return await updates("sqlite", 1, 1)
 
 
 async def gets(kind, tasks):
@@ -85,6 +100,12 @@ def headline():
                 10,
             ),
             Race("SQLite updates, one task", trial(updates, "sqlite", 1, 1), one, 0.55),
+            Race(
+                "The same with 1 ms added to every commit",
+                trial(with_slow_syncs, 0.001),
+                peers.threaded("diskcache", peers.diskcache_updates_with_slow_syncs, 0.001),
+                0.9,
+            ),
             Race(
                 "SQLite updates, 256 tasks, beside 1 ms bursts",
                 trial(beside_computation),

@@ -63,6 +63,18 @@ def diskcache_updates(partitions, threads):
         return _share_out(partial(_update, cache), names, threads)
 
 
+def diskcache_updates_with_slow_syncs(seconds, threads):
+    """The wait comes while it holds the write lock, as a sync does."""
+
+    def update(key):
+        with cache.transact():
+            cache[key] = increment(cache.get(key, Account()))
+            time.sleep(seconds)
+
+    with tempfile.TemporaryDirectory() as folder, durable_cache(folder) as cache:
+        return _share_out(update, [name(i) for i in range(threads)], threads)
+
+
 def diskcache_random_gets(cache, names, threads):
     return in_threads([lambda: cache[next(names)]] * threads)
 

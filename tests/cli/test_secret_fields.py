@@ -1,6 +1,7 @@
 """The tools hide a state that has a pydantic secret. To its application nothing changes."""
 
 import json
+import traceback
 from typing import Annotated
 
 import pydantic
@@ -96,3 +97,37 @@ async def test_a_state_that_was_sensitive_stays_so(provider):
         async with sa.open_root("app", [state], provider) as root:
             await root.handle(state).set(Login(password="a"))
             assert len(await root.handle(state).history()) == 1
+
+
+async def test_lifting_leaves_it_hidden_while_the_type_has_the_secret(shared, run):
+    for state in sa.State("s", Login, sensitive=True), login:
+        async with sa.open_root("app", [state], shared.provider()) as root:
+            await root.handle(state).set(Login(password=SECRET))
+    assert "stays hidden" in await run("lift-sensitive", "s")
+    assert in_the_view(shared) is None
+    async with sa.open_root("app", [login], shared.provider()) as root:
+        await root.handle(login).set(Login(password="new"))
+        assert len(await root.handle(login).history()) == 2
+
+
+async def test_an_error_does_not_quote_what_a_migration_said(provider):
+    def migrate(data):
+        raise ValueError(f"cannot use {data}")
+
+    async with sa.open_root("app", [login], provider) as root:
+        await root.handle(login).set(Login(password=SECRET))
+    newer = sa.State("s", Login, version=2, migrations={1: migrate})
+    async with sa.open_root("app", [newer], provider) as root:
+        with pytest.raises(sa.SchemaError, match="details withheld") as raised:
+            await root.handle(newer).get()
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+async def test_the_tools_show_its_retention_and_all_of_a_long_history(shared, run):
+    state = sa.State("s", Login, retention=sa.Retention(revisions=50))
+    async with sa.open_root("app", [state], shared.provider()) as root:
+        for length in range(25):
+            await root.handle(state).set(Login(password="x" * length))
+    assert "sensitive revisions=50" in await run("info")
+    shown = json.loads(await run("history", "s", "--json", "--limit", "30"))
+    assert [each["revision"] for each in shown] == [*range(25, 0, -1)]

@@ -71,6 +71,9 @@ DAMAGE = {
     "DELETE FROM statesman_cells WHERE key LIKE 'pruned%'": "positions 16 to 17 are missing",
     cell("consumer", "[99, []]"): "its position 99 is outside the log",
     cell("receipt", "[]"): "its content has the wrong form",
+    cell(
+        "receipt", f'["", [["a", "b", ""], 0], [["a", "b", ""], {2**63}], 0, false]'
+    ): "wrong form",
     cell("retention", '{"revisions": 0}'): "cell 'retention': its content has the wrong form",
 }
 

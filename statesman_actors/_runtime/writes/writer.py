@@ -119,9 +119,7 @@ class Writer:
     async def perform(self, write: Write) -> Snapshot[Any]:
         """`submit`, with a snapshot as the result. Most writes need only their first trip."""
         result = await (write.wait() if self.try_send(write) else self.submit(write))
-        if type(result) is Head:  # a snapshot that the head kept would burden the collector
-            return result.show(result.status)
-        return await self._finish(write, result)
+        return result.once() if type(result) is Head else await self._finish(write, result)
 
     async def perform_anywhere(self, write: Write) -> Snapshot[Any]:
         """`perform` for a caller who may be no Trio task. That first trip needs none."""
@@ -132,13 +130,13 @@ class Writer:
             await host.sleep(write)
         result = await write.wait()
         return (
-            result.stored() if type(result) is Head else await host.run(self._finish, write, result)
+            result.once() if type(result) is Head else await host.run(self._finish, write, result)
         )
 
     async def _finish(self, write: Write, result: Any) -> Snapshot[Any]:
         if type(result) is NeedsLoad:
             result = await self.submit(await write.again_after_load(result))
         if isinstance(result, Head):
-            return result.stored()
+            return result.once()
         assert write.terms.key is not None
         return await write.terms.key.replay(self._storage, write.partition, result)

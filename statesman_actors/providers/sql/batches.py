@@ -11,7 +11,7 @@ from ..protocol import Pairs
 from .connection import Dialect
 
 _ROWS = 4096  # per statement, which bounds the size of its JSON
-_INPUT_LENGTH = 64 * 1024 * 1024  # characters per statement, unless one row is larger
+_INPUT_LENGTH = 16 * 1024 * 1024  # characters per statement, unless one row is larger
 
 
 def as_input(dialect: type[Dialect], rows: Sequence[Any]) -> Iterator[tuple[Any, ...]]:

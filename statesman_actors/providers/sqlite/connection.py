@@ -94,7 +94,7 @@ class SQLiteConnection(Connection):
         before_call(long=(self._sent if sql == "COMMIT" else size) > long)
         try:
             return self._db.execute(sql, parameters).fetchall()
-        except (sqlite3.Error, MemoryError) as error:
+        except (sqlite3.Error, MemoryError, OverflowError) as error:
             raise self._failure(error) from error
 
     def begin_read(self) -> None:
@@ -177,7 +177,7 @@ class SQLiteConnection(Connection):
     def _tip(self) -> Tip:
         return Tip(*self.execute(SELECT_TIP, (self._namespace,))[0])
 
-    def _failure(self, error: sqlite3.Error | MemoryError) -> ProviderError:
+    def _failure(self, error: Exception) -> ProviderError:
         if isinstance(error, MemoryError):
             return ProviderError(f"{self._path}: out of memory. Free some and try again.")
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -34,7 +34,7 @@ export function stateView({ state = "", prefix, status: wanted, where, after }, 
     if (!declared) return;
     fill(traits, traitsOf(declared));
     fill(declaration, panel(null, foldedJson("declared", "Declaration", JSON.stringify(declared))));
-    if (seesValues() && !declared.sensitive) fill(byIndex, indexForm(declared, where));
+    if (seesValues() && !declared.sensitive && !declared.secrets) fill(byIndex, indexForm(declared, where));
   };
   get("manifest", {}, signal).then(describe, () => {});
   const heading = [h("a", { href: link(""), rel: "up" }, "States"), quiet(" / "), name(state)];
@@ -55,7 +55,7 @@ export function stateView({ state = "", prefix, status: wanted, where, after }, 
 function traitsOf(declared) {
   const fresh = declared.freshness.fresh_for;
   return tags(
-    declared.sensitive && "sensitive",
+    (declared.sensitive || declared.secrets) && "sensitive",
     declared.loader && "loader",
     fresh !== null && `fresh for ${duration(fresh)}`,
     declared.expire_after && `expires after ${duration(declared.expire_after)}`,
