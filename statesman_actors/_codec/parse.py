@@ -89,6 +89,9 @@ class _Scope:
 
 
 def parse(tp: object) -> Node:
+    """A tree stands for its type, so a caller with several questions has it read only once."""
+    if isinstance(tp, Node):
+        return tp
     try:
         return _Parser().parse(tp, _Scope())
     except Exception as error:

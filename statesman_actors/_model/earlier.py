@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from .._codec import outline, shape
+from .._codec import outline, parse, shape
 from .._codec.evolution import is_shape
 from .definition import Definition
 
@@ -22,8 +22,9 @@ class Declaration(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, state: Definition[Any]) -> "Declaration":
         has_codec, validates = state.codec is not None, state.validate is not None
-        exact = None if has_codec else outline(state.type)
-        return cls(state.version, shape(state.type), exact, has_codec, validates)
+        parsed = parse(state.type)
+        exact = None if has_codec else outline(parsed)
+        return cls(state.version, shape(parsed), exact, has_codec, validates)
 
     def same_as(self, other: "Declaration") -> bool:
         return (self.version, self.shape) == (other.version, other.shape)
