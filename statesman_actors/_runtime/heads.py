@@ -104,8 +104,8 @@ class HeadChecker:
             peeks = self.peeks
             await checkpoint()
             if peeks == self.peeks:
-                self._peek()
-            if self._current_at_peek(partitions):
+                self._peek()  # which also notices a closed root, if there are no partitions
+            if self._are_current(partitions, peeks):
                 return True
         damaged = (await self.check_sound(partitions)).damaged
         return not (damaged and any(partition.address in damaged for partition in partitions))
@@ -116,7 +116,8 @@ class HeadChecker:
         """The end of the log, the partitions' heads just there, and which of them are damaged."""
         if self.can_peek:
             await checkpoint()
-            if self._peek() and self._current_at_peek(partitions):
+            peeks = self.peeks
+            if self._peek() and self._are_current(partitions, peeks):
                 return self._position, {partition: partition.head for partition in partitions}, {}
         found = await self.check_sound(partitions, exact=True)
         return found.position, found.heads, found.damaged
@@ -209,11 +210,9 @@ class HeadChecker:
             self._wanted.set()
         return rounds[-1]
 
-    def _current_at_peek(self, partitions: Collection[Partition]) -> bool:
-        """The test of `is_current`, without a call for each partition."""
-        foreign, unanswered = self._foreign, self._position > self._ledger.position
-        for partition in partitions:
-            if partition.checked < foreign or (unanswered and partition.committing):
+    def _are_current(self, partitions: Collection[Partition], peeks: int) -> bool:
+        for partition in partitions:  # noqa: SIM110 (a generator would slow every derived read)
+            if not self.is_current(partition, peeks):
                 return False
         return True
 
