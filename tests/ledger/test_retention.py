@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import statesman_actors as sa
-from statesman_actors.testing import FaultyProvider
+from statesman_actors.testing import FaultyProvider, settle
 
 NOTE = sa.State("note", str, partitioned=True)
 TWO = sa.Retention(revisions=2)
@@ -26,6 +26,23 @@ async def test_another_retention_is_refused_unless_it_replaces(shared):
         async with sa.open_root("app", [NOTE], provider):
             with pytest.raises(sa.HistoryNotRetainedError):
                 await old.handle(NOTE, "a").as_of(position=1)
+
+
+async def test_no_default_cuts_history(provider, mock_clock):
+    async def load(ctx):
+        return 0
+
+    cache = sa.State("cache", int, loader=load, freshness=sa.Freshness(fresh_for=60))
+    async with sa.open_root("app", [NOTE, cache], provider) as root:
+        handles = root.handle(NOTE, "a"), root.handle(cache)
+        async with trio.open_nursery() as nursery:
+            for turn in range(1100):
+                nursery.start_soon(handles[0].set, str(turn))
+                nursery.start_soon(handles[1].set, turn)
+        mock_clock.jump(10 * 365 * 86400)
+        await settle(root)
+        await root.prune()
+        assert [len(await handle.history(2000)) for handle in handles] == [1100, 1100]
 
 
 async def test_a_state_that_keeps_less_is_pruned_in_the_background(provider, autojump_clock):

@@ -6,7 +6,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 import statesman_actors as sa
-from statesman_actors.testing import settle
+from statesman_actors.testing import FaultyProvider, settle
 from tests.runtime.sources import begin, seen
 
 NAMES = [f"p{index}" for index in range(200)]
@@ -83,6 +83,26 @@ async def test_200_cold_reads_make_two_calls(provider, mock_clock, read, refresh
         assert {name: found[name].value for name in NAMES} == {n: n.upper() for n in NAMES}
         assert source.sizes == [100, 100]
         assert root.statistics().loads == 200
+
+
+@pytest.mark.parametrize("passes", range(10))
+async def test_readers_whose_heads_come_later_still_fill_the_batch(mock_clock, nursery, passes):
+    """The heads of 200 readers take two reads, and the second may end in any pass of the loop."""
+
+    async def resume(pause):
+        await pause.reached.wait()
+        for _ in range(passes):
+            await trio.lowlevel.checkpoint()
+        pause.resume()
+
+    for _ in range(5):  # Trio orders the tasks of a pass at random
+        source, provider = Endpoint(), FaultyProvider(sa.MemoryProvider())
+        state = source.state()
+        async with sa.open_root("app", [state], provider) as root:
+            await settle(root)
+            nursery.start_soon(resume, provider.pause("read", skip=1))
+            await singly(root, state, NAMES)
+        assert source.sizes == [100, 100]
 
 
 async def test_a_lone_read_waits_for_no_clock(provider, mock_clock):
