@@ -53,7 +53,7 @@ class Finding:
         limit: int,
         now: int,
     ) -> None:
-        if state.sensitive:
+        if state.hidden:
             raise ValueError(f"{state.path} is sensitive, so only its application can search it")
         lists = _lists(tx, state.root, state.path)
         typed = {name: _typed(lists, name, where[name]) for name in where}

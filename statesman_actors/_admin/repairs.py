@@ -31,7 +31,7 @@ _PAGE = 5000  # partitions that one read counts
 
 
 class Outcome(NamedTuple):
-    state: StoredState  # sensitive, if it has become so meanwhile
+    state: StoredState  # hidden, if it has become so meanwhile
     before: Record  # as a reader took it
     after: Record | None  # `None` if there was nothing to append
     expiry: Record | None = None  # the deletion that comes first, if the partition had expired

@@ -50,12 +50,12 @@ def show(state: StoredState, record: Record, now: int | None = None) -> Shown:
         "operation": operation_of(record) if stored else None,
         "committed_at": moment(record.time) if stored else None,
         "fresh_until": moment(fresh_until(record, state.fresh_for)),
-        "timer_due": None if state.sensitive else moment(record.pending_due),
+        "timer_due": None if state.hidden else moment(record.pending_due),
         "error": fault(state, record.error),
         "metadata": msgspec.json.decode(record.metadata or "{}"),
-        "sensitive": state.sensitive,
+        "sensitive": state.hidden,
         "has_value": record.value is not None,
-        "value": None if state.sensitive or record.value is None else _raw(record.value),
+        "value": None if state.hidden or record.value is None else _raw(record.value),
     }
 
 
@@ -66,7 +66,7 @@ def operation_of(record: Record) -> Operation | None:
 
 def fault(state: StoredState, stored: str | None) -> Shown | None:
     error: Shown | None = None if stored is None else msgspec.json.decode(stored)
-    return {"type": error["type"], "message": HIDDEN} if error and state.sensitive else error
+    return {"type": error["type"], "message": HIDDEN} if error and state.hidden else error
 
 
 def row(state: StoredState, glance: Glance) -> Shown:
@@ -78,8 +78,8 @@ def row(state: StoredState, glance: Glance) -> Shown:
         "committed_at": moment(glance.time),
         "error": fault(state, glance.error),
         "has_value": glance.size > 0,
-        "bytes": None if state.sensitive else glance.size,
-        "preview": None if state.sensitive else glance.start,
+        "bytes": None if state.hidden else glance.size,
+        "preview": None if state.hidden else glance.start,
     }
 
 
@@ -92,7 +92,7 @@ def stuck_item(item: Stuck, *, hidden: bool = False) -> Shown:
 
 def timers(tx: Reader, state: StoredState, head: Record) -> list[Shown]:
     """The deadlines that are pending. Named ones are as a running process last listed them."""
-    if state.sensitive or not head.revision:
+    if state.hidden or not head.revision:
         return []
     lists = entries.ranks_of(tx, [head.address]).get(head.address, {})
     dues = {
@@ -127,7 +127,7 @@ def history_page(
     """
     if not state.seen(head_of(tx, address), system_time() if now is None else now).revision:
         return [], False
-    if state.sensitive:  # or the length of the page would tell the size of its values
+    if state.hidden:  # or the length of the page would tell the size of its values
         limit, most_bytes = min(limit, _HIDDEN_PAGE), MAX_NUMBER
     found = past.preceding(tx, address, before, min(limit, _PAGE), most_bytes)
     by_revision = {record.revision: record for record in (*found, absent(address))}
@@ -145,7 +145,7 @@ def history_page(
 
 def changes(state: StoredState, before: Record | None, after: Record) -> list[Shown] | None:
     """The fields that differ. `None` if the state is sensitive, or `before` has been pruned."""
-    if state.sensitive or before is None:
+    if state.hidden or before is None:
         return None
     old, new = (_NOTHING if r.value is None else _decode(r.value) for r in (before, after))
     return list(_differences("$", old, new))

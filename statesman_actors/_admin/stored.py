@@ -52,12 +52,12 @@ class UsableManifest(msgspec.Struct):
 class StoredState:
     """`partitioned` is `None` if the state has records, but its root's manifest lacks it.
 
-    To a tool, a state with a secret field is `sensitive` too. But that one is not `head_only`.
+    A sensitive state is `hidden` and `head_only`. One with a secret field is only `hidden`.
     """
 
     root: str
     path: str
-    sensitive: bool
+    hidden: bool
     partitioned: bool | None = None
     fresh_for: int = FOREVER
     retention: Retention = attrs.Factory(Retention)
@@ -68,7 +68,7 @@ class StoredState:
         """As `catalog.mark_of` says that it is."""
         head_only = catalog.says_sensitive(mark)
         retention = catalog.kept(self.retention, head_only)
-        return attrs.evolve(self, sensitive=bool(mark), head_only=head_only, retention=retention)
+        return attrs.evolve(self, hidden=bool(mark), head_only=head_only, retention=retention)
 
     def address(self, partition: str | None) -> Address:
         if self.partitioned and partition is None:

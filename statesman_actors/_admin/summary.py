@@ -28,14 +28,14 @@ def gather(tx: Reader, namespace: str, manifests: dict[str, Any], now: int) -> S
 
     def root(name: str) -> Shown:
         own = [state for state in states if state.root == name]
-        sensitive = {state.path for state in own if state.sensitive}
+        hidden = {state.path for state in own if state.hidden}
         work = backlog.of_root(tx, name, [state.path for state in own], now)
         return {
             "name": name,
             "fingerprint": manifests[name]["fingerprint"],
             "states": [declared(state) | counted(state, census) for state in own],
             "work": [each._asdict() for each in work],
-            "consumers": consumers(tx, name, Lags(name).at(tx), sensitive, now),
+            "consumers": consumers(tx, name, Lags(name).at(tx), hidden, now),
         }
 
     records = sum(usage.records for usage in census.usage.values())
@@ -60,7 +60,7 @@ def declared(state: StoredState) -> Shown:
         "path": state.path,
         "declared": state.partitioned is not None,
         "partitioned": state.partitioned,
-        "sensitive": state.sensitive,
+        "sensitive": state.hidden,
         "retention": attrs.asdict(state.retention),
     }
 
@@ -72,7 +72,7 @@ def counted(state: StoredState, census: Census) -> Shown:
         "partitions": sum(counts.values()),
         "counts": {status: counts.get(status, 0) for status in STATUSES},
         "records": usage.records,
-        "bytes": _roughly(usage.bytes) if state.sensitive else usage.bytes,
+        "bytes": _roughly(usage.bytes) if state.hidden else usage.bytes,
     }
 
 
@@ -87,10 +87,10 @@ def _roughly(size: int) -> int:
 
 
 def consumers(
-    tx: Reader, root: str, lags: dict[str, Lag], sensitive: Collection[str], now: int
+    tx: Reader, root: str, lags: dict[str, Lag], hidden: Collection[str], now: int
 ) -> list[Shown]:
-    """`sensitive` are the paths of the root's sensitive states."""
-    quoting, found = quoting_consumers(tx, root, sensitive), []
+    """`hidden` are the paths of the root's hidden states."""
+    quoting, found = quoting_consumers(tx, root, hidden), []
     for name, lag in lags.items():
         shown = attrs.asdict(lag.report(name, now)) | {"paths": lag.cursor.paths}
         if (failure := lag.cursor.failure) is not None:

@@ -48,8 +48,7 @@ class Tail:
         found = tx.log(after + skipped, end, PAGE, self.root, self.paths) if after < end else []
         known = {(state.root, state.path): state for state in self.states(tx)} if found else {}
         records = [
-            (known.get(r.address[:2]) or StoredState(*r.address[:2], sensitive=True), r)
-            for r in found
+            (known.get(r.address[:2]) or StoredState(*r.address[:2], hidden=True), r) for r in found
         ]
         reached = found[-1].position if page_is_full(found, PAGE) else max(after, end)
         return Page(records, skipped, reached, end)

@@ -53,7 +53,7 @@ async def lift_sensitive(store: Store, path: str, root: str | None) -> None:
     async with store.open(read_only=False) as ledger:
         state = await ledger.read(lambda tx: find_state(tx, root, path))
         subject = describe((state.root, path, ""))
-        if not state.sensitive:
+        if not state.hidden:
             output.lines(f"{subject} is not sensitive. Nothing was changed.")
             return
         hidden = await ledger.write(lambda d: catalog.lift_sensitive(d.tx, state.root, path))

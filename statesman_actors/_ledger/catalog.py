@@ -113,7 +113,7 @@ def _listing(by_id: dict[str, Any]) -> dict[str, Any]:
 
 
 def lift_sensitive(tx: Writer, root: str, path: str) -> bool:
-    """Let later openers decide again whether a state is sensitive.
+    """Let later openers decide again whether a state that has a mark is sensitive.
 
     Returns whether it is still hidden, because its last opener's type has a secret field.
     """

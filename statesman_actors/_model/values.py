@@ -53,18 +53,19 @@ class Values:
     def __init__(self, state: Definition[Any]) -> None:
         self.state = state
         self.repeatable = _repeatable(state)
-        self.shared = is_immutable(state.type)
+        parsed = parse(state.type)
+        self.shared = is_immutable(parsed)
         self.fresh_for = micros(state.freshness.fresh_for)
         self.expires = self.fresh_for < FOREVER
         self.revalidate_for = micros(state.freshness.stale_while_revalidate)
         self.last_known_for = micros(state.freshness.keep_last_known_for)
         self.kept_for = FOREVER if state.expire_after is None else micros(state.expire_after)
-        codec = _adapt(state.codec) if state.codec else default_codec(state.type)
+        codec = _adapt(state.codec) if state.codec else default_codec(parsed)
         self._encode, self._decode = codec
-        self._prove = None if state.codec else unseen_proof(state.type)
-        self.custom = state.codec is not None or has_field_codecs(state.type)
+        self._prove = None if state.codec else unseen_proof(parsed)
+        self.custom = state.codec is not None or has_field_codecs(parsed)
         """Whether a codec of the application's has a part, which may skip what it does not know."""
-        self.has_secrets = state.codec is None and has_secrets(state.type)
+        self.has_secrets = state.codec is None and has_secrets(parsed)
         """Whether the stored text has the content of a field that its type calls secret."""
         self._on_undecodable: Callable[[Record, Exception], object] | None = None
         self._stored = NONE_STORED
@@ -88,6 +89,11 @@ class Values:
         values.repeatable = _repeatable(state)
         values._stored, values._lenient = stored, None
         return values
+
+    @property
+    def hidden(self) -> bool:
+        """Whether tools and errors have to keep the stored text to themselves."""
+        return self.state.sensitive or self.has_secrets
 
     @property
     def lenient(self) -> Lenient:
@@ -224,7 +230,7 @@ class Values:
         return f"{type(error).__name__}: {error}"
 
     def _cause(self, error: Exception) -> Exception | None:
-        return None if self.state.sensitive or self.has_secrets else error
+        return None if self.hidden else error
 
 
 def round_trip(

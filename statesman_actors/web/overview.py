@@ -93,7 +93,7 @@ async def health(ask: Ask) -> Shown:
 
 def _secret_subjects(source: Source, report: Health, tx: Reader) -> set[str]:
     """A root that opened before a state was marked sensitive does not hide its errors itself."""
-    paths, root = _sensitive(source, tx), source.root
+    paths, root = _hidden_paths(source, tx), source.root
     names = summary.quoting_consumers(tx, root, paths)
     if paths:  # of a failure that has ended since the report, storage no longer knows the state
         failing = {name for name, cursor in cursors.of_root(tx, root).items() if cursor.failure}
@@ -109,18 +109,21 @@ def _may_be_secret(problem: Problem, subjects: Collection[str] | None) -> bool:
     return subjects is None or f"{problem.subject} ".startswith(starts)
 
 
-def _sensitive(source: Source, tx: Reader) -> set[str]:
-    return {path for path, state in source.states(tx).items() if state.sensitive}
+def _hidden_paths(source: Source, tx: Reader) -> set[str]:
+    return {path for path, state in source.states(tx).items() if state.hidden}
 
 
 async def stuck(ask: Ask) -> Shown:
     source, limit, after = ask.source, ask.limit(), ask.optional("after")
     if after is not None:
         stuck_work.check_id(after)
-    (page, following), sensitive = await source.read(
-        lambda tx: (stuck_work.page_and_next(tx, source.root, after, limit), _sensitive(source, tx))
+    (page, following), hidden = await source.read(
+        lambda tx: (
+            stuck_work.page_and_next(tx, source.root, after, limit),
+            _hidden_paths(source, tx),
+        )
     )
-    items = (stuck_item(item, hidden=item.path in sensitive) for item in page)
+    items = (stuck_item(item, hidden=item.path in hidden) for item in page)
     return {"stuck": [allowed(ask.access, item, STUCK) for item in items], "next_after": following}
 
 
@@ -142,8 +145,8 @@ async def consumers(ask: Ask) -> Shown:
         return {"position": change.position, "path": change.path, "partition": change.partition}
 
     def read(tx: Reader, lags: dict[str, Lag]) -> list[Shown]:
-        sensitive, now = _sensitive(source, tx), source.ledger.now()
-        found = summary.consumers(tx, source.root, lags, sensitive, now)
+        hidden, now = _hidden_paths(source, tx), source.ledger.now()
+        found = summary.consumers(tx, source.root, lags, hidden, now)
         return [allowed(ask.access, show(tx, consumer), CONSUMER) for consumer in found]
 
     return {"consumers": await source.lags.read(source.ledger.read_at_tip, read)}

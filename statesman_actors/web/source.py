@@ -36,7 +36,7 @@ class Source:
     def __init__(self, ledger: Ledger, root: str, lags: Lags | None = None) -> None:
         self.ledger, self.root, self.lags = ledger, root, lags or Lags(root)
         self.long_reads = LongReads(ledger)
-        self._sensitive = frozenset[str]()  # the sensitive paths of the running root, if any
+        self._hidden = frozenset[str]()  # the hidden paths of the running root, if any
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         return current_host().run(function, *args)
@@ -52,9 +52,9 @@ class Source:
             self.long_reads.forget()
 
     def states(self, tx: Reader) -> dict[str, StoredState]:
-        """By path. Those that the root declares sensitive are, even if it could not store that."""
-        own, found = self._sensitive, stored.states(tx, self.root)
-        return {s.path: attrs.evolve(s, sensitive=s.sensitive or s.path in own) for s in found}
+        """By path. Those that the root would hide are hidden, even if it could not store that."""
+        own, found = self._hidden, stored.states(tx, self.root)
+        return {s.path: attrs.evolve(s, hidden=s.hidden or s.path in own) for s in found}
 
     def state(self, tx: Reader, path: str) -> StoredState:
         if (state := self.states(tx).get(path)) is None:
@@ -95,8 +95,7 @@ class RootSource(Source):
     def __init__(self, root: Root) -> None:
         self._parts = root._supervisor
         super().__init__(self._parts.storage.ledger, root.name, self._parts.health.lags)
-        hidden = (s for s in self._parts.states if s.state.sensitive or s.values.has_secrets)
-        self._sensitive = frozenset(state.path for state in hidden)
+        self._hidden = frozenset(s.path for s in self._parts.states if s.values.hidden)
 
     def run(self, function: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         async def as_guest() -> T:

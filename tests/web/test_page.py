@@ -8,6 +8,7 @@ import shutil
 import threading
 from urllib.parse import urlencode
 
+import pydantic
 import pytest
 import trio
 from playwright.sync_api import expect, sync_playwright
@@ -211,6 +212,23 @@ def test_a_search_by_index_takes_text_numbers_and_ranges(page):
         press(page, "Find")
         shows(page, found)
         expect(page.get_by_label("total", exact=True)).to_have_value(total)
+
+
+class Login(pydantic.BaseModel):
+    site: str
+    password: pydantic.SecretStr
+
+
+def test_a_state_with_a_secret_field_is_shown_as_sensitive_and_cannot_be_searched(browser, shop):
+    login = sa.State("login", Login, partitioned=True, indexes=["site"])
+    shop.states.append(login)
+    with contextlib.closing(Site(shop, False)) as site, browser.new_page(base_url=site.url) as page:
+        site.set(login, "ada", Login(site="berlin", password=SECRET))
+        page.goto("#/state?state=login")
+        for text in "sensitive", "Declaration", "1 partition":
+            shows(page, text)
+        assert page.get_by_label("Index").count() == 0
+        assert SECRET not in page.content()
 
 
 def test_the_keyboard_reaches_rows_pages_and_views(page, site):

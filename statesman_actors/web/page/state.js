@@ -29,14 +29,15 @@ const PAGE = 100;
 export function stateView({ state = "", prefix, status: wanted, where, after }, signal) {
   const filters = where ? { state, where } : { state, prefix, status: wanted };
   const [traits, byIndex, declaration] = [h("div.bar"), h("div.end"), h("div.stack")];
-  const describe = (manifest) => {
-    const declared = manifest.states.find((each) => each.path === state);
-    if (!declared) return;
-    fill(traits, traitsOf(declared));
+  const describe = (answers) => {
+    const [declared, stored] = answers.map(({ states }) => states.find((s) => s.path === state));
+    if (!declared || !stored) return;
+    fill(traits, traitsOf(declared, stored));
     fill(declaration, panel(null, foldedJson("declared", "Declaration", JSON.stringify(declared))));
-    if (seesValues() && !declared.sensitive && !declared.secrets) fill(byIndex, indexForm(declared, where));
+    if (seesValues() && !stored.sensitive) fill(byIndex, indexForm(declared, where));
   };
-  get("manifest", {}, signal).then(describe, () => {});
+  const asked = [get("manifest", {}, signal), get("states", { counts: 0 }, signal)];
+  Promise.all(asked).then(describe, () => {});
   const heading = [h("a", { href: link(""), rel: "up" }, "States"), quiet(" / "), name(state)];
   const live = h("a.button", { href: link("live", { state }) }, "Live commits");
   return [
@@ -52,10 +53,10 @@ export function stateView({ state = "", prefix, status: wanted, where, after }, 
   ];
 }
 
-function traitsOf(declared) {
+function traitsOf(declared, stored) {
   const fresh = declared.freshness.fresh_for;
   return tags(
-    (declared.sensitive || declared.secrets) && "sensitive",
+    stored.sensitive && "sensitive",
     declared.loader && "loader",
     fresh !== null && `fresh for ${duration(fresh)}`,
     declared.expire_after && `expires after ${duration(declared.expire_after)}`,
