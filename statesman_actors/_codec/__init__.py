@@ -13,6 +13,7 @@ from .describe import has_field_codecs, has_secrets, is_immutable, shape
 from .hashing import digest
 from .hooks import CodecError
 from .meaning import meaning
+from .nodes import Node
 from .outline import outline
 from .parse import parse
 from .unseen import Proof, proven_codec, unseen_proof
@@ -21,6 +22,7 @@ from .zones import without_zones, zoned_moments
 __all__ = [
     "CodecError",
     "FieldCodec",
+    "Node",
     "Proof",
     "cached_codec",
     "default_codec",

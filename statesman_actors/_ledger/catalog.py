@@ -149,7 +149,7 @@ def declarations(tx: Reader, manifest: Manifest) -> dict[str, Declarations]:
         for key in unrecorded:
             stored[key] = Declarations(position, _declaration(last.get(paths[key].path)))
     return {
-        state.path: seen.including(state)
+        state.path: seen.including(state._values.declaration, state)
         for key, state in paths.items()
         if (seen := stored[key]) is not None
     }

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from .._codec import outline, parse, shape
+from .._codec import Node, outline, shape
 from .._codec.evolution import is_shape
 from .definition import Definition
 
@@ -20,9 +20,8 @@ class Declaration(msgspec.Struct, frozen=True, omit_defaults=True):
     validates: bool = False
 
     @classmethod
-    def of(cls, state: Definition[Any]) -> "Declaration":
+    def of(cls, state: Definition[Any], parsed: Node) -> "Declaration":
         has_codec, validates = state.codec is not None, state.validate is not None
-        parsed = parse(state.type)
         exact = None if has_codec else outline(parsed)
         return cls(state.version, shape(parsed), exact, has_codec, validates)
 
@@ -45,13 +44,13 @@ class Declarations(msgspec.Struct, frozen=True, omit_defaults=True):
     unrepeatable: bool = False
     """Whether any said `repeatable=False`."""
 
-    def including(self, state: Definition[Any]) -> "Declarations":
+    def including(self, declaration: Declaration, state: Definition[Any]) -> "Declarations":
         """The list with this state's declaration in it.
 
         A known declaration keeps its place. It also keeps `validates`, since a script may declare
         the state without its `validate`.
         """
-        declaration, known = Declaration.of(state), list(self.declarations)
+        known = list(self.declarations)
         place = next((i for i, each in enumerate(known) if each.same_as(declaration)), len(known))
         validates = any(each.validates for each in (declaration, *known[place : place + 1]))
         known[place : place + 1] = [replace(declaration, validates=validates)]

@@ -8,7 +8,6 @@ from typing import Any
 import attrs
 import msgspec
 
-from .._codec import shape
 from .declarations import State
 from .errors import DeclarationError
 from .values import MISSING
@@ -64,7 +63,7 @@ def description(state: State[Any]) -> dict[str, object]:
     newer["secrets"] = state._values.has_secrets
     return {name: given for name, given in newer.items() if given} | {
         "path": state.path,
-        "shape": shape(state.type),
+        "shape": state._values.declaration.shape,
         "version": state.version,
         "migrations": sorted(state.migrations),
         "partitioned": state.partitioned,

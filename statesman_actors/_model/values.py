@@ -19,12 +19,11 @@ from .._codec import (
     has_secrets,
     is_immutable,
     parse,
-    shape,
     unseen_proof,
 )
 from .._codec.evolution import Lenient, field_names, removed_fields
 from .definition import Definition
-from .earlier import NONE_STORED, Declarations
+from .earlier import NONE_STORED, Declaration, Declarations
 from .errors import InvalidValueError, SchemaError, StatesmanError
 from .policies import Codec
 from .records import Address, Record, describe
@@ -53,7 +52,7 @@ class Values:
     def __init__(self, state: Definition[Any]) -> None:
         self.state = state
         self.repeatable = _repeatable(state)
-        parsed = parse(state.type)
+        self._parsed = parsed = parse(state.type)
         self.shared = is_immutable(parsed)
         self.fresh_for = micros(state.freshness.fresh_for)
         self.expires = self.fresh_for < FOREVER
@@ -67,6 +66,7 @@ class Values:
         """Whether a codec of the application's has a part, which may skip what it does not know."""
         self.has_secrets = state.codec is None and has_secrets(parsed)
         """Whether the stored text has the content of a field that its type calls secret."""
+        self.declaration = Declaration.of(state, parsed)
         self._on_undecodable: Callable[[Record, Exception], object] | None = None
         self._stored = NONE_STORED
         self._lenient: Lenient | None = None
@@ -99,22 +99,21 @@ class Values:
     def lenient(self) -> Lenient:
         """The default codec, except that it reads past fields which later code added."""
         if self._lenient is None:
-            node = parse(self.state.type)
-            self._lenient = Lenient(node, removed_fields(node, self._shapes()))
+            self._lenient = Lenient(self._parsed, removed_fields(self._parsed, self._shapes()))
         return self._lenient
 
     def removed_fields(self) -> list[str]:
         """The paths of the fields that only an earlier declaration of this version had."""
         if self.state.codec is not None:
             return []
-        return [each.path for each in removed_fields(parse(self.state.type), self._shapes())]
+        return [each.path for each in removed_fields(self._parsed, self._shapes())]
 
     def _shapes(self) -> list[Any]:
         return self._stored.shapes(self.state.version)
 
     def declared_names(self) -> frozenset[str]:
         """Of all fields in this declaration and those before it."""
-        own, shapes = shape(self.state.type), self._shapes()
+        own, shapes = self.declaration.shape, self._shapes()
         return field_names([own, *(shapes[: shapes.index(own)] if own in shapes else shapes)])
 
     def rewritten(self, value: object) -> str | None:
