@@ -100,6 +100,22 @@ async def fill(storage, records, partitions):
     await provider.close()
 
 
+async def on_filled(records, partitions, measure):
+    with empty_storage("sqlite") as storage:
+        await fill(storage, records, partitions)
+        async with sa.open_root("bank", [account], storage.provider()) as root:
+            return await measure(root, records)
+
+
+async def catch_up(root, records):
+    start = time.perf_counter()
+    async with root.feed(account) as changes:
+        async for change in changes:
+            if change.current.value and change.current.position == records:
+                break
+    return records / (time.perf_counter() - start)
+
+
 def keys(count, *, skewed):
     """An endless, seeded stream of names: uniform, or Zipfian with YCSB's exponent."""
     rng = random.Random(count)

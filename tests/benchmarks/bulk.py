@@ -8,9 +8,9 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.testing import settle
-from tests.benchmarks.bank import Deposit, account, empty_root, empty_storage, name
+from tests.benchmarks.bank import Deposit, account, empty_root, empty_storage, name, on_filled
 from tests.benchmarks.cold import loaded
-from tests.benchmarks.features import on_filled, once
+from tests.benchmarks.features import once
 from tests.benchmarks.harness import Race, effort, race, timed, trial
 
 _DEPOSIT = Deposit(1)

@@ -34,31 +34,38 @@ def _fail(*_):
     raise ValueError("on purpose")
 
 
-indexed = sa.State(
-    account.path,
-    Account,
-    partitioned=True,
-    initial=Account(),
-    reducers={Poison: _fail},
-    indexes=[("owner", "balance")],
-)
+def poisonable(**options):
+    common = {"partitioned": True, "initial": Account(), "reducers": {Poison: _fail}}
+    return sa.State(account.path, Account, **common, **options)
+
+
+indexed = poisonable(indexes=[("owner", "balance")])
 _token = sa.State("token", str, sensitive=True)
+
+
+async def make_trouble(root, state, messages):
+    """Leaves parked messages, whose ids it gives, and a consumer that fails at position 1."""
+    logging.disable(logging.ERROR)
+    try:
+        async with trio.open_nursery() as nursery:
+            for number in range(messages):
+                nursery.start_soon(root.handle(state, name(number)).send, Poison())
+        await settle(root)
+        async with trio.open_nursery() as nursery:
+            await nursery.start(root.consume, "failing", _fail, state)
+            while not (await root.health()).consumers[0].error:
+                await trio.sleep(0.01)
+            nursery.cancel_scope.cancel()
+    finally:
+        logging.disable(logging.NOTSET)
+    return [each.id for each in await root.stuck()]
 
 
 async def _troubled(storage, records):
     """Ten records to a partition, an index, parked messages and a failing consumer. Gives ids."""
     await fill(storage, records, records // 10)
     async with sa.open_root("bank", [indexed, _token], storage.provider()) as root:
-        async with trio.open_nursery() as nursery:
-            for number in range(max(2, records // 1000)):
-                nursery.start_soon(root.handle(indexed, name(number)).send, Poison())
-        await settle(root)
-        async with trio.open_nursery() as nursery:
-            await nursery.start(root.consume, "failing", _fail, indexed)
-            while not (await root.health()).consumers[0].error:
-                await trio.sleep(0.01)
-            nursery.cancel_scope.cancel()
-        return [each.id for each in await root.stuck()]
+        return await make_trouble(root, indexed, max(2, records // 1000))
 
 
 def _lines(records, ids):
@@ -144,11 +151,7 @@ def _column(kind, records):
 
 def commands():
     cases = [(kind, n) for kind in ("sqlite", "postgres") for n in (100, effort.sized(250_000))]
-    logging.disable(logging.ERROR)  # of the work that fails on purpose
-    try:
-        columns = [_column(*case) for case in cases]
-    finally:
-        logging.disable(logging.NOTSET)
+    columns = [_column(*case) for case in cases]
     rows = [[title, *(column[title] * 1e3 for column in columns)] for title in columns[0]]
     header = ["Command", *(f"{kind}, {n:,} records" for kind, n in cases)]
     table("Milliseconds for a command", header, rows)

@@ -14,11 +14,11 @@ from tests.benchmarks import peers
 from tests.benchmarks.bank import (
     Deposit,
     account,
+    catch_up,
     empty_root,
-    empty_storage,
-    fill,
     increment,
     name,
+    on_filled,
     updates,
 )
 from tests.benchmarks.harness import Race, effort, in_tasks, medians, race, table, timed, trial
@@ -51,22 +51,6 @@ async def keyed_writes():
             return handle.dispatch(command, idempotency_key=f"payment-{next(serial)}")
 
         return await in_tasks([partial(pay, root.handle(account, name(i))) for i in range(256)])
-
-
-async def on_filled(records, partitions, measure):
-    with empty_storage("sqlite") as storage:
-        await fill(storage, records, partitions)
-        async with sa.open_root("bank", [account], storage.provider()) as root:
-            return await measure(root, records)
-
-
-async def catch_up(root, records):
-    start = time.perf_counter()
-    async with root.feed(account) as changes:
-        async for change in changes:
-            if change.current.value and change.current.position == records:
-                break
-    return records / (time.perf_counter() - start)
 
 
 async def catch_up_by_pages(root, records):

@@ -4,10 +4,20 @@ import asyncio
 import time
 from functools import partial
 
+import trio
 import uvloop
 
 import statesman_actors as sa
-from tests.benchmarks.bank import account, empty_root, empty_storage, increment, name
+from tests.benchmarks.bank import (
+    account,
+    catch_up,
+    empty_root,
+    empty_storage,
+    fill,
+    increment,
+    name,
+    on_filled,
+)
 from tests.benchmarks.harness import Race, effort, in_tasks, in_threads, race, trial
 
 WRITE, READ = ("update", increment), ("get",)
@@ -52,6 +62,17 @@ def _through_a_portal(count, call):
         return in_threads([partial(portal.call, c) for c in _calls(portal.root, count, *call)])
 
 
+def _read_feed_through_a_portal(records):
+    with empty_storage("sqlite") as storage:
+        trio.run(fill, storage, records, 100)
+        with sa.open_portal("bank", [account], storage.provider()) as portal:
+            start = time.perf_counter()
+            for change in portal.iterate(portal.root.feed(account)):
+                if change.current.value and change.current.position == records:
+                    break
+            return records / (time.perf_counter() - start)
+
+
 def hosts():
     races = []
     for title, count, call in [
@@ -68,4 +89,8 @@ def hosts():
         races.append(Race(f"{title}: uvloop", lambda w=work: uvloop.run(w()), against, target))
         if count < 256:
             races.append(Race(f"{title}: portal", partial(_through_a_portal, count, call), against))
+    records = effort.sized(10_000)
+    against = {"Trio": trial(on_filled, records, 100, catch_up)}
+    iterating = partial(_read_feed_through_a_portal, records)
+    races.append(Race("Feed catch-up: `portal.iterate`", iterating, against))
     race("Other hosts, on SQLite", races)

@@ -1,4 +1,4 @@
-"""One caller's wait for each call of actors, deletion, finding and derived states.
+"""One caller's wait for each call of actors, deletion, finding, derived states and loaders.
 
 It runs on every provider and host, with small and large values. A hot partition has just been
 read. A cold one has not been touched since the root was opened.
@@ -9,6 +9,7 @@ import itertools
 import logging
 import statistics
 import time
+from datetime import UTC, datetime
 
 import attrs
 import trio
@@ -54,7 +55,34 @@ async def length_of(ctx):
 
 doc = sa.State("doc", Doc, partitioned=True, indexes=["tag"], reducers={Edit: edit, Poison: refuse})
 length = sa.Derived("length", int, length_of, partitioned=True)
-STATES = doc, length
+
+
+async def load_all(loads):
+    return dict.fromkeys((load.partition for load in loads), 1)
+
+
+async def load_one(_):
+    return 1
+
+
+async def ask_for_a_pause(_):
+    raise sa.RetryAfter(3600)
+
+
+def _loaded(path, loader, **refresh):
+    return sa.State(path, int, partitioned=True, loader=loader, refresh=sa.Refresh(**refresh))
+
+
+batched = _loaded("batched", sa.batched(load_all))
+single_use = _loaded("single-use", load_one, repeatable=False)
+paused = _loaded("paused", ask_for_a_pause)
+_PAST = datetime(2020, 1, 1, tzinfo=UTC)
+_TIMERS = {
+    "now": sa.Timer(lambda armed: _PAST if armed else None, lambda _: False),
+    "later": sa.Timer(lambda _: _PAST.replace(year=9000), lambda armed: armed),
+}
+alarm = sa.State("alarm", bool, partitioned=True, timer=_TIMERS)
+STATES = doc, length, batched, single_use, paused, alarm
 
 
 async def _first(subscription):
@@ -73,6 +101,22 @@ async def _derived_after_a_write(root, name):
     await root.handle(length, name).get()
 
 
+async def _first_page(root, name):
+    async with root.handle(doc, name).feed() as changes:
+        await anext(changes.pages())
+
+
+async def _fired(root, name):
+    handle = root.handle(alarm, name)
+    await handle.set(True)
+    await handle.wait_for(lambda snapshot: not snapshot.value)
+
+
+async def _delete_in_a_transaction(root, name):
+    handle = root.handle(doc, name)
+    await root.transact([handle], lambda tx: tx.delete(handle))
+
+
 def _calls(parked):
     """Each takes a root and a partition's name. `parked` has the id of a message for each name."""
     return {
@@ -81,17 +125,24 @@ def _calls(parked):
         "`send`, delayed": lambda root, name: root.handle(doc, name).send(Edit(), after=3600),
         "`send`, until applied": _applied,
         "`handle.feed`, first": lambda root, name: _first(root.handle(doc, name).feed()),
+        "`pages()`, first": _first_page,
         "`scan`": lambda root, name: root.scan(doc, name),
         "`find`": lambda root, name: root.find(doc, {"tag": name}),
         "`count`": lambda root, name: root.count(doc, {"tag": name}),
         "`invalidate(where=)`": lambda root, name: root.invalidate(doc, where={"tag": name}),
         "Derived `get`": lambda root, name: root.handle(length, name).get(),
         "Derived `watch`, first": lambda root, name: _first(root.handle(length, name).watch()),
+        "Derived `wait_for`": lambda root, name: root.handle(length, name).wait_for(bool),
         "`set`, then derived `get`": _derived_after_a_write,
+        "A `batched` load, alone": lambda root, name: root.handle(batched, name).get(),
+        "A load with `repeatable=False`": lambda root, name: root.handle(single_use, name).get(),
+        "`get` during a `RetryAfter`": lambda root, name: root.handle(paused, name).get(),
+        "`set`, until a named timer fires": _fired,
         "`stuck`": lambda root, name: root.stuck(),
         "`retry`": lambda root, name: root.retry(parked[name]),
         "`discard`": lambda root, name: root.discard(parked[name]),
         "`handle.delete`": lambda root, name: root.handle(doc, name).delete(),
+        "`tx.delete`": _delete_in_a_transaction,
         "`root.delete`": lambda root, name: root.delete(doc, partition_prefix=name),
     }
 

@@ -1,6 +1,9 @@
-"""The benchmark's own arithmetic. It measures nothing here."""
+"""The benchmark's own arithmetic, and what it covers. It measures nothing here."""
 
+from statesman_actors.web import app
+from tests.benchmarks import inspector
 from tests.benchmarks.harness import Race, race
+from tests.storages import MemoryStorage
 
 
 def rates(*values):
@@ -15,3 +18,11 @@ def test_a_race_compares_medians_with_the_best_peer_and_marks_a_miss(capsys):
         "| fast | 100 | steady | 20 | 5.00x | 4x |",
         "| slow | 30 | steady | 20 | 1.50x | 2x, missed |",
     ]
+
+
+async def test_every_route_of_the_inspector_is_timed():
+    titles = []
+    for questions in inspector.reads, inspector.actions:
+        titles += await inspector.time_routes(MemoryStorage(), 10, inspector.PLAIN, questions)
+    timed = {f"api/{title.split('`')[1]}" for title in titles if "`" in title}
+    assert timed == {*app._READS, *app._ACTIONS, "api/tail"}
