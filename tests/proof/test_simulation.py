@@ -76,6 +76,8 @@ def of_actors(work):
 def of_churn(work):
     """What became of partitions while the callers were at work."""
     yield from ("found" for call in work.calls.values() if call.kind == "find" and call.result)
+    paged = [call for call in work.calls.values() if call.terms.get("after") and call.result]
+    yield from (("later page", call.kind) for call in paged)
     lives = Lives(work, work.database.timeline)
     for versions in lives.of.values():
         for old, new in itertools.pairwise(v for v in versions[1:] if v.tick < work.settled):
@@ -106,6 +108,7 @@ def wanted():
     once += itertools.product(DETAILS, (*TWISTS, "untwisted"))
     origins = "ask", "dispatch", "transact", "send", "message", "timer", "result"
     once += [("origin", origin) for origin in origins]
+    once += [("later page", kind) for kind in ("find", "scan", "partitions")]
     once += [*sa.Operation, "shared a call", "paused", "all and a timer", "all and a sequel"]
     once += ["ClosedResourceError", "ConcurrencyError", "HistoryNotRetainedError", "Refused"]
     once += ["IdempotencyMismatchError", "ProviderError", "StateUnavailableError"]

@@ -136,6 +136,29 @@ class Calls(_Choices):
     def _limit(self):
         return self.call.terms.setdefault("limit", self.rng.choice([1, 2, 100]))
 
+    def _after(self):
+        """Every other listing starts after one of its partitions, which need not exist."""
+        places = sorted(self.call.places)
+        if self.call.id % 2 or not places:
+            return None
+        start = self.call.id // 2 % len(places)
+        self.call.places = tuple(places[start + 1 :])
+        return self.call.terms.setdefault("after", places[start][1])
+
+    def _page_before(self):
+        """Every other search goes on from the end of an earlier one, by any root of its release."""
+        work = self.work
+        earlier = [
+            call
+            for call in work.calls.values()
+            if call.kind == "find" and call.result and work.releases[call.client].cls is self.cls
+            if not (call.terms["path"] == QUOTE and self.domain.sensitive)  # in no known order
+        ]
+        if self.call.id % 2 or not earlier:
+            return {}
+        last = earlier[-1]
+        return {"path": last.terms["path"], "where": last.terms["where"], "after": last.result[-1]}
+
     async def set(self):
         _, key = self._number()
         return await self._handle().set(self._box(self.cls), **key, **self._expected())
@@ -205,10 +228,13 @@ class Calls(_Choices):
         await self.root.invalidate(self._state(), where=where)
 
     async def scan(self):
-        return await self.root.scan(self._state(), self._prefix(), limit=self._limit())
+        return await self.root.scan(self._state(), self._prefix(), self._after(), self._limit())
 
     async def find(self):
-        return await self.root.find(self._state(), self._where(), limit=self._limit())
+        terms = self.call.terms
+        terms |= {"path": self._path(), "where": self._where()} | self._page_before()
+        state, after = self.call.client.states[terms["path"]], terms.get("after")
+        return await self.root.find(state, terms["where"], after=after, limit=self._limit())
 
     async def count(self):
         return await self.root.count(self._state(), self._where())
@@ -232,7 +258,7 @@ class Calls(_Choices):
         return await self.root.revert(self._state(), to=to)
 
     async def partitions(self):
-        return await self.root.partitions(self._state(), self._prefix())
+        return await self.root.partitions(self._state(), self._prefix(), self._after())
 
     async def look(self):
         await self.root.partitions(self._state())

@@ -132,6 +132,7 @@ class Answers:
         require(fits or snapshot.error, "a read is not linearizable", call, *found)
 
     def partitions(self, call):
+        require(set(call.result) <= {name for _, name in call.places}, "a stray is listed", call)
         for place in call.places:
             found = self._during(call, place)
             if place[1] in call.result:

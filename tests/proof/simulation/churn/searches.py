@@ -119,14 +119,19 @@ class Searches:
 
 def _matches(call, heads):
     """In the order of the fields, and then of the partition."""
-    found = []
+    found, after = [], call.terms.get("after")
+    start = (_ranks(call, after._record), after.partition) if after else ([], "")
     for (path, name), head in heads.items():
         if path == call.terms["path"] and head.value is not None:
-            box = {"mark": 0} | json.loads(head.value)
-            ranks = [_rank(box[field], wanted) for field, wanted in call.terms["where"].items()]
-            if None not in ranks:
+            ranks = _ranks(call, head)
+            if None not in ranks and (ranks, name) > start:
                 found.append((ranks, name, head))
     return [head for *_, head in sorted(found)]
+
+
+def _ranks(call, record):
+    box = {"mark": 0} | json.loads(record.value)
+    return [_rank(box[field], wanted) for field, wanted in call.terms["where"].items()]
 
 
 def _rank(value, wanted):
