@@ -41,6 +41,11 @@ class Poison:
     pass
 
 
+@attrs.frozen
+class Done:
+    pass
+
+
 def edit(value, _):
     return sa.Step(attrs.evolve(value, edits=value.edits + 1), reply=value.edits)
 
@@ -82,7 +87,21 @@ _TIMERS = {
     "later": sa.Timer(lambda _: _PAST.replace(year=9000), lambda armed: armed),
 }
 alarm = sa.State("alarm", bool, partitioned=True, timer=_TIMERS)
-STATES = doc, length, batched, single_use, paused, alarm
+
+
+async def work(effect, _):
+    return Done()
+
+
+job = sa.State(
+    "job",
+    bool,
+    partitioned=True,
+    initial=False,
+    reducers={Edit: lambda _, edit: sa.Step(False, effects=[edit]), Done: lambda *_: True},
+    effects={Edit: work},
+)
+STATES = doc, length, batched, single_use, paused, alarm, job
 
 
 async def _first(subscription):
@@ -112,6 +131,12 @@ async def _fired(root, name):
     await handle.wait_for(lambda snapshot: not snapshot.value)
 
 
+async def _worked(root, name):
+    handle = root.handle(job, name)
+    await handle.dispatch(Edit())
+    await handle.wait_for(lambda snapshot: snapshot.value)
+
+
 async def _delete_in_a_transaction(root, name):
     handle = root.handle(doc, name)
     await root.transact([handle], lambda tx: tx.delete(handle))
@@ -124,6 +149,7 @@ def _calls(parked):
         "`ask`, keyed": lambda root, name: root.handle(doc, name).ask(Edit(), idempotency_key="k"),
         "`send`, delayed": lambda root, name: root.handle(doc, name).send(Edit(), after=3600),
         "`send`, until applied": _applied,
+        "An effect, until its result is applied": _worked,
         "`handle.feed`, first": lambda root, name: _first(root.handle(doc, name).feed()),
         "`pages()`, first": _first_page,
         "`scan`": lambda root, name: root.scan(doc, name),
