@@ -135,8 +135,12 @@ class Answers:
         revisions = [snapshot.revision for snapshot in call.result]
         newest = revisions[0] if revisions else 0
         heads = [version.revision for version in self.model.during(call, call.place)]
-        wanted = list(range(newest, 0, -1))[:100]
-        if self.plan.prunes(call.place[0]):
+        limit, before = call.terms["page"].values()
+        pruned = self.plan.prunes(call.place[0])
+        if before:  # the head is never pruned, but all that is below it may be
+            heads = [min(n, before - 1) for n in heads] + [0] * (pruned and max(heads) >= before)
+        wanted = list(range(newest, 0, -1))[:limit]
+        if pruned:
             wanted = wanted[: len(revisions)]
         require(newest in heads and revisions == wanted, "a history is wrong", call)
         for snapshot in call.result:
