@@ -38,11 +38,15 @@ def lagging(work, position, time):
 
 
 async def check_ageing(work):
-    """With the clocks right again, a record goes once the next one is older than the retention."""
+    """With the clocks right again, a record goes once the next one is older than the retention.
+
+    Pruning does not trust a writer's clock that is behind an earlier commit time which has since
+    passed. If these writes were such, later ones have to set it going.
+    """
     claims = [client for _, client in work.database.timeline.claims]
     process = next((p for p in work.processes if p.client in claims[-1:]), work.processes[0])
     client, calls = process.client, []
-    place = work.places[0]
+    place, earlier = work.places[0], list(work.database.journal)
     for _ in range(2):
         if client not in work.closing:
             calls.append(call := work.begin(client, "clear"))
@@ -53,7 +57,11 @@ async def check_ageing(work):
         calls.append(await work.call(process, "prune"))
         if all(call.returned for call in calls):
             gone = calls[0].result.position in work.database.timeline.pruned
-            require(gone, "age retention has stopped", *calls)
+            times = [r.time for commit in earlier for r in commit.records]
+            if not gone and any(calls[0].began < time <= calls[-1].ended for time in times):
+                await check_ageing(work)
+            else:
+                require(gone, "age retention has stopped", *calls)
 
 
 def _overdue(head, time):
