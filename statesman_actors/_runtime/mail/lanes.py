@@ -69,6 +69,7 @@ class Lanes:
         for share in self._shares.values():
             ready_at, feed = partial(self._ready_at, share), partial(self._feed, share)
             share.sweep = Sweep(self._name, self.prefix, ready_at, feed, storage, lifetime, now)
+            rests.forgotten.listen(share.sweep.put_off)
         self._busy: set[str] = set()  # being read or served
         self._changed, self._progress, self._started = Wakeup(), ParkingLot(), False
 

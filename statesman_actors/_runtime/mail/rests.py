@@ -16,7 +16,8 @@ from ..waiting import Announcer
 
 MAX_BACKOFF = 30
 
-_MOST = 10_000  # lanes. One that is forgotten is only tried again sooner.
+_MOST = 10_000  # lanes. One that is forgotten is tried again by the next sweep.
+_FOR_EACH_FORGOTTEN = 0.001  # seconds by which that is put off, several times what a try takes
 
 
 class Rest(NamedTuple):
@@ -34,6 +35,7 @@ class Rests:
         self._what, self._failures, self._now, self._sensitive = what, failures, now, sensitive
         self._rests: dict[str, Rest] = {}
         self.ends_at = Announcer[int]()
+        self.forgotten = Announcer[float]()  # with the time by which to put off the next sweep
 
     def begin(self, item_id: str, subject: str, error: Exception) -> None:
         """Rest the lane whose first item this is. Health shows the id, for `discard`."""
@@ -45,6 +47,7 @@ class Rests:
         self._rests[lane] = Rest(subject, text, failures, since, until)
         if len(self._rests) > _MOST:
             del self._rests[next(iter(self._rests))]
+            self.forgotten.announce(_FOR_EACH_FORGOTTEN)
         what = f"{self._what.capitalize()} for {subject} have to wait"
         self._failures.add(self._what, what, error, sensitive=self._sensitive)
         self.ends_at.announce(until)

@@ -16,6 +16,7 @@ from ...providers.brief import brief
 from ..lifetime import Lifetime
 from ..storage import Storage
 from ..waiting import ParkingLot, Wakeup
+from .rests import MAX_BACKOFF
 
 _PAGE = 256  # cells
 _RETRY = 0.5  # seconds after a read that failed
@@ -39,16 +40,28 @@ class Sweep:
         self._name, self._prefix, self._ready_at, self._feed = name, prefix, ready_at, feed
         self._storage, self._lifetime, self._now = storage, lifetime, now
         self._next = math.inf  # on Trio's clock, which is never set back
+        self._not_before = -math.inf
         self._patient = True
         self._passing = self._started = False
         self._sooner, self._passed = Wakeup(), ParkingLot()
 
     @property
     def due(self) -> bool:
-        return self._passing or self._next <= trio.current_time()
+        return self._passing or self._start <= trio.current_time()
+
+    @property
+    def _start(self) -> float:
+        return max(self._next, self._not_before)
+
+    def put_off(self, seconds: float) -> None:
+        """Hold back the next pass for so much longer, whoever expects it."""
+        now = trio.current_time()
+        self._not_before = min(max(self._not_before, now) + seconds, now + MAX_BACKOFF)
+        if not self._passing:  # it is no longer due
+            self._passed.unpark_all()
 
     def expect(self, time: int, *, patient: bool = False) -> None:
-        """Begin a pass no later than `time`."""
+        """Begin a pass no later than `time`, unless it is put off."""
         self._patient &= patient
         start = trio.current_time() + max(0, time - self._now()) / 1e6
         if start < self._next:
@@ -67,7 +80,7 @@ class Sweep:
         try:
             while True:
                 while not self.due:
-                    with trio.move_on_at(self._next):
+                    with trio.move_on_at(self._start):
                         await self._sooner.wait()
                 patient, self._patient = self._patient, True
                 self._passing, self._next = True, math.inf
