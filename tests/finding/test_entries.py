@@ -1,6 +1,7 @@
 """What an index stores, what that costs, and how it is built, checked and removed."""
 
 import io
+import itertools
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from statesman_actors.providers import Cell
 from statesman_actors.providers.memory import MemoryStore
 from statesman_actors.testing import FaultyProvider, settle
 from tests.finding.devices import Device, device, devices, names, unindexed
-from tests.living.domain import opened
+from tests.living.domain import background, opened
 from tests.storages import MemoryStorage
 
 by_level = devices(["level"], initial=Device())
@@ -331,6 +332,24 @@ async def test_a_search_does_not_wait_for_another_index_to_be_built(monkeypatch,
     async with opened(provider, state := devices(["level", "site"], initial=Device())) as root:
         with trio.fail_after(5):  # the new one takes a hundred reads
             assert await root.count(state, {"level": 7}) == 1
+
+
+async def test_a_search_does_not_wait_for_an_index_that_falls_behind(monkeypatch, autojump_clock):
+    monkeypatch.setattr(entries, "PAGE", 8)
+    monkeypatch.setattr(finding, "_LONG_TAIL", 16)
+    provider = FaultyProvider(sa.MemoryProvider())
+    async with opened(provider, unindexed) as root:
+        await spread(root, unindexed, 800)
+
+    async def load():
+        for batch in itertools.count():
+            await root.dispatch_many(by_level, [(f"{batch}/{n}", Device()) for n in range(40)])
+
+    provider.delay("write", 1, times=None)
+    async with opened(provider, by_level) as root, background() as nursery:
+        nursery.start_soon(load)
+        with trio.fail_after(20):  # the index takes a hundred commits, and is then further behind
+            assert await root.count(by_level, {"level": 7}) == 1
 
 
 async def test_an_index_is_well_again_soon_after_a_long_outage(autojump_clock):

@@ -30,6 +30,7 @@ _LONGEST_REST = 2  # after a long round, since writers are then busy
 _POLL = 1  # seconds between looks for the commits of other processes
 _REVIEW_EVERY = 3600
 _MAX_BACKOFF = 30
+_OUTRUN_BY = 8  # pages that a list may lose while a search waits for it; fewer may be one burst
 
 
 class Indexes:
@@ -114,17 +115,25 @@ class StateIndexes:
             self.trouble = None
 
     async def catch_up(self, name: str) -> None:
-        """For a search, which can do without it, and need not wait for any other list."""
+        """For a search, which can do without it, and need not wait for any other list.
+
+        It gives up if writers outrun the list, since waiting then leaves the search more to read.
+        """
         with contextlib.suppress(StatesmanError):
             await self._catch_up_to_now(name)
 
     async def _catch_up_to_now(self, name: str | None = None) -> None:
-        goal = None
+        goal, least_behind = None, math.inf
         while self._names and self._storage.ledger.writable:
             async with self._turn:
                 reached, tip = await self._catch_up.advance()
             goal = tip if goal is None else goal
-            if (reached if name is None else self._catch_up.reached[name]) >= goal:
+            if name is not None:
+                reached = self._catch_up.reached[name]
+                least_behind = min(least_behind, tip - reached)
+                if tip - reached > least_behind + _OUTRUN_BY * entries.PAGE:
+                    break
+            if reached >= goal:
                 break
 
     async def _list_readable(self) -> None:
