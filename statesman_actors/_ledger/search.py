@@ -117,8 +117,8 @@ class Search(Generic[T]):
             return False
         if self._listed is None:
             self._listed = self._seen = page.listed
-        passed = (page.seen - self._seen) // self._scale
-        self._span = max(PAGE, passed * (2 if len(page.names) <= PAGE // 2 else 1))
+        passed = page.seen - self._seen
+        self._span = max(PAGE, passed // self._scale * (2 if len(page.names) <= PAGE // 2 else 1))
         for name in page.names:
             self._found.pop(name, None)
         for head, rank, result in matches:
@@ -127,11 +127,11 @@ class Search(Generic[T]):
         self._seen, self._ranges, self._floor = page.seen, page.ranges, page.floor
         self._entries_read += len(page.names)
         self._drop_the_furthest()
-        return self._has_followed(page.tip - page.seen) and self._has_enough()
+        return self._has_followed(passed, page.tip - page.seen) and self._has_enough()
 
-    def _has_followed(self, behind: int) -> bool:
-        """Take larger pages if the log grows faster than it is read."""
-        if self._behind and behind >= self._behind:
+    def _has_followed(self, passed: int, behind: int) -> bool:
+        """Take larger pages if the log grows at even half the pace at which it is read."""
+        if self._behind and self._behind - behind <= passed // 2:
             self._scale *= 2
         self._behind = behind
         return behind <= 0

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
+
+import trio
 
 from .._ledger import entries
 from .._ledger.listing import heads_page
@@ -24,7 +27,7 @@ from .waiting import checkpoint
 T = TypeVar("T")
 
 _PAGE = 1000  # heads in one read of a scan
-_LONG_TAIL = 2 * entries.PAGE  # positions; a search that is further behind lists them first
+_LONG_TAIL = 2 * entries.PAGE  # positions that an index does not cover yet
 _IN_ONE_TURN = 128  # heads, before other tasks get to run
 
 
@@ -33,6 +36,7 @@ class Finder:
         self, indexes: Indexes, storage: Storage, lifetime: Lifetime, now: Callable[[], int]
     ) -> None:
         self._indexes, self._storage, self._lifetime, self._now = indexes, storage, lifetime, now
+        self._long_tails: dict[tuple[str, str], trio.Lock] = defaultdict(trio.Lock)
 
     async def scan(
         self, state: OpenState, prefix: str, after: str | None, limit: int
@@ -103,22 +107,29 @@ class Finder:
         result: Callable[[Record, Any, int], T],
     ) -> Search[T]:
         storage, keeper = self._storage, self._indexes.by_path.get(state.path)
+        where = self._lifetime.name, state.path
 
-        def begin() -> Search[T]:
+        async def begin() -> tuple[Search[T], Page]:
             known = keeper.known(query.list_name) if keeper else None
-            return Search((self._lifetime.name, state.path), query, after, limit, known)
+            search: Search[T] = Search(where, query, after, limit, known)
+            return search, await storage.read_at_tip(search.read)
+
+        async def finish(search: Search[T], page: Page) -> Search[T]:
+            while not search.note(page, await self._judge(state, query, page, keeper, result)):
+                await checkpoint()
+                page = await storage.read_at_tip(search.read)
+            return search
 
         await checkpoint()
-        search = begin()
-        page = await storage.read_at_tip(search.read)
+        search, page = await begin()
         if keeper and storage.ledger.writable and page.tip - page.listed > _LONG_TAIL:
-            await keeper.catch_up(query.list_name)
-            search = begin()
-            page = await storage.read_at_tip(search.read)
-        while not search.note(page, await self._judge(state, query, page, keeper, result)):
-            await checkpoint()
-            page = await storage.read_at_tip(search.read)
-        return search
+            # One at a time, or they would starve the index, which shortens the tail for the next.
+            async with self._long_tails[state.path, query.list_name]:
+                await keeper.catch_up(query.list_name, page.tip, _LONG_TAIL)
+                search, page = await begin()
+                if page.tip - page.listed > _LONG_TAIL:
+                    return await finish(search, page)
+        return await finish(search, page)
 
     async def _judge(
         self,

@@ -11,6 +11,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors._ledger import entries
+from statesman_actors._ledger.search import Search
 from statesman_actors._runtime import finding
 from statesman_actors.providers import Cell
 from statesman_actors.providers.memory import MemoryStore
@@ -350,6 +351,29 @@ async def test_a_search_does_not_wait_for_an_index_that_falls_behind(monkeypatch
         nursery.start_soon(load)
         with trio.fail_after(20):  # the index takes a hundred commits, and is then further behind
             assert await root.count(by_level, {"level": 7}) == 1
+
+
+async def test_searches_behind_busy_writers_do_not_each_read_the_backlog(
+    monkeypatch, autojump_clock
+):
+    monkeypatch.setattr(entries, "PAGE", 8)
+    monkeypatch.setattr(finding, "_LONG_TAIL", 16)
+    provider, judged = FaultyProvider(sa.MemoryProvider()), []
+    async with opened(provider, unindexed) as root:
+        await spread(root, unindexed, 400)
+
+    async def search():
+        assert await root.count(by_level, {"level": 7}) == 1
+
+    note = Search.note
+    monkeypatch.setattr(Search, "note", lambda *a: judged.extend(a[1].names) or note(*a))
+    provider.delay("read", 0.1, times=None)
+    async with opened(provider, by_level) as root, trio.open_nursery() as nursery:
+        for _ in range(10):
+            nursery.start_soon(search)
+        await trio.sleep(0.2)
+        await root.dispatch_many(by_level, [(f"new/{n}", Device()) for n in range(40)])
+    assert 400 <= len(judged) < 3 * 400
 
 
 async def test_an_index_is_well_again_soon_after_a_long_outage(autojump_clock):

@@ -30,7 +30,6 @@ _LONGEST_REST = 2  # after a long round, since writers are then busy
 _POLL = 1  # seconds between looks for the commits of other processes
 _REVIEW_EVERY = 3600
 _MAX_BACKOFF = 30
-_OUTRUN_BY = 8  # pages that a list may lose while a search waits for it; fewer may be one burst
 
 
 class Indexes:
@@ -114,27 +113,27 @@ class StateIndexes:
         else:
             self.trouble = None
 
-    async def catch_up(self, name: str) -> None:
-        """For a search, which can do without it, and need not wait for any other list.
+    async def catch_up(self, name: str, goal: int, slack: int) -> None:
+        """Take one list to `goal`, for a search, which can do without that.
 
-        It gives up if writers outrun the list, since waiting then leaves the search more to read.
+        It gives up once the log has grown by `slack`: a search follows busy writers more quickly.
         """
         with contextlib.suppress(StatesmanError):
-            await self._catch_up_to_now(name)
-
-    async def _catch_up_to_now(self, name: str | None = None) -> None:
-        goal, least_behind = None, math.inf
-        while self._names and self._storage.ledger.writable:
-            async with self._turn:
-                reached, tip = await self._catch_up.advance()
-            goal = tip if goal is None else goal
-            if name is not None:
-                reached = self._catch_up.reached[name]
-                least_behind = min(least_behind, tip - reached)
-                if tip - reached > least_behind + _OUTRUN_BY * entries.PAGE:
+            while self._storage.ledger.writable and self._catch_up.reached[name] < goal:
+                if (await self._advance())[1] > goal + slack:
                     break
+
+    async def _catch_up_to_now(self) -> None:
+        goal = None
+        while self._names and self._storage.ledger.writable:
+            reached, tip = await self._advance()
+            goal = tip if goal is None else goal
             if reached >= goal:
                 break
+
+    async def _advance(self) -> tuple[int, int]:
+        async with self._turn:
+            return await self._catch_up.advance()
 
     async def _list_readable(self) -> None:
         addresses, self._readable = sorted(self._readable), set()
