@@ -16,6 +16,7 @@ from tests.proof.simulation.churn.domain import FIRED, QUOTE, SEQUEL
 from tests.proof.simulation.churn.lives import Lives
 from tests.proof.simulation.history import NEVER
 from tests.proof.simulation.plan import TWISTS
+from tests.proof.simulation.releases import calls as release_calls
 from tests.proof.simulation.runner import simulate, trace
 from tests.proof.simulation.storage import OPERATIONS
 from tests.proof.simulation.values import calls as value_calls
@@ -92,7 +93,17 @@ def of_churn(work):
                 yield from ["all and a sequel"] * (number > SEQUEL)
 
 
-DETAILS = {"values": of_values, "derived": of_derived, "actors": of_actors, "churn": of_churn}
+def of_releases(work):
+    yield from (("releases", type(call.error).__name__) for call in work.calls.values())
+
+
+DETAILS = {
+    "values": of_values,
+    "derived": of_derived,
+    "actors": of_actors,
+    "churn": of_churn,
+    "releases": of_releases,
+}
 
 
 def wanted():
@@ -104,6 +115,8 @@ def wanted():
         repairs = vars(getattr(calls, "Repairs", object))
         once += [(name, "repair", kind) for kind in repairs if not kind.startswith("_")]
     once += [("derived", "call", kind) for kind in (*derived.WEIGHTS, "follow")]
+    once += [("releases", "call", kind) for kind in release_calls.WEIGHTS]
+    once += [("releases", "SchemaError")]
     once += [(name, "call", "consume") for name in ("values", "churn")]
     once += itertools.product(DETAILS, (*TWISTS, "untwisted"))
     origins = "ask", "dispatch", "transact", "send", "message", "timer", "result"

@@ -6,7 +6,7 @@ import statesman_actors as sa
 
 from .values.domain import LOG, NOTE, PATHS, RATE
 
-WORKLOADS = "values", "derived", "actors", "churn"
+WORKLOADS = "values", "derived", "actors", "churn", "releases"
 TWISTS = "mixed", "skewed", "rewinds", "single_use"
 
 
@@ -15,7 +15,7 @@ class Plan:
 
     def __init__(self, rng, twists, only=None):
         pick = rng.choice
-        drawn = rng.choices(WORKLOADS, [4, 2, 3, 5], k=pick([1, 1, 2, 2, 3, 6]))
+        drawn = rng.choices(WORKLOADS[:4], [4, 2, 3, 5], k=pick([1, 1, 2, 2, 3, 6]))
         self.workloads = [name for name in WORKLOADS if name in (only or drawn)]
 
         def sometimes(chance):
@@ -74,6 +74,10 @@ class Plan:
         self.retry_after = twists.choice([0, 0, 0.3])
         self.repairs = twists.choice([0, 0, 0.2, 0.5]) if self.shared else 0
         self.hurried = "churn" in self.workloads and twists.random() < 0.7
+        if not only and twists.choice(
+            [False] * 5 + [True]
+        ):  # it is small, so it only ever joins others
+            self.workloads.append("releases")
         self.neighbours &= "values" in self.workloads
         self.lasting_keys = self.keys if self.idempotency_window > 1 else 0
         self.calls = max(3, self.calls // len(self.workloads))

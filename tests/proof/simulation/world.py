@@ -14,10 +14,17 @@ from .derived import Derived
 from .history import CATCH_UP, NEVER, PATIENCE, Call, Violation, require, tells_of_a_rewind
 from .plan import Plan
 from .process import Process
+from .releases.workload import Releases
 from .storage import WAITING, Database, current_call
 from .values.workload import Values
 
-WORKLOADS = {"values": Values, "derived": Derived, "actors": Actors, "churn": Churn}
+WORKLOADS = {
+    "values": Values,
+    "derived": Derived,
+    "actors": Actors,
+    "churn": Churn,
+    "releases": Releases,
+}
 LONGEST = PATIENCE + 6 * CATCH_UP
 
 
