@@ -81,6 +81,11 @@ class Plan:
         self.neighbours &= "values" in self.workloads
         self.lasting_keys = self.keys if self.idempotency_window > 1 else 0
         self.calls = max(3, self.calls // len(self.workloads))
+        self._draw_options(twists)
+
+    def _draw_options(self, rng):
+        """The less common arguments of declarations and calls."""
+        self.on_error = rng.random() < 0.4
 
     def _twist(self, rng):
         """Over half of the seeds get one or more of these, and what each needs to bite."""

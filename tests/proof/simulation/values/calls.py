@@ -21,6 +21,7 @@ from .domain import (
     push,
     pushed,
 )
+from .outbox import Outbox
 
 MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Read]
 
@@ -205,18 +206,13 @@ class Calls:
                 await self._see(change.current, change.previous)
 
     async def consume(self):
-        async def handle(change):
-            await self.work.pause(0.003)
-            if self.rng.random() < 0.03 and not self.work.database.healthy:
-                raise RuntimeError("the handler failed")
-            self.call.seen.append((self.work.tick(), change.current, change.previous))
-            self.work.deliveries.append((self.work.tick(), self.call, change))
-
         def started():
             self.terms["entered"] = self.work.tick()
 
-        status = types.SimpleNamespace(started=started)
-        await self.root.consume("outbox", handle, *self._consumed(), task_status=status)
+        outbox, status = Outbox(self.work, self.call), types.SimpleNamespace(started=started)
+        await self.root.consume(
+            "outbox", outbox.handle, *self._consumed(), **outbox.options, task_status=status
+        )
 
     async def consume_until_forgotten(self):
         def handle(change):

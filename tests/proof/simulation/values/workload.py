@@ -35,6 +35,7 @@ class Values(Workload):
         self.places = list(itertools.product(plan.paths, plan.partitions))
         self.consumed = [path for path in plan.paths if plan.consumes and path not in plan.secrets]
         self.deliveries = []  # (tick, call, change) of the consumer that all processes share
+        self.misreported = []  # what its `on_error` was told that is not true
         self._source = source = Source(world)
         self.loads, self.batches, self.pauses = source.loads, source.batches, source.pauses
         self.draw_menu(WEIGHTS, always=("get", "set"))
@@ -101,6 +102,7 @@ class Values(Workload):
         ]:
             for thing in things.values():
                 judge(thing, checks)
+        require(not self.misreported, "on_error got the wrong failure", *self.misreported)
         check_overlaps(self)
         check_batches(self)
         self.pauses.check()
