@@ -116,7 +116,7 @@ def wanted():
         once += [(name, "repair", kind) for kind in repairs if not kind.startswith("_")]
     once += [("derived", "call", kind) for kind in (*derived.WEIGHTS, "follow")]
     once += [("releases", "call", kind) for kind in release_calls.WEIGHTS]
-    once += [("releases", "SchemaError")]
+    once += [("releases", "SchemaError"), ("releases", "Invalid")]
     once += [(name, "call", "consume") for name in ("values", "churn")]
     once += itertools.product(DETAILS, (*TWISTS, "untwisted"))
     origins = "ask", "dispatch", "transact", "send", "message", "timer", "result"

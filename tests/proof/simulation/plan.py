@@ -86,6 +86,7 @@ class Plan:
     def _draw_options(self, rng):
         """The less common arguments of declarations and calls."""
         self.on_error = rng.random() < 0.4
+        self.validates, self.own_codec = rng.random() < 0.5, rng.random() < 0.5
 
     def _twist(self, rng):
         """Over half of the seeds get one or more of these, and what each needs to bite."""

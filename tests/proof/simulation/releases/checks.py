@@ -41,12 +41,22 @@ class Checks:
         operation, wanted = OPERATIONS[record.operation], None
         if operation is sa.Operation.INVALIDATED:
             wanted = self.stored(base)
+        elif operation is sa.Operation.FAULTED:
+            require(self._may_fault(client, record.address[2]), "a fault has no cause", record)
+            wanted = self.stored(base)
         elif operation is sa.Operation.REFRESHED:
             wanted = self._loaded(client, base, record)
         elif operation is not sa.Operation.CLEARED:
             wanted = self._written(client, base, record)
         promise = "a record is not what its release makes of the head before it"
         require(self.stored(record) == wanted, promise, client, base, record, wanted)
+        refused = wanted and self.work.domain.refuses(wanted[0])
+        require(not refused, "a value is stored that validate refuses", record)
+
+    def _may_fault(self, client, partition):
+        runs = self.work.source.runs.items()
+        own = [n for n, run in runs if (run.client, run.partition) == (client, partition)]
+        return any(map(self.work.domain.refuses, own))
 
     def _written(self, client, base, record):
         call = self.work.calls[int(json.loads(record.metadata)["call"])]
@@ -74,7 +84,10 @@ class Checks:
         elif call.kind != "history":
             heads = [head.revision if head else 0 for head in self._heads(call, place)]
             require(snapshot.revision in heads, "a read is not linearizable", call, heads)
-        if self._is_unstored(call, snapshot, shown):
+        refused = shown and self.work.domain.refuses(shown[0])
+        require(not refused, "a value is shown that validate refuses", call)
+        hidden = snapshot.status is sa.Status.FAULTED and call.kind == "load" and shown is None
+        if hidden or self._is_unstored(call, snapshot, shown):
             return
         if too_new(record, client):
             require(call.kind not in ("get", "load"), "old code got a newer record", call, record)

@@ -4,10 +4,13 @@ All versions have one shape, so code that overlooks a record's version reads a w
 """
 
 import json
+from functools import partial
 
 import attrs
 
 import statesman_actors as sa
+
+from ..history import require
 
 CARD, COPY = PATHS = "card", "copy"  # the second has a loader
 SCALES = {1: 1, 2: 10, 3: 1000}
@@ -21,8 +24,14 @@ class Card:
     extra: int = 0
 
 
-def _migration(factor):
-    return lambda stored: {name: number * factor for name, number in stored.items()}
+class Invalid(Exception):
+    """What `validate` raises. Its argument is the number, in the unit of the first version."""
+
+
+AS_ARRAY = sa.Codec(
+    lambda card: json.dumps([card.number, card.extra]).encode(),
+    lambda data: Card(*json.loads(data)),
+)
 
 
 class Domain:
@@ -30,8 +39,10 @@ class Domain:
         self.plan = plan
 
     def states(self, version, source):
-        steps = {n: _migration(SCALES[n + 1] // SCALES[n]) for n in range(1, version)}
+        steps = {n: partial(self._migrate, SCALES[n + 1] // SCALES[n]) for n in range(1, version)}
         common = {"partitioned": True, "version": version, "migrations": steps}
+        common["codec"] = AS_ARRAY if self.plan.own_codec else None
+        common["validate"] = partial(self._validate, version) if self.plan.validates else None
         loading = {"loader": source.load, "freshness": sa.Freshness(self.plan.freshness.fresh_for)}
         return {
             CARD: sa.State(CARD, Card, initial=Card(0), **common),
@@ -42,7 +53,21 @@ class Domain:
         """A record's number and extra, in the unit of the first version."""
         if record is None or record.value is None:
             return None
-        return unscaled(Card(**json.loads(record.value)), record.version)
+        data = json.loads(record.value)
+        require(isinstance(data, list) == self.plan.own_codec, "the wrong codec wrote", record)
+        return unscaled(Card(*data) if self.plan.own_codec else Card(**data), record.version)
+
+    def refuses(self, number):
+        return self.plan.validates and number % 5 == 3
+
+    def _validate(self, version, card):
+        if self.refuses(number := unscaled(card, version)[0]):
+            raise Invalid(number)
+
+    def _migrate(self, factor, stored):
+        if self.plan.own_codec:
+            return [number * factor for number in stored]
+        return {name: number * factor for name, number in stored.items()}
 
 
 def unscaled(card, version):

@@ -6,7 +6,7 @@ from ..rewinds import judge
 from ..workload import Workload
 from .calls import WEIGHTS, Calls
 from .checks import Checks
-from .domain import SCALES, Domain
+from .domain import SCALES, Domain, Invalid
 from .source import Source
 
 
@@ -33,5 +33,7 @@ class Releases(Workload):
             judge(call, [checks.call for checks in timelines])
 
     def excused(self, call, error):
-        """`Checks` judges the refusals."""
+        """`Checks` judges each `SchemaError`."""
+        if isinstance(error, Invalid):
+            return error.args == (call.id,) and call.kind in ("set", "update", "transact")
         return isinstance(error, sa.SchemaError) or super().excused(call, error)
