@@ -87,6 +87,13 @@ class Plan:
         """The less common arguments of declarations and calls."""
         self.on_error = rng.random() < 0.4
         self.validates, self.own_codec = rng.random() < 0.5, rng.random() < 0.5
+        self.own_retention = {}  # by path
+        if rng.random() < 0.25:
+            limits = {"revisions": 3}, {"payload_bytes": 25}, {"positions": 4}, {"seconds": 0.1}
+            self.own_retention[rng.choice(self.paths)] = sa.Retention(**rng.choice(limits))
+        more = rng.choice([{}] * 6 + [{"payload_bytes": 40}, {"revert_only": True}])
+        if "churn" not in self.workloads:  # its checks of the past know neither
+            self.retention = attrs.evolve(self.retention, **more)
 
     def _twist(self, rng):
         """Over half of the seeds get one or more of these, and what each needs to bite."""
@@ -119,4 +126,9 @@ class Plan:
         return " ".join(f"{name}={value}" for name, value in vars(self).items())
 
     def prunes(self, *paths):
-        return bool(self.retention) or any(path in self.secrets for path in paths)
+        own = any(path in self.secrets or path in self.own_retention for path in paths)
+        return bool(self.retention) or own
+
+    def retentions(self, path):
+        """A record may go once it is past a limit of either."""
+        return self.retention, self.own_retention.get(path, sa.Retention())

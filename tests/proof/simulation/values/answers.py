@@ -32,6 +32,7 @@ class Answers:
             if call.kind in ("as_of", "capture") and call.terms.get("position") is not None:
                 outside = self._outside(call, call.start, call.client.secrets)
                 require(not outside, "answered outside the window", call)
+            require(not self._unsupported(call), "a revert_only store answered an as-of read", call)
         if call.deadline < NEVER and not self.plan.failures:
             prompt = call.ended - call.deadline <= 500_000  # 0.25 s, and storage's own delays
             require(prompt, "cancellation took too long", call)
@@ -322,15 +323,20 @@ class Answers:
             case sa.IdempotencyMismatchError():
                 others = [v for place in call.places for v in self._keyed(call, place)]
                 return any(_whole_intent(v.cause) != _whole_intent(call) for v in others)
+            case sa.HistoryNotRetainedError() if error.reason == "unsupported":
+                return self._unsupported(call)
             case sa.HistoryNotRetainedError():
+                paths = [path for path, _ in call.places]
+                if self._unsupported(call):
+                    return False
                 if call.kind in ("as_of", "capture") and "position" in call.terms:
                     outside = self._outside(call, call.end, self.plan.secrets)
-                    return self.plan.retention.seconds or outside
+                    ages = any(kept.seconds for p in paths for kept in self.plan.retentions(p))
+                    return ages or outside
                 if self.plan.skewed and "time" in call.terms:
                     heads = self.model.during(call, call.place)
                     if heads[-1].time > call.terms["time"]:
                         return True
-                paths = [path for path, _ in call.places]
                 return not call.kind.startswith("consume") and self.plan.prunes(*paths)
             case sa.StateUnavailableError():
                 return self._unavailable(call, error.snapshot)
@@ -344,16 +350,26 @@ class Answers:
                 return self._refused(call, error.args[0])
         return False
 
+    def _unsupported(self, call):
+        past = call.kind == "as_of" or (
+            call.kind == "capture" and call.terms.get("position") is not None
+        )
+        return past and self.plan.retention.revert_only
+
     def _outside(self, call, tick, secrets):
         """Whether the call's position lies outside the counted limits of retention at a tick."""
-        model, position, kept = self.model, call.terms["position"], self.plan.retention
+        model, position = self.model, call.terms["position"]
         end = model.position_at(tick)
         for place in call.places:
-            revisions = 1 if place[0] in secrets else kept.revisions or NEVER
             then, now = max(model.at(place, position).revision, 1), model.at(place, end).revision
-            if now - then >= revisions:
-                return True
-        return end - position > (kept.positions or NEVER)
+            size = sum(version.size for version in model.versions[place][then : now + 1])
+            for kept in self.plan.retentions(place[0]):
+                revisions = 1 if place[0] in secrets else kept.revisions or NEVER
+                too_large = then < now and size > (kept.payload_bytes or NEVER)
+                too_far = end - position > (kept.positions or NEVER)
+                if now - then >= revisions or too_large or too_far:
+                    return True
+        return False
 
     def _refused(self, call, values):
         model = self.model

@@ -81,6 +81,7 @@ def states(plan, loader, paths, secrets, log=None, timer_kind="single"):
             path,
             {NOTE: list[int], LOG: log or numbers}.get(path, numbers),
             sensitive=path in secrets,
+            retention=plan.own_retention.get(path, sa.Retention()),
             **common,
             **options[path],
         )

@@ -36,6 +36,7 @@ class Version:
     written_at: int = 0  # by the writer's clock
     moment: int = 0  # the true time of its commit
     writer: object = None
+    size: int = 0  # of its value as stored, in bytes
     mark: int = 0  # the field that only the later release declares
     id: str = attrs.field(default="", repr=False)
     fired: bool = False
@@ -109,6 +110,7 @@ class Model:
             moment=commit.moment,
             writer=commit.client,
             id=change_id(record),
+            size=len((record.value or "").encode()),
             mark=fields.get("mark", 0),
         )
         require(new.revision == base.revision + 1, "revisions do not run 1, 2, 3", base, new)
