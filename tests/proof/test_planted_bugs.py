@@ -54,7 +54,7 @@ BUGS = {
             63,
         ),
         ("go_by_the_fastest_clock", "(?s)not justified.*has no fresh value", "skewed", 67),
-        ("overlook_a_rewind", "ok after a rewind|a log that lost", "rewinds pause: set health", 2),
+        ("overlook_a_rewind", "ok after a rewind|a log that lost", "rewinds pause: set health", 19),
         ("repeat_any_load", "token was lost", "single_use", 6),
         ("ignore_retry_after", "not left alone", "retry_after loader_faults price: refresh", 1),
     ],

@@ -94,6 +94,8 @@ class Plan:
         more = rng.choice([{}] * 6 + [{"payload_bytes": 40}, {"revert_only": True}])
         if "churn" not in self.workloads:  # its checks of the past know neither
             self.retention = attrs.evolve(self.retention, **more)
+        self.on_first_read, self.when_stale = rng.random() < 0.6, rng.random() < 0.6
+        self.optional = rng.random() < 0.5
 
     def _twist(self, rng):
         """Over half of the seeds get one or more of these, and what each needs to bite."""

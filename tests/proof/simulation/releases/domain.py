@@ -43,7 +43,11 @@ class Domain:
         common = {"partitioned": True, "version": version, "migrations": steps}
         common["codec"] = AS_ARRAY if self.plan.own_codec else None
         common["validate"] = partial(self._validate, version) if self.plan.validates else None
-        loading = {"loader": source.load, "freshness": sa.Freshness(self.plan.freshness.fresh_for)}
+        loading = {
+            "loader": source.loader,
+            "freshness": sa.Freshness(self.plan.freshness.fresh_for),
+            "refresh": sa.Refresh(self.plan.on_first_read, self.plan.when_stale),
+        }
         return {
             CARD: sa.State(CARD, Card, initial=Card(0), **common),
             COPY: sa.State(COPY, Card, **loading, **common),

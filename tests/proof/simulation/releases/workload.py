@@ -2,6 +2,7 @@
 
 import statesman_actors as sa
 
+from ..history import require
 from ..rewinds import judge
 from ..workload import Workload
 from .calls import WEIGHTS, Calls
@@ -22,13 +23,19 @@ class Releases(Workload):
         return self.domain.states(self.rng.choice(list(SCALES)), self.source)
 
     def events(self):
-        return [(run.tick, f"load {n}: {run}") for n, run in self.source.runs.items()]
+        return [
+            (run.tick, f"{run.client} loads {n} for {run.partition}")
+            for n, run in self.source.runs.items()
+        ]
 
     async def check(self):
         self.check_errors()
         timelines = [Checks(self, timeline) for timeline in self.database.timelines]
         for checks in timelines:
             checks.journal()
+        for run in self.source.runs.values():
+            wanted = any(checks.wanted(run) for checks in timelines)
+            require(wanted, "a read loaded against its state's policy", run)
         for call in self.calls.values():
             judge(call, [checks.call for checks in timelines])
 
