@@ -7,6 +7,7 @@ from statesman_actors._ledger import stuck as stuck_items
 
 from .. import console
 from ..history import require
+from .checks import visible_revision
 from .script import PATHS
 
 WEIGHTS = {"ask": 10, "dispatch": 4, "transact": 6, "send": 14, "mend": 4, "erase": 1, "delete": 1}
@@ -44,7 +45,8 @@ class Calls(_Mending):
 
     async def ask(self):
         job, key = self._job()
-        return await self.process.handle(job.place).ask(job.payload, **key)
+        options = {"metadata": {"job": str(job.number)}, "expected_revision": self._expected(job)}
+        return await self.process.handle(job.place).ask(job.payload, **key, **options)
 
     async def dispatch(self):
         job, key = self._job()
@@ -71,10 +73,38 @@ class Calls(_Mending):
         await self.process.handle(self._place()).delete()
 
     async def mend(self):
-        await self._mend(await self.root.stuck(), self.root.retry, self.root.discard)
+        await self._mend(await self._stuck(), self.root.retry, self.root.discard)
 
     async def look(self):
         await self.process.handle(self._place()).get()
+
+    async def _stuck(self):
+        """All that is stuck, page by page. The call's id picks their size, and `after`'s form."""
+        limit, items, after = [1, 2, 100][self.call.id % 3], [], None
+        before = self.work.database.cells_of("stuck\t")
+        while True:
+            page = await self.root.stuck(after, limit)
+            items += page
+            ids = [item.id for item in items]
+            in_order = len(page) <= limit and ids == sorted(set(ids))
+            require(in_order, "a page of stuck work is wrong", self.call, limit, ids)
+            if len(page) < limit:
+                break
+            after = self.call.terms["after"] = page[-1] if self.call.id % 2 else page[-1].id
+        for cell in self.work.database.cells_of("stuck\t"):
+            untouched = any(cell is earlier for earlier in before)
+            listed = cell.key.split("\t")[-1] in ids
+            require(listed or not untouched, "stuck work is not listed", self.call, cell, ids)
+        return items
+
+    def _expected(self, job):
+        """The call's id picks some that have no key. They expect the head, or the next revision."""
+        if self.call.terms["key"] is not None or self.call.id % 4:
+            return None
+        heads = self.work.database.heads([(("sim", *job.place), 0)])
+        revision = visible_revision(heads[0]) if heads else 0
+        self.call.terms["expected"] = revision + (self.call.id % 3 == 0)
+        return self.call.terms["expected"]
 
     def _job(self):
         """A new job, or that of an earlier call with a key."""

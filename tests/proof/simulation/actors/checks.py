@@ -17,16 +17,24 @@ class Applied(NamedTuple):
     count: int
     moment: int  # the true time
     client: object
+    metadata: str | None
+    base: int  # the revision that it was applied to
+
+
+def visible_revision(record):
+    return 0 if OPERATIONS[record.operation] is sa.Operation.DELETED else record.revision
 
 
 def _replay(jobs, timeline):
     """When each job was applied, and the last tick at which each place was erased."""
     applied, erased, counts = {}, defaultdict(int), defaultdict(int)
+    revisions = defaultdict(int)
     for commit in timeline.journal:
         for record in commit.records:
             place = record.address[1:]
             if place[0] not in PATHS:
                 continue
+            base, revisions[place] = revisions[place], visible_revision(record)
             if OPERATIONS[record.operation] in (sa.Operation.ERASED, sa.Operation.DELETED):
                 erased[place], counts[place] = commit.tick, 0
                 continue
@@ -36,7 +44,7 @@ def _replay(jobs, timeline):
             require(job.place == place, "a command went to another partition", job, place)
             require(box["count"] == counts[place], "an update is lost", job, box)
             when = commit.tick, record.position, box["count"], commit.moment, commit.client
-            applied[job] = Applied(*when)
+            applied[job] = Applied(*when, record.metadata, base)
     return applied, erased
 
 
@@ -88,6 +96,13 @@ class Checks:
             # A call may fail because it is looked up after a rewind.
             told = any(c.may_have_written or c.start < self.rewound < c.end for c in calls)
             require(told, "a call that failed or was cancelled is applied", job, *calls)
+            metadata = {"job": str(job.number)} if job.origin == "ask" else {}
+            kept = json.loads(applied.metadata or "{}") == metadata
+            require(kept, "a command has other metadata than it was given", job, applied)
+            expected = calls[0].terms.get("expected")
+            require(
+                expected in (None, applied.base), "expected_revision was ignored", *calls, applied
+            )
         for call in filter(self._stands, calls):
             dropped = job.origin == "send" and self._dropped(job, calls[0].start)
             require(applied or dropped, "an acknowledged command is lost", job, *calls)

@@ -80,6 +80,8 @@ class Actors(Workload):
             return any(c.places == (place,) and c.start < call.end for c in erasures)
         if isinstance(error, sa.IdempotencyMismatchError):  # old code sends another class for it
             return self.script.jobs[call.terms["jobs"][0]].cls is Novel
+        if isinstance(error, sa.ConcurrencyError) and error.expected_revision is not None:
+            return call.terms.get("expected") == error.expected_revision != error.actual_revision
         return super().excused(call, error)
 
     async def _undone(self):

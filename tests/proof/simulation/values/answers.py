@@ -62,6 +62,7 @@ class Answers:
             require(loaded and self._replays(call, snapshot, version), "bad replay", call)
             return
         self._read(call, call.place, snapshot)
+        self._check_metadata(call, snapshot)
         if "key" in call.terms and snapshot.status is not Status.FAULTED:
             first = self._refreshed.setdefault((call.place, call.terms["key"]), call)
             require(first is call or self.plan.idempotency_window < 1, "a key was used twice", call)
@@ -193,6 +194,16 @@ class Answers:
             check_hidden(call, snapshot)
             if mode is Read.CURRENT and snapshot.status is Status.FAULTED:
                 self._check_backoff(call, snapshot, version)
+
+    def _check_metadata(self, call, snapshot):
+        """A load that began during a refresh has its metadata, or that of another refresh."""
+        version = self._version(call, call.place, snapshot)
+        load = version.cause
+        if version.operation is sa.Operation.REFRESHED and snapshot.status is not Status.FAULTED:
+            named = {"call": str(version.asked_by.id)} if version.asked_by else {}
+            require(snapshot.metadata == named, "a snapshot's metadata is wrong", call, version)
+            own = load.client is call.client and load.start > call.start
+            require(named or not own, "a refresh lost its metadata", call, version)
 
     def _check_backoff(self, call, snapshot, version):
         """A read that has no value to serve meanwhile loads again once the backoff is over."""

@@ -81,8 +81,10 @@ class Calls:
         handle = self._handle(RATE)
         if self.rng.random() < self.plan.keys:
             self.terms["key"] = f"refresh {self.rng.randrange(2)}"
-        key = self.terms.get("key")
-        return await handle.refresh(expected_revision=self._expected(), idempotency_key=key)
+        key, metadata = self.terms.get("key"), {"call": str(self.call.id)}
+        return await handle.refresh(
+            expected_revision=self._expected(), metadata=metadata, idempotency_key=key
+        )
 
     async def dispatch_many(self):
         """Each command is judged as a call of its own."""

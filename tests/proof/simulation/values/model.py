@@ -41,6 +41,7 @@ class Version:
     id: str = attrs.field(default="", repr=False)
     fired: bool = False
     cause: object = attrs.field(default=None, repr=False)
+    asked_by: object = attrs.field(default=None, repr=False)  # the refresh that a load names
 
     @property
     def shown(self):
@@ -118,6 +119,7 @@ class Model:
             new.fired = base.fired
         if new.operation in (Operation.REFRESHED, Operation.FAULTED):
             expected = self._loaded(commit, base, new, record.error)
+            new.asked_by = record.metadata and self._refresher(commit, new, record.metadata)
         elif new.operation is Operation.UPDATED and new.value[-1] == FIRED:
             expected = self._fired(base, new)
         else:
@@ -152,6 +154,12 @@ class Model:
         )
         again = [version for version in self.made[call] if version.place == new.place]
         require(not again, "a write is stored twice", call, new)
+        return call
+
+    def _refresher(self, commit, new, metadata):
+        call = self.work.calls[int(json.loads(metadata)["call"])]
+        own = (call.kind, call.client, call.places) == ("refresh", commit.client, (new.place,))
+        require(own, "a load has the metadata of another call", call, new)
         return call
 
     def _anonymous_caller(self, commit, new):
