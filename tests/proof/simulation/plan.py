@@ -6,7 +6,7 @@ import statesman_actors as sa
 
 from .values.domain import LOG, NOTE, PATHS, RATE
 
-WORKLOADS = "values", "derived", "actors", "churn"
+WORKLOADS = "values", "derived", "actors", "churn", "releases"
 TWISTS = "mixed", "skewed", "rewinds", "single_use"
 
 
@@ -15,7 +15,7 @@ class Plan:
 
     def __init__(self, rng, twists, only=None):
         pick = rng.choice
-        drawn = rng.choices(WORKLOADS, [4, 2, 3, 5], k=pick([1, 1, 2, 2, 3, 6]))
+        drawn = rng.choices(WORKLOADS[:4], [4, 2, 3, 5], k=pick([1, 1, 2, 2, 3, 6]))
         self.workloads = [name for name in WORKLOADS if name in (only or drawn)]
 
         def sometimes(chance):
@@ -74,9 +74,28 @@ class Plan:
         self.retry_after = twists.choice([0, 0, 0.3])
         self.repairs = twists.choice([0, 0, 0.2, 0.5]) if self.shared else 0
         self.hurried = "churn" in self.workloads and twists.random() < 0.7
+        if not only and twists.choice(
+            [False] * 5 + [True]
+        ):  # it is small, so it only ever joins others
+            self.workloads.append("releases")
         self.neighbours &= "values" in self.workloads
         self.lasting_keys = self.keys if self.idempotency_window > 1 else 0
         self.calls = max(3, self.calls // len(self.workloads))
+        self._draw_options(twists)
+
+    def _draw_options(self, rng):
+        """The less common arguments of declarations and calls."""
+        self.on_error = rng.random() < 0.4
+        self.validates, self.own_codec = rng.random() < 0.5, rng.random() < 0.5
+        self.own_retention = {}  # by path
+        if rng.random() < 0.25:
+            limits = {"revisions": 3}, {"payload_bytes": 25}, {"positions": 4}, {"seconds": 0.1}
+            self.own_retention[rng.choice(self.paths)] = sa.Retention(**rng.choice(limits))
+        more = rng.choice([{}] * 6 + [{"payload_bytes": 40}, {"revert_only": True}])
+        if "churn" not in self.workloads:  # its checks of the past know neither
+            self.retention = attrs.evolve(self.retention, **more)
+        self.on_first_read, self.when_stale = rng.random() < 0.6, rng.random() < 0.6
+        self.optional = rng.random() < 0.5
 
     def _twist(self, rng):
         """Over half of the seeds get one or more of these, and what each needs to bite."""
@@ -109,4 +128,9 @@ class Plan:
         return " ".join(f"{name}={value}" for name, value in vars(self).items())
 
     def prunes(self, *paths):
-        return bool(self.retention) or any(path in self.secrets for path in paths)
+        own = any(path in self.secrets or path in self.own_retention for path in paths)
+        return bool(self.retention) or own
+
+    def retentions(self, path):
+        """A record may go once it is past a limit of either."""
+        return self.retention, self.own_retention.get(path, sa.Retention())

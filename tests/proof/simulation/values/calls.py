@@ -21,6 +21,7 @@ from .domain import (
     push,
     pushed,
 )
+from .outbox import Outbox
 
 MODES = [sa.Read.CURRENT, sa.Read.CURRENT, sa.Read.FRESH, sa.Read.FRESH, *sa.Read]
 
@@ -80,8 +81,10 @@ class Calls:
         handle = self._handle(RATE)
         if self.rng.random() < self.plan.keys:
             self.terms["key"] = f"refresh {self.rng.randrange(2)}"
-        key = self.terms.get("key")
-        return await handle.refresh(expected_revision=self._expected(), idempotency_key=key)
+        key, metadata = self.terms.get("key"), {"call": str(self.call.id)}
+        return await handle.refresh(
+            expected_revision=self._expected(), metadata=metadata, idempotency_key=key
+        )
 
     async def dispatch_many(self):
         """Each command is judged as a call of its own."""
@@ -205,18 +208,13 @@ class Calls:
                 await self._see(change.current, change.previous)
 
     async def consume(self):
-        async def handle(change):
-            await self.work.pause(0.003)
-            if self.rng.random() < 0.03 and not self.work.database.healthy:
-                raise RuntimeError("the handler failed")
-            self.call.seen.append((self.work.tick(), change.current, change.previous))
-            self.work.deliveries.append((self.work.tick(), self.call, change))
-
         def started():
             self.terms["entered"] = self.work.tick()
 
-        status = types.SimpleNamespace(started=started)
-        await self.root.consume("outbox", handle, *self._consumed(), task_status=status)
+        outbox, status = Outbox(self.work, self.call), types.SimpleNamespace(started=started)
+        await self.root.consume(
+            "outbox", outbox.handle, *self._consumed(), **outbox.options, task_status=status
+        )
 
     async def consume_until_forgotten(self):
         def handle(change):
