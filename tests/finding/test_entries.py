@@ -205,6 +205,27 @@ async def test_a_follower_looks_through_an_unlisted_log_about_once(monkeypatch):
     assert 5000 <= sum(spans) < 7500
 
 
+@pytest.mark.parametrize("pace", [entries.PAGE - 16, entries.PAGE + 16])
+async def test_a_search_overtakes_writers_who_keep_pace_with_its_pages(pace, autojump_clock):
+    storage = MemoryStorage()
+    follower = storage.twin()
+    follower.read_only = True
+    slow = FaultyProvider(follower)
+
+    async def write_once_a_read():
+        for batch in itertools.count():
+            await trio.sleep(1)
+            await writer.dispatch_many(unindexed, [(f"{batch}/{n}", Device()) for n in range(pace)])
+
+    async with opened(storage.provider(), unindexed) as writer:
+        await spread(writer, unindexed, 4 * entries.PAGE)
+        async with opened(slow, by_level) as root, background() as nursery:
+            slow.delay("read", 1, times=None)
+            nursery.start_soon(write_once_a_read)
+            with trio.fail_after(15):  # with pages of one size, it takes a hundred or never ends
+                assert await root.count(by_level, {"level": 7}) == 1
+
+
 async def test_adding_an_index_takes_short_commits_and_writers_go_between(monkeypatch):
     provider, puts, put = sa.MemoryProvider(), [], MemoryStore.put
     async with opened(provider, unindexed) as root:
