@@ -6,7 +6,8 @@ import statesman_actors as sa
 
 from .values.domain import LOG, NOTE, PATHS, RATE
 
-WORKLOADS = "values", "derived", "actors", "churn", "releases"
+_WEIGHTS = {"values": 4, "derived": 2, "actors": 3, "churn": 5}
+WORKLOADS = *_WEIGHTS, "releases"  # the last is small, so it only ever joins others
 TWISTS = "mixed", "skewed", "rewinds", "single_use"
 
 
@@ -15,7 +16,7 @@ class Plan:
 
     def __init__(self, rng, twists, only=None):
         pick = rng.choice
-        drawn = rng.choices(WORKLOADS[:4], [4, 2, 3, 5], k=pick([1, 1, 2, 2, 3, 6]))
+        drawn = rng.choices([*_WEIGHTS], [*_WEIGHTS.values()], k=pick([1, 1, 2, 2, 3, 6]))
         self.workloads = [name for name in WORKLOADS if name in (only or drawn)]
 
         def sometimes(chance):
@@ -74,9 +75,7 @@ class Plan:
         self.retry_after = twists.choice([0, 0, 0.3])
         self.repairs = twists.choice([0, 0, 0.2, 0.5]) if self.shared else 0
         self.hurried = "churn" in self.workloads and twists.random() < 0.7
-        if not only and twists.choice(
-            [False] * 5 + [True]
-        ):  # it is small, so it only ever joins others
+        if not only and twists.randrange(6) == 5:
             self.workloads.append("releases")
         self.neighbours &= "values" in self.workloads
         self.lasting_keys = self.keys if self.idempotency_window > 1 else 0
