@@ -66,6 +66,35 @@ async def test_refresh_loads_over_a_fresh_value_and_holds_up_no_reader(
         assert (refresh.result.value, refresh.result.metadata) == ("load 1", {"by": "me"})
 
 
+@pytest.mark.parametrize("repeatable", [True, False])
+async def test_a_shared_load_stores_the_first_metadata(
+    provider, source, nursery, autojump_clock, repeatable
+):
+    state = source.state(refresh=sa.Refresh(repeatable=repeatable))
+    async with opened(state, provider) as (_, handle):
+        calls = [await begin(nursery, handle.get)]
+        calls += [await begin(nursery, handle.refresh, metadata={"by": by}) for by in "ab"]
+        await source.finish()
+        assert [(c.result.value, c.result.metadata) for c in calls] == [("load 1", {"by": "a"})] * 3
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+async def test_metadata_that_is_too_late_for_a_load_goes_with_the_next(
+    provider, source, nursery, autojump_clock, repeatable
+):
+    state = source.state(refresh=sa.Refresh(repeatable=repeatable))
+    async with opened(state, faulty := FaultyProvider(provider)) as (_, handle):
+        read = await begin(nursery, handle.get)
+        commit, source.holding = faulty.pause("write"), False
+        await source.finish()
+        plain = await begin(nursery, handle.refresh)
+        late = [await begin(nursery, handle.refresh, metadata={"by": by}) for by in "ab"]
+        commit.resume()
+        await trio.testing.wait_all_tasks_blocked()
+        assert read.result.value == plain.result.value == "load 1"
+        assert [(c.result.value, c.result.metadata) for c in late] == [("load 2", {"by": "a"})] * 2
+
+
 async def test_refresh_needs_a_loader(provider):
     async with opened(sa.State("value", str), provider) as (_, handle):
         with pytest.raises(TypeError, match="value has no loader"):

@@ -15,7 +15,7 @@ from ..partition import Partition
 from ..tracing import Causes
 from ..waiting import Sleeper
 from ..writes.lease import Holder
-from ..writes.write import Terms
+from ..writes.write import NO_TERMS, Terms
 
 
 class Phase(enum.IntEnum):
@@ -103,16 +103,17 @@ class Load:
     """With `terms` it is one caller's refresh, and nobody else shares it."""
 
     __slots__ = (
-        *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "metadata"),
+        *("_asked_at", "_checked", "base", "epoch", "first_seen", "holder", "_metadata"),
         *("outcome", "overdue", "partition", "phase", "reasons", "terms", "waiters"),
-        *("causes", "paused", "prepared_on", "timed_out", "_replaced", "invalidated"),
+        *("causes", "paused", "prepared_on", "timed_out", "_replaced", "invalidated", "_storing"),
     )
 
     def __init__(self, partition: Partition, holder: Holder | None, terms: Terms | None) -> None:
         self.partition, self.holder, self.terms = partition, holder, terms
         self.phase = Phase.QUEUED
         self.reasons: tuple[Reason, ...] = ()
-        self.metadata: str | None = None
+        self._metadata: str | None = None  # of the first refresh that gave any
+        self._storing = False
         self.first_seen: int | None = None  # the head's revision when it first looked at storage
         self.base: Head | None = None  # the head when the loader started, until it has ended
         self.epoch: Cell | None = None  # its state's epoch, as last read before the loader started
@@ -185,7 +186,17 @@ class Load:
     def want(self, reason: Reason, metadata: str | None = None) -> None:
         if reason not in self.reasons:
             self.reasons += (reason,)
-        self.metadata = self.metadata or metadata
+        self._metadata = self._metadata or metadata
+
+    @property
+    def lacks_metadata(self) -> bool:
+        """Whether its record will have none, whatever a refresh gives from now on."""
+        return self._storing and self._metadata is None
+
+    def begin_storing(self) -> Terms:
+        """Returns the terms of the write that stores its result."""
+        self._storing, key = True, self.terms.key if self.terms else None
+        return Terms(None, self._metadata, key) if key or self._metadata is not None else NO_TERMS
 
     def note_cause(self, cause: str | None) -> None:
         if self.causes is None:

@@ -28,9 +28,9 @@ class LoadQueue:
         first = self.loads[0]
         return first.phase is not Phase.ADMITTED and not first.outdated
 
-    def shareable(self) -> Load | None:
+    def shareable(self, metadata: str | None) -> Load | None:
         for load in self.loads:
-            if load.terms is None and not load.outdated:
+            if load.terms is None and not load.outdated and not (metadata and load.lacks_metadata):
                 return load
         return None
 

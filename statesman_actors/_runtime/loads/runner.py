@@ -22,7 +22,6 @@ from ..lifetime import Lifetime
 from ..partition import Partition
 from ..storage import Storage
 from ..writes.lease import Holder
-from ..writes.write import NO_TERMS, Terms
 from .fetch import Fetcher, OnOverdue
 from .gathering import Gathering
 from .load import Load, Outcome, Overtaken, Paused, Phase, Stored
@@ -183,8 +182,7 @@ class LoadRunner:
         return await self._send(load, fetched).wait()
 
     def _send(self, load: Load, fetched: Fetched, on_done: OnDone | None = None) -> LoadWrite:
-        key, spared = load.terms.key if load.terms else None, Spared(load)
-        terms = Terms(None, load.metadata, key) if key or load.metadata is not None else NO_TERMS
+        terms, spared = load.begin_storing(), Spared(load)
         write = LoadWrite(load, writes.loaded, fetched, terms, spared, load.holder)
         write.send(self._directory, on_done)
         return write

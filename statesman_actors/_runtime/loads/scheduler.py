@@ -72,11 +72,15 @@ class LoadScheduler:
         return self._pauses.left(partition.state.path)
 
     def shared(
-        self, partition: Partition, reason: Reason | None = None, epoch: Cell | None = None
+        self,
+        partition: Partition,
+        reason: Reason | None = None,
+        epoch: Cell | None = None,
+        metadata: str | None = None,
     ) -> Load:
-        """A load whose result is good for a caller who asks now."""
+        """A load whose result is good for a caller who asks now, and who has this `metadata`."""
         queue = self.queues.get(partition)
-        load = queue.shareable() if queue else None
+        load = queue.shareable(metadata) if queue else None
         if load is None:
             return self.add(partition, None, reason, epoch)
         if reason is not None and not (reason is Reason.PERIOD and load.first_seen is not None):

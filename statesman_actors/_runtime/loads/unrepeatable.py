@@ -29,7 +29,6 @@ from ..partition import Partition
 from ..telemetry import Telemetry
 from ..waiting import ParkingLot, Shared
 from ..writes.lease import Holder
-from ..writes.write import Terms
 from .fetch import OnOverdue
 from .gathering import Gathering
 from .load import Load, Outcome, Overtaken, Paused, Reason, Stored
@@ -153,8 +152,7 @@ class UnrepeatableRunner(LoadRunner):
         assert load.base is not None
         partition, holder = load.partition, load.holder
         kept = writes.Kept(fetched, load.base.revision, invalidated=load.invalidated)
-        terms = Terms(None, load.metadata, load.terms.key if load.terms else None)
-        maybe_deleted = False
+        terms, maybe_deleted = load.begin_storing(), False
         for failures in itertools.count(1):
             try:
                 if maybe_deleted and not await self._proves_undeleted(load):

@@ -132,7 +132,7 @@ class Waiters:
             if expected is not None and head.revision > expected:
                 raise writes.mismatch(head, expected)
             if expected is None and key is None:
-                load = self.scheduler.shared(partition)
+                load = self.scheduler.shared(partition, metadata=metadata)
             else:
                 load = self.scheduler.add(partition, terms)
             load.want(Reason.REFRESH, metadata)
