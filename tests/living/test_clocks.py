@@ -7,7 +7,7 @@ import trio
 
 import statesman_actors as sa
 from statesman_actors.testing import FaultyProvider, settle
-from tests.living.domain import Alarm, Source, account, after, alarms, fill, opened
+from tests.living.domain import Alarm, Source, account, after, alarms, fill, opened, ring
 from tests.living.machines import HOUR, Clock, client
 
 AHEAD = pytest.mark.parametrize("ahead", [5, 2 * HOUR])
@@ -86,6 +86,27 @@ async def test_a_failing_timer_is_retried_once_its_clock_is_set_back(provider, a
         clock.ahead = 0
         await trio.sleep(31)
         assert (await root.handle(state, "a").get()).value.rang == 1
+
+
+@pytest.mark.parametrize("named", [False, True])
+async def test_a_timer_still_fires_if_the_clock_is_set_back_as_it_is_found_due(
+    provider, autojump_clock, named
+):
+    timer = sa.Timer(lambda value: value.at, ring)
+    state = sa.State("alarm", Alarm, timer={"ring": timer} if named else timer)
+    clock, faulty = Clock(0), FaultyProvider(provider)
+    faulty.shared = False  # so that it does not poll
+    async with clock.opened(faulty, state) as root:
+        await root.handle(state).set(Alarm(after(root, 10)))
+        await trio.sleep(9.9)
+        faulty.delay("read", 1, times=None)
+        await trio.sleep(1.6)  # it has caught up with the log, and reads the deadlines
+        clock.ahead = -60
+        faulty.heal()
+        await trio.sleep(50)
+        assert root.handle(state).cached.value.rang == 0
+        await trio.sleep(20)
+        assert root.handle(state).cached.value.rang == 1
 
 
 @AHEAD

@@ -263,6 +263,8 @@ class StateTimers:
                         self.expect(self._now() + _REST)
                         if not self._will_be_listed(deadline, write.partition.head.record):
                             outdated.add(write.partition.address)
+                    elif write.partition.head.record.pending_due == deadline.due:
+                        self.expect(deadline.due)  # the clock has been set back meanwhile
                     if self.retries:
                         self.retries.pop(self._subject(deadline), None)
         if outdated:
