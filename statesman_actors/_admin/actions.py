@@ -147,4 +147,4 @@ async def skip_change(
 async def forget_consumer(ledger: Ledger, root: str, consumer: str) -> bool:
     """Remove a consumer's cursor, which ends it wherever it runs. Returns whether it had one."""
     checks.name(consumer, "a consumer's name")
-    return await ledger.write(lambda draft: cursors.forget(draft.tx, root, consumer))
+    return await ledger.write(lambda draft: cursors.forget(draft, root, consumer))

@@ -126,6 +126,11 @@ class Commit(Withdrawable):
     def bases(self) -> list[tuple[Address, int]]:
         raise NotImplementedError
 
+    @property
+    def has_more_than_records(self) -> bool:
+        """Whether callers could tell that it was stored, even if it appends nothing."""
+        return bool(self.queued or self.receipts or self.erased)
+
 
 class Applied:
     """Where a batch went. Its positions are right only once the draft is committed."""
@@ -173,7 +178,7 @@ def apply(draft: Draft, batch: Sequence[Commit]) -> Applied:
         # A repeated call is answered from its stored receipt, which a standby may not have yet.
         # Writing the unchanged tip makes this a real commit, and that waits for the standby.
         tx.set_tip(draft.tip)
-        if any(commit.queued for commit in live):
+        if any(commit.queued or commit.receipts for commit in live):  # an erasure marks itself
             draft.mark()
     extras = [c for c in live if c.cells or c.receipts or c.erased or c.head_only or c.deleted]
     if extras:

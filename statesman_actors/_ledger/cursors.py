@@ -18,6 +18,7 @@ from .._model.times import Moment, micros
 from ..providers.protocol import Reader, Writer, walk_cells
 from .catalog import cell, get
 from .claims import LEASE_SECONDS, consumer_lease
+from .draft import Draft
 
 
 class Failure(msgspec.Struct, frozen=True):
@@ -121,8 +122,9 @@ def skip(tx: Writer, root: str, name: str) -> None:
     tx.put([cell(key, replace(cursor, failure=None))])
 
 
-def forget(tx: Writer, root: str, name: str) -> bool:
+def forget(draft: Draft, root: str, name: str) -> bool:
     """Remove the name's cursor and lease. Returns whether it had either."""
-    found = tx.cells([key_for(root, name), consumer_lease(root, name)])
-    tx.put([Cell(each.key, None) for each in found])
+    if found := draft.tx.cells([key_for(root, name), consumer_lease(root, name)]):
+        draft.tx.put([Cell(each.key, None) for each in found])
+        draft.mark()
     return bool(found)

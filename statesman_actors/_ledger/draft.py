@@ -47,9 +47,10 @@ class Draft:
         return Cell(keys.key(keys.OUTCOME, str(self.session)), value, expires)
 
     def mark(self) -> None:
-        """For work that appends nothing, yet must not be done twice if its answer is lost."""
-        self.marked = True
-        self.tx.put([self.outcome(f"[{self.commit_id}]")])
+        """Have it looked up if its answer is lost, even if it appends nothing."""
+        if self.tip.position == self.start.position:
+            self.marked = True
+            self.tx.put([self.outcome(f"[{self.commit_id}]")])
 
     def stamp(self, records: Sequence[Record]) -> None:
         """Give records their positions. Those of one atomic commit must share one time."""

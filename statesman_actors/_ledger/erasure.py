@@ -16,12 +16,14 @@ def erase(draft: Draft, addresses: Sequence[Address]) -> None:
     for address in addresses:
         tx.blank(address)
     forget(tx, addresses)
-    queue.remove_all(tx, list(set(addresses)))
+    if queue.remove_all(tx, list(set(addresses))):
+        draft.mark()
     for root in {address[0] for address in addresses}:
         cursors.blank_failures(tx, root)
     if draft.tip.position > draft.start.position or _any_stored(tx, addresses):
         # This tells every process to drop what it has read ahead, for subscribers or indexes.
         tx.put([catalog.cell(keys.ERASED, draft.tip.position)])
+        draft.mark()
 
 
 def _any_stored(tx: Writer, addresses: Sequence[Address]) -> bool:

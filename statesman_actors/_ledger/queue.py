@@ -285,11 +285,14 @@ def waits_for(tx: Reader, address: Address) -> bool:
     return bool(tx.between([starting_with(prefix) for prefix in _prefixes(address)], 1))
 
 
-def remove_all(tx: Writer, addresses: Sequence[Address]) -> None:
-    """Remove whatever waits for these partitions."""
+def remove_all(tx: Writer, addresses: Sequence[Address]) -> bool:
+    """Remove whatever waits for these partitions. Returns whether there was any."""
     ranges = [starting_with(prefix) for address in addresses for prefix in _prefixes(address)]
+    removed = False
     while found := tx.between(ranges, _PAGE):
         tx.put([Cell(key, None) for cell in found for key in _with_content(cell.key)])
+        removed = True
+    return removed
 
 
 def remove_page(tx: Writer, root: str, path: str, prefix: str, after: str) -> str | None:

@@ -71,7 +71,7 @@ class Consumers:
     async def forget(self, name: str) -> bool:
         """Remove the name's cursor and lease. Returns whether it had either."""
         root = self._lifetime.name
-        found = await self._storage.write(lambda draft: cursors.forget(draft.tx, root, name))
+        found = await self._storage.write(lambda draft: cursors.forget(draft, root, name))
         self.interrupt(name)
         return found
 

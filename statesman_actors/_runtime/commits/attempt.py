@@ -83,7 +83,8 @@ class CommitAttempt(Proposal):
         if isinstance(error, CommitUnknownError):
             unwritten = ProviderError(f"Storage failed ({error.__cause__}). Try again.")
         for request in self.requests:
-            request.fail(own_copy(error if request.appends else unwritten, request.subject()))
+            writes = request.appends or (self.has_more_than_records and not request.failed)
+            request.fail(own_copy(error if writes else unwritten, request.subject()))
         self._end(())
 
     def abandon(self, error: Callable[[], Exception]) -> None:

@@ -30,9 +30,7 @@ class Request(Sleeper):
     def __init__(self) -> None:
         self._task = None
         self.done = False
-        self.appends = (
-            False  # whether the commit that it is in holds a record or message of its own
-        )
+        self.appends = False  # whether the commit that it is in holds a record of its own
         self._proposal: Proposal | None = None  # while it is handed over
         self._result: Any = None
         self._error: BaseException | None = None
@@ -74,7 +72,7 @@ class Request(Sleeper):
         """Join a commit. Returns false if it is done already, or has answered without it."""
         if self.done:
             return False
-        size = len(proposal.records) + len(proposal.queued)
+        size = len(proposal.records)
         try:
             self._result = self.propose(proposal)
         except BaseException as refusal:
@@ -82,8 +80,13 @@ class Request(Sleeper):
         if self.done:
             return False
         self._proposal = proposal
-        self.appends = len(proposal.records) + len(proposal.queued) > size
+        self.appends = len(proposal.records) > size
         return True
+
+    @property
+    def failed(self) -> bool:
+        """Whether it has ended with an error, or will if its commit lands."""
+        return self._error is not None
 
     def come_back(self) -> bool:
         """Its commit was not applied. Returns whether it is waiting again."""

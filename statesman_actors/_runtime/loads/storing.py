@@ -69,10 +69,6 @@ class LoadWrite(Write):
         self._on_done = on_done
         directory.deliver(self.partition, self)
 
-    @property
-    def failed(self) -> bool:
-        return self._error is not None
-
     def release(self) -> None:
         self._directory.leave(self.partition, used=False)
         if self._on_done is not None:
