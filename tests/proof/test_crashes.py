@@ -31,7 +31,8 @@ def test_all_that_was_acknowledged_survives_its_writer_exactly_once(shared):
         ("search_only_the_entries", "bank", "but scan"),
         ("remove_a_message_in_a_second_commit", "actors", "is applied twice"),
         ("run_an_effect_before_its_commit", "actors", "ran before its commit|ran under two ids"),
-        ("keep_no_floor", "churn", "is used again"),
+        # A write seems lost if its revision is used again by a deletion that gave no answer.
+        ("keep_no_floor", "churn", "is used again|was acknowledged and is lost"),
         ("never_expire", "churn", "a name is left"),
     ],
 )
