@@ -254,6 +254,28 @@ async def test_a_load_that_is_overtaken_before_its_call_is_left_out(nursery):
         assert call.result["c"].value == "written"
 
 
+async def test_a_token_that_is_set_as_its_batch_starts_is_not_spent_for_nothing(mock_clock):
+    spent = {}
+
+    def rotate(load):
+        spent[load.partition] = load.previous.value
+        return f"after {load.previous.value}"
+
+    state = Endpoint(rotate).state(repeatable=False)
+    async with in_memory(state) as root:
+        for index, name in enumerate(NAMES):
+            handle = root.handle(state, name)
+            await handle.set("first")
+            async with trio.open_nursery() as both:
+                both.start_soon(handle.refresh)
+                for _ in range(index % 20):
+                    await trio.lowlevel.checkpoint()
+                await handle.set("login")
+            await settle(root)
+            assert handle.cached.value == ("after login" if spent.get(name) == "login" else "login")
+    assert set(spent.values()) == {"first", "login"}
+
+
 @pytest.mark.parametrize("repeatable", [True, False])
 async def test_a_deletion_wins_over_its_own_entry_alone(provider, mock_clock, nursery, repeatable):
     source = Endpoint()

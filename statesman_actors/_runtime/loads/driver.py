@@ -65,21 +65,14 @@ class LoadDriver:
             self._in_a_task(load, partial(self._prepare, load, turn, epoch, gathering))
 
     def start_wave(self, gathering: Gathering, loads: Sequence[Load]) -> None:
-        """A load that has been affected by something while it waited is prepared again."""
-        begun = []
         for load in loads:
             del self._gathered[load]
-            if self._runner_for(load).begin(load):
-                begun.append(load)
-            else:
-                gathering.expect_again(load)
-                self.start(load, None, None, gathering)
-        if len(begun) > 1 and self._fetcher.can_call_together(begun):
-            name = f"{self._lifetime.name}:{begun[0].partition.state.path} batch"
-            self._tasks.start(name, partial(self._call, tuple(begun)))
+        if len(loads) > 1 and self._fetcher.can_call_together(loads):
+            name = f"{self._lifetime.name}:{loads[0].partition.state.path} batch"
+            self._tasks.start(name, partial(self._begin, loads, gathering))
         else:
-            for load in begun:
-                self._in_a_task(load, partial(self._call, (load,)))
+            for load in loads:
+                self._in_a_task(load, partial(self._begin, (load,), gathering))
 
     async def run(self) -> None:
         """End the loads whose commits are over and, at the close, all that have no task."""
@@ -135,6 +128,23 @@ class LoadDriver:
             await self._give_up(load, self._lifetime.closed_error())
         else:
             self._gather(load, found, gathering)
+
+    async def _begin(
+        self, loads: Sequence[Load], gathering: Gathering, scope: trio.CancelScope
+    ) -> None:
+        """A load that has been affected by something while it waited is prepared again.
+
+        No task runs between this and the loader's call, so its `previous` is the load's base.
+        """
+        begun = []
+        for load in loads:
+            if self._runner_for(load).begin(load):
+                begun.append(load)
+            else:
+                gathering.expect_again(load)
+                self.start(load, None, None, gathering)
+        if begun:
+            await self._call(tuple(begun), scope)
 
     async def _give_up(self, load: Load, outcome: Outcome) -> None:
         self._loader_ended(load)
