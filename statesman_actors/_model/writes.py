@@ -216,11 +216,16 @@ def unstored(head: Head, fetched: Fetched) -> Head:
     head = head.at(fetched.at)
     record = replace(head.record, error=None, fresh_until=fetched.at)
     if fetched.encoded is None:
-        failed = loaded(Head(head.values, record), fetched, fetched.at)
-        return failed.amended(failed.cause, revision=head.revision)
+        return unstored_fault(Head(head.values, record), fetched)
     text, size, _ = fetched.encoded
     version = head.values.state.version
     return Head(head.values, replace(record, flags=0, value=text, size=size, version=version))
+
+
+def unstored_fault(head: Head, fetched: Fetched) -> Head:
+    """The head that a fault would leave. It is only shown, so it keeps its place in the ledger."""
+    failed = loaded(head, fetched, fetched.at)
+    return failed.amended(failed.cause, revision=head.revision, position=head.record.position)
 
 
 class Kept(NamedTuple):

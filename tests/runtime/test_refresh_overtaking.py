@@ -195,6 +195,7 @@ async def test_a_second_overtaken_load_that_failed_is_reported_and_not_stored(
             await source.finish()
         assert (*seen(reader.result), reader.result.error.message) == ("FAULTED", None, "down")
         assert handle.cached.status is sa.Status.INVALIDATED
+        assert reader.result.position == handle.cached.position > 0
 
 
 async def test_a_cleared_value_does_not_come_back_through_an_overtaken_fault(

@@ -9,7 +9,6 @@ from typing import Any
 from ..._ledger.receipts import Receipt
 from ..._model import reads, writes
 from ..._model.errors import RetryAfter, WriterChangedError
-from ..._model.heads import Head
 from ..._model.policies import Read
 from ..._model.records import Cell
 from ..._model.snapshots import Snapshot
@@ -198,7 +197,8 @@ class Waiters:
         if good(load, now := self._now()):
             return Stored(partition.head, now)
         if isinstance(result, Paused) and (left := self.scheduler.pause_left(partition)):
-            return Stored(_as_if_failed(partition.head.at(now), left, now), now)
+            fault = Fetched(None, now, error=RetryAfter(left))
+            return Stored(writes.unstored_fault(partition.head.at(now), fault), now)
         if isinstance(result, Fetched):
             return overtaken(partition, result)
         if isinstance(result, Exception):
@@ -216,12 +216,6 @@ def _answer(outcome: Stored | Overtaken | Receipt, mode: Read, last_known: bool)
     if isinstance(outcome, Overtaken) and head.ready:
         return head.show(Status.STALE)
     return reads.answer(head, mode, now, last_known)
-
-
-def _as_if_failed(head: Head, pause: float, now: int) -> Head:
-    """The head that a fault would leave. It is only shown, so it keeps its place in the ledger."""
-    failed = writes.loaded(head, Fetched(None, now, error=RetryAfter(pause)), now)
-    return failed.amended(failed.cause, revision=head.revision, position=head.record.position)
 
 
 def _newer(load: Load, now: int) -> bool:
