@@ -77,7 +77,9 @@ class World:
         # The lease of a load that cannot be repeated has no expiry, as it must trust no clock.
         leases = self.database.cells_of("lease\teffects\t", "lease\tconsumer\t")
         left = [cell for cell in leases if cell.expires is None]
-        require(not left, "a lease is left for ever", *left)
+        # On storage of one process, a lease has none either, and its next taker clears it.
+        unreleased = not self.plan.shared and any(client.troubles for client in self.closing)
+        require(unreleased or not left, "a lease is left for ever", *left)
         for copy in self._copies:
             await check_backup(copy)
 

@@ -112,7 +112,8 @@ class Lives:
             value, times, first = self._origins[place, numbers]
             written_at = record.value_at or 0
             # One commit can hold both. The value then keeps the time at which its write ran.
-            if first is commit and 0 < max(times) - written_at < 10**6:
+            set_back = record.skew and written_at == record.time  # the clock, on the way there
+            if first is commit and (set_back or 0 < max(times) - written_at < 10**6):
                 times.add(written_at)
             carried = record.value == value and written_at in times
         expires = written_at + round(lifetime * 1e6) if lifetime else NEVER

@@ -68,7 +68,8 @@ class Churn(Workload):
             await self._insist("delete")
         await self.until("a name is left in storage", self._names, CATCH_UP / 2)
         subscribed = any(call.end == NEVER for call in self.calls.values())
-        await trio.sleep(0.5 * subscribed)
+        backoff = 1 if self.plan.failures else 0  # the longest pause after a poll that failed
+        await trio.sleep((0.5 + backoff) * subscribed)
         self.emptied = self.tick()
 
     async def check(self):

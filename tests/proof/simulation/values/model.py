@@ -245,20 +245,20 @@ class Model:
 
     def _status_after(self, load, base, new):
         """Only invalidations may come between, and only if the load cannot be repeated."""
-        sweeps = [
-            tick
+        sweeps = {
+            call: tick
             for call, tick in self.sweeps.items()
             if call.place[0] == RATE and new.place[1].startswith(call.terms["prefix"])
-        ]
+        }
         began_on, *between = self.versions[new.place][min(load.previous.revision, base.revision) :]
-        overtaken = between or base.start > load.start or max(sweeps, default=0) > load.start
+        overtaken = between or max([base.start, *sweeps.values()]) > load.start
         if not self.plan.single_use:
             require(not overtaken, "an overtaken load is stored", load, base, new)
             return Status.READY
         only_invalidated = all(v.operation is Operation.INVALIDATED for v in between)
         require(only_invalidated, "an overtaken load is stored", load, base, new)
         # A sweep may also fall between the load's look at storage and the loader's start.
-        swept = max(sweeps, default=0) >= max(began_on.start, 1)
+        swept = any(call.end >= began_on.start for call in sweeps)
         void = overtaken or (swept and new.status is Status.INVALIDATED)
         return Status.INVALIDATED if void else Status.READY
 
