@@ -74,6 +74,7 @@ class Database(MemoryStore):
         self._copy, self._copied = None, trio.Event()
         self._trimmed = []
         self.breaches = []  # (promise, evidence)
+        self._clearings = set()
         self.healthy = False
         self.locked_by, self.locked_until = None, 0
         self.appended, self.keeping, self.swept = [], False, False
@@ -145,6 +146,8 @@ class Database(MemoryStore):
         if self.tip().position != tip.position:
             timeline.ends.append((tick, self.tip().position))
             self._check_log(client, tick, tip, self.cells([REMOVED]) != removed)
+        if client.operator == "clear":  # its deletion only stops a load
+            self._clearings.update(record.commit_id for record in self.appended)
         self._check_entries(client)
         if self.tip().token != tip.token:
             timeline.claims.append((tick, client))
@@ -179,7 +182,8 @@ class Database(MemoryStore):
             head = self._heads.get((*cell.key.split("\t")[1:3], json.loads(cell.value)))
             operation = head and OPERATIONS[head.operation]
             asked = operation is Operation.DELETED and head.deleted_at
-            erased = head is None or operation is Operation.ERASED or asked
+            wiped = asked and head.commit_id not in self._clearings
+            erased = head is None or operation is Operation.ERASED or wiped
             self._expect(not erased, "an erased partition has an entry", client, cell)
 
     def _backup(self):
@@ -219,11 +223,11 @@ class Database(MemoryStore):
 class Client(Provider):
     """What one process holds. It is slow, fails and loses answers as the plan says."""
 
-    def __init__(self, database, name, clock, *, operator=False, **options):
+    def __init__(self, database, name, clock, *, operator=None, **options):
         super().__init__(retention=database.plan.retention, **options)
         self.shared = database.plan.shared
         self.name, self.database, self.clock = name, database, clock
-        self.operator = operator  # it has no root, and runs one command
+        self.operator = operator  # if it has no root: the one kind of command that it runs
         self.states, self.consumed = {}, []  # what its root declares
         self.lacking = False  # it declares less than the newest code, and leaves work to that
         self.secrets = set()  # the paths that its root must treat as sensitive

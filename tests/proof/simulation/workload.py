@@ -89,7 +89,7 @@ class Workload:
 
     async def repair(self, process, kind):
         """An operator runs a command on the process's machine."""
-        client = Client(self.database, f"operator{self.tick()}", process.clock, operator=True)
+        client = Client(self.database, f"operator{self.tick()}", process.clock, operator=kind)
         call = self.begin(client, kind)
         run = getattr(self.Repairs(self, call), kind)
         return await self.make(call, run, self._risky_scope(call))
