@@ -9,8 +9,8 @@ import trio
 import statesman_actors as sa
 from statesman_actors.testing import settle
 from tests.benchmarks import actor_peers
-from tests.benchmarks.bank import account, empty_root, name, update_rate
-from tests.benchmarks.harness import Race, effort, race, table, trial
+from tests.benchmarks.bank import account, empty_root, empty_storage, name, update_rate
+from tests.benchmarks.harness import Race, effort, race, trial
 from tests.benchmarks.peers import threaded
 
 WIDTH = actor_peers.WIDTH
@@ -67,14 +67,18 @@ async def _stored_rate(root, state, names):
     return (await total() - before) / (time.perf_counter() - started)
 
 
-async def hop_rate(root, pairs=WIDTH):
-    await root.dispatch_many(player, [(f"a{n}", Ball(f"b{n}")) for n in range(pairs)])
-    return await _stored_rate(root, player, [f"{side}{n}" for side in "ab" for n in range(pairs)])
+async def _serve(root):
+    await root.dispatch_many(player, [(f"a{n}", Ball(f"b{n}")) for n in range(WIDTH)])
 
 
-async def hops(kind, pairs=WIDTH):
+async def _hop_rate(root):
+    return await _stored_rate(root, player, [f"{side}{n}" for side in "ab" for n in range(WIDTH)])
+
+
+async def hops(kind):
     async with empty_root(kind, [player]) as root:
-        return await hop_rate(root, pairs)
+        await _serve(root)
+        return await _hop_rate(root)
 
 
 async def effects(kind, partitions=WIDTH):
@@ -108,18 +112,32 @@ def actors():
     print(f"\n100 effects of 2 s each took {trio.run(slow_effects):.2f} s.")
 
 
-async def _beside_waiting(count):
-    async with empty_root("sqlite", [account, player]) as root:
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        for start in range(0, count, 1000):
-            later = [sa.Send(player, name(start + n), Ball(""), after=3600) for n in range(1000)]
-            await root.handle(player, "sender").update(lambda v, s=later: sa.Step(v, send=s))
-        grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-        return grown / 1024, await update_rate(root, 256, 256), await hop_rate(root)
+async def _send_later(root, count):
+    """Returns by how many megabytes the peak of memory grew."""
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    for start in range(0, count, 1000):
+        later = [sa.Send(player, name(start + n), Ball(""), after=3600) for n in range(1000)]
+        await root.handle(player, "sender").update(lambda v, s=later: sa.Step(v, send=s))
+    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+async def _on(storage, work, *arguments):
+    async with sa.open_root("bank", [account, player], storage.provider()) as root:
+        return await work(root, *arguments)
 
 
 def waiting():
-    counts = 0, effort.sized(1_000_000)
-    rows = [[count, *trio.run(_beside_waiting, count)] for count in counts * 2]
-    header = ["Waiting", "Growth of peak memory, MB", "Updates a second", "Messages a second"]
-    table("Beside delayed messages, on SQLite", header, rows)
+    count = effort.sized(1_000_000)
+    with empty_storage("sqlite") as full, empty_storage("sqlite") as empty:
+
+        def compare(title, *work):
+            peers = {"none waiting": trial(_on, empty, *work)}
+            heading = f"{title} beside {count:,} delayed messages, on SQLite"
+            race(heading, [Race(title, trial(_on, full, *work), peers, 0.8)])
+
+        grown = trio.run(_on, full, _send_later, count)
+        compare("Updates", update_rate, 256, 256)
+        for storage in full, empty:  # once: a rally goes on whenever its storage is open
+            trio.run(_on, storage, _serve)
+        compare("Messages", _hop_rate)
+    print(f"\nSending them raised the peak of memory by {grown:.1f} MB.")
