@@ -10,7 +10,15 @@ import trio
 import statesman_actors as sa
 from statesman_actors.providers.sqlite.connection import SQLiteConnection
 from tests.benchmarks import peers
-from tests.benchmarks.bank import Account, account, empty_root, name, update_rate, updates
+from tests.benchmarks.bank import (
+    Account,
+    account,
+    empty_root,
+    name,
+    on_filled,
+    update_rate,
+    updates,
+)
 from tests.benchmarks.harness import Race, effort, in_tasks, race, trial
 
 expiring = sa.State(
@@ -31,6 +39,10 @@ async def beside_computation():
         rate = await update_rate(root, 256, 256)
         nursery.cancel_scope.cancel()
     return rate
+
+
+async def after_long_histories(revisions):
+    return await on_filled(256 * revisions, 256, lambda root, _: update_rate(root, 256, 256))
 
 
 async def with_slow_syncs(seconds):
@@ -93,6 +105,7 @@ def headline():
                 many,
                 6,
             ),
+            Race("The same after 1,000 revisions of each", trial(after_long_histories, 1000), many),
             Race(
                 "SQLite updates, 256 tasks, one partition",
                 trial(updates, "sqlite", 256, 1),
