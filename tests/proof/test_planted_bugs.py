@@ -96,7 +96,7 @@ BUGS = {
         ("search_only_the_entries", "a search is not", "indexed", 7),
         ("leave_entries_when_erasing", "has an entry", "indexed: set erase", 1),
         ("spare_loads_of_any_tag", "a tag overtook", "indexed only_loads: refresh untag", 9),
-        ("find_what_has_expired", "a search is not", "indexed lifetime -hurried: set find", 22),
+        ("find_what_has_expired", "a search is not", "indexed lifetime -hurried: set find", 49),
         ("keep_waiting_work_when_erasing", "is stored over a deletion", ": send erase", 1),
         ("put_off_expiry_when_invalidating", "its expiry did", "lifetime", 2),
         ("derive_from_expired_inputs", "not that of any moment", "lifetime: set get_view", 19),
