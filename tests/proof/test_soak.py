@@ -18,6 +18,7 @@ async def test_each_kind_of_leak_is_noticed(tmp_path, monkeypatch):
     sabotage.discard_nothing(monkeypatch)
     with sabotage.leak_threads_and_descriptors(monkeypatch):
         levels, _ = await soak(SharedStorage(tmp_path / "ledger.db"), seed=0, rounds=8)
-    assert grown(levels) >= {"memory blocks", "tasks", "threads", "descriptors", "database bytes"}
+    assert grown(levels) >= {"memory blocks", "threads", "descriptors", "database bytes"}
+    assert grown(levels) >= {"partition tasks", "other tasks"}
     assert grown(levels) >= {"expired partitions", "parked messages", "parked effects"}
     assert levels["index entries"][1] > 2 * levels["expired partitions"][1]  # more than theirs

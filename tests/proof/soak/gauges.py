@@ -20,14 +20,15 @@ from statesman_actors._model import keys
 from tests.ledger.tables import query
 from tests.postgres_cluster import sql
 
-from .work import Work
+from .work import MAX_ACTIVE, Work
 
 MIB = 2**20
 
 SLACK = {
     "memory blocks": (0.01, 1500),
     "peak resident bytes": (0.05, 8 * MIB),
-    "tasks": (0, 10),
+    "partition tasks": (0, MAX_ACTIVE),  # a round may end with any number of them up to that
+    "other tasks": (0, 10),
     "threads": (0, 1),
     "descriptors": (0, 2),
     "database bytes": (0.25, MIB / 8),
@@ -77,6 +78,12 @@ def _empty_caches():
     GLOBAL_RUN_CONTEXT.runner.deadlines._prune()  # Trio keeps up to 1,000 that have been cancelled
 
 
+def _tasks():
+    tasks = GLOBAL_RUN_CONTEXT.runner.tasks
+    partitions = sum(task.name.endswith("]") for task in tasks)
+    return {"partition tasks": partitions, "other tasks": len(tasks) - partitions}
+
+
 def _read(storage):
     _empty_caches()
     gc.collect()
@@ -84,7 +91,7 @@ def _read(storage):
     return {
         "memory blocks": sys.getallocatedblocks(),
         "peak resident bytes": peak if sys.platform == "darwin" else peak * 1024,
-        "tasks": trio.lowlevel.current_statistics().tasks_living,
+        **_tasks(),
         "threads": threading.active_count(),
         "descriptors": len(os.listdir("/dev/fd")),
         **_disk(storage),
@@ -102,7 +109,7 @@ async def soak(storage, seed, *, rounds=0, seconds=0):
     try:
         async with work.open() as root, trio.open_nursery() as nursery:
             await nursery.start(root.consume, "outbox", lambda change: None)
-            while len(readings.get("tasks", ())) < max(rounds, 4) or trio.current_time() < end:
+            while len(readings.get("threads", ())) < max(rounds, 4) or trio.current_time() < end:
                 await work.round(root)
                 if rounds:
                     await root.prune()
@@ -112,7 +119,7 @@ async def soak(storage, seed, *, rounds=0, seconds=0):
             nursery.cancel_scope.cancel()
     finally:
         logging.disable(logging.NOTSET)
-    quarter = len(readings["tasks"]) // 4
+    quarter = len(readings["threads"]) // 4
     levels = {
         n: (median(r[quarter : 2 * quarter]), median(r[-quarter:])) for n, r in readings.items()
     }

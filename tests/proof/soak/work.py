@@ -15,6 +15,7 @@ RETENTION = sa.Retention(revisions=3)
 PARTITIONS = [f"partition-{number}" for number in range(24)]
 SITES = "oslo", "rome", "lima"
 LIFETIME = 0.05
+MAX_ACTIVE = 32
 CALLERS = 16
 CALLS = 20  # by each caller in a round
 
@@ -118,7 +119,7 @@ class Work:
     def open(self):
         provider = self.storage.provider(retention=RETENTION)
         return sa.open_root(
-            "soak", STATES, provider, deps=self.rng, max_active=32, idempotency_window=0.05
+            "soak", STATES, provider, deps=self.rng, max_active=MAX_ACTIVE, idempotency_window=0.05
         )
 
     async def round(self, root):
