@@ -190,8 +190,9 @@ async def test_a_bad_edit_is_refused_and_writes_nothing(client, headers, body, s
 
 
 async def test_a_storage_failure_is_503_and_the_edit_can_be_repeated(client, faulty):
-    faulty.fail("write")
+    faulty.fail("write", times=None)  # the indexes and the pruner write too
     assert (await put(client, "x", '"0"')).status_code == 503
+    faulty.heal()
     assert (await put(client, "x", '"0"')).status_code == 200
 
 
