@@ -2,6 +2,7 @@
 
 import resource
 import time
+from functools import partial
 
 import attrs
 import trio
@@ -9,7 +10,7 @@ import trio
 import statesman_actors as sa
 from statesman_actors.testing import settle
 from tests.benchmarks import actor_peers
-from tests.benchmarks.bank import account, empty_root, empty_storage, name, update_rate
+from tests.benchmarks.bank import account, empty_root, empty_storage, name, on_storage, update_rate
 from tests.benchmarks.harness import Race, effort, race, trial
 from tests.benchmarks.peers import threaded
 
@@ -121,23 +122,18 @@ async def _send_later(root, count):
     return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-async def _on(storage, work, *arguments):
-    async with sa.open_root("bank", [account, player], storage.provider()) as root:
-        return await work(root, *arguments)
-
-
 def waiting():
-    count = effort.sized(1_000_000)
+    count, on = effort.sized(1_000_000), partial(on_storage, states=[account, player])
     with empty_storage("sqlite") as full, empty_storage("sqlite") as empty:
 
         def compare(title, *work):
-            peers = {"none waiting": trial(_on, empty, *work)}
+            peers = {"none waiting": trial(on, empty, *work)}
             heading = f"{title} beside {count:,} delayed messages, on SQLite"
-            race(heading, [Race(title, trial(_on, full, *work), peers, 0.8)])
+            race(heading, [Race(title, trial(on, full, *work), peers, 0.8)])
 
-        grown = trio.run(_on, full, _send_later, count)
+        grown = trio.run(on, full, _send_later, count)
         compare("Updates", update_rate, 256, 256)
         for storage in full, empty:  # once: a rally goes on whenever its storage is open
-            trio.run(_on, storage, _serve)
+            trio.run(on, storage, _serve)
         compare("Messages", _hop_rate)
     print(f"\nSending them raised the peak of memory by {grown:.1f} MB.")

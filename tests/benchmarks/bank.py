@@ -100,11 +100,15 @@ async def fill(storage, records, partitions):
     await provider.close()
 
 
+async def on_storage(storage, work, *arguments, states=(account,)):
+    async with sa.open_root("bank", states, storage.provider()) as root:
+        return await work(root, *arguments)
+
+
 async def on_filled(records, partitions, measure):
     with empty_storage("sqlite") as storage:
         await fill(storage, records, partitions)
-        async with sa.open_root("bank", [account], storage.provider()) as root:
-            return await measure(root, records)
+        return await on_storage(storage, measure, records)
 
 
 async def catch_up(root, records):

@@ -21,15 +21,11 @@ from tests.benchmarks.bank import (
     increment,
     keys,
     name,
+    on_storage,
     update_rate,
 )
 from tests.benchmarks.harness import Race, effort, in_tasks, number, percentile, race, table, trial
 from tests.storages import SharedStorage
-
-
-async def _open_root_on(storage, use):
-    async with sa.open_root("bank", [account], storage.provider()) as root:
-        return await use(root)
 
 
 def _random_calls(partitions, call, tasks, *, skewed=False, latencies=None):
@@ -50,7 +46,7 @@ def get(handle):
 
 
 async def _opens(storage):
-    return await in_tasks([partial(_open_root_on, storage, lambda root: trio.sleep(0))])
+    return await in_tasks([partial(on_storage, storage, lambda root: trio.sleep(0))])
 
 
 def large_ledgers():
@@ -63,7 +59,7 @@ def large_ledgers():
             "Updates, one task": _random_calls(partitions, update, 1),
             "Head reads, 256 tasks": _random_calls(partitions, get, 256),
         }
-        trials = {title: partial(trial, _open_root_on, use=use) for title, use in uses.items()}
+        trials = {title: partial(trial, on_storage, work=use) for title, use in uses.items()}
         trials["Opening and closing"] = partial(trial, _opens)
         races = [
             Race(title, on(large), {f"{sizes[0]:,} records": on(small)}, 0.5)
@@ -98,7 +94,7 @@ def many_partitions():
 def _timed(storage, count, call, skewed):
     latencies = []
     use = _random_calls(count, call, 256, skewed=skewed, latencies=latencies)
-    return calls.summary(trio.run(_open_root_on, storage, use), latencies)
+    return calls.summary(trio.run(on_storage, storage, use), latencies)
 
 
 async def _bytes_per_active_partition():
