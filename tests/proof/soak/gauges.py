@@ -103,23 +103,24 @@ async def soak(storage, seed, *, rounds=0, seconds=0):
 
     A run counted in `rounds` is too short for background pruning, so it prunes after each.
     """
-    work, readings = Work(storage, seed), {}
+    work, readings, done = Work(storage, seed), {}, 0
     end = trio.current_time() + seconds
     logging.disable()
     try:
         async with work.open() as root, trio.open_nursery() as nursery:
             await nursery.start(root.consume, "outbox", lambda change: None)
-            while len(readings.get("threads", ())) < max(rounds, 4) or trio.current_time() < end:
+            while done < max(rounds, 4) or trio.current_time() < end:
                 await work.round(root)
                 if rounds:
                     await root.prune()
                 for name, reading in _read(storage).items():
                     readings.setdefault(name, array("q")).append(reading)  # takes no new blocks
+                done += 1
             await work.finish(root, lambda: _count(storage, _WAITING))
             nursery.cancel_scope.cancel()
     finally:
         logging.disable(logging.NOTSET)
-    quarter = len(readings["threads"]) // 4
+    quarter = done // 4
     levels = {
         n: (median(r[quarter : 2 * quarter]), median(r[-quarter:])) for n, r in readings.items()
     }
