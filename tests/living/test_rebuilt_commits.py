@@ -16,24 +16,28 @@ async def test_a_transaction_that_deletes_only_when_it_runs_again(then):
     async with sa.open_root("app", [count], provider) as root:
         a, b = root.handle(count, "a"), root.handle(count, "b")
         await a.set(111)
-        await b.set(0)
         steps = [
             lambda tx: tx.set(a, 1),
             lambda tx: tx.delete(a) if tx.get(a) == 111 else None,
             lambda tx: tx.set(a, 5) if then == "set" else tx.delete(b),
         ]
-        scopes, turns = [trio.CancelScope() for _ in steps], iter(range(3))
+        scopes = [trio.CancelScope() for _ in steps]
 
-        async def transact():
-            with scopes[turn := next(turns)]:
-                await root.transact([a, b], steps[turn])
+        async def transact(scope, step):
+            with scope:
+                await root.transact([a, b], step)
 
-        pause = provider.pause("write")
+        lining_up, pause = provider.pause("write"), provider.pause("write")
         async with trio.open_nursery() as nursery:
+            # The steps queue behind this one, so that they run in order and share a commit.
+            nursery.start_soon(root.transact, [a, b], lambda tx: tx.set(b, 0))
+            await lining_up.reached.wait()
             nursery.start_soon(root.handle(count, "other").set, 1)
+            for scope, step in zip(scopes, steps, strict=True):
+                nursery.start_soon(transact, scope, step)
+                await wait_all_tasks_blocked()
+            lining_up.resume()
             await pause.reached.wait()
-            for _ in steps:
-                nursery.start_soon(transact)
             await wait_all_tasks_blocked()
             scopes[0].cancel()
             await wait_all_tasks_blocked()
